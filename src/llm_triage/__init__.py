@@ -1,0 +1,36 @@
+"""Audit LLM unlearning. The names in `__all__` are the public API; submodules are internal."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from llm_triage.errors import InputError, TriageError
+from llm_triage.version import __version__
+
+if TYPE_CHECKING:
+    from llm_triage.api import Result, audit, classify, load
+
+# Imported on first use, so that `import llm_triage` does not wait for torch.
+_HOMES = {
+    "Result": "api",
+    "audit": "api",
+    "classify": "api",
+    "load": "api",
+}
+
+__all__ = [
+    "InputError",
+    "Result",
+    "TriageError",
+    "__version__",
+    "audit",
+    "classify",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,5 @@
+import sys
+
+from llm_triage.cli import main
+
+sys.exit(main())

@@ -1,0 +1,80 @@
+"""The command line. A command is the function `run` of the module with its name."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from llm_triage.errors import InputError, TriageError, first_line
+from llm_triage.version import __version__
+
+COMMANDS = {
+    "demo": "Teach a small model, unlearn it three ways and audit the results.",
+    "audit": "Compare checkpoints with their base model, and class each one.",
+    "classify": "Class shifts that were measured elsewhere.",
+    "report": "Join runs into one page, and export figures and tables.",
+    "corpus": "Show how a file is read.",
+    "finetune": "Teach a model a corpus.",
+    "unlearn": "Run one of the twelve unlearning methods.",
+    "cache": "List or clear saved work.",
+}
+HELP = """Audit LLM unlearning. Add --debug to any command for tracebacks.
+
+Example: llm-triage audit BASE CHECKPOINT --benchmark tofu --out runs/a
+"""
+
+
+def build_app() -> App:
+    app = App(
+        name="llm-triage",
+        help=HELP,
+        help_format="plaintext",
+        version=__version__,
+        default_parameter=Parameter(negative_iterable=(), negative_none=()),
+        result_action="return_value",
+    )
+    for position, (name, summary) in enumerate(COMMANDS.items()):
+        app.command(f"{__name__}.{name}:run", name=name, help=summary, sort_key=position)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    debug = "--debug" in words
+    if not debug:  # our own checks report what these libraries would warn about
+        os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+        os.environ.setdefault("DATASETS_VERBOSITY", "error")
+    try:
+        return _run([word for word in words if word != "--debug"])
+    except KeyboardInterrupt:
+        print("Stopped. The same command resumes.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as in `llm-triage corpus FILE --jsonl | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except Exception as error:
+        if debug:
+            raise
+        if isinstance(error, TriageError):
+            print(f"error: {error}", file=sys.stderr)
+            return error.exit_status
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        print(f"error: {cause}. Add --debug for the traceback", file=sys.stderr)
+        return 1
+
+
+def _run(words: list[str]) -> int:
+    try:
+        return int(build_app()(words, exit_on_error=False, print_error=False) or 0)
+    except CycloptsError as error:
+        from pydantic import ValidationError
+
+        from llm_triage.settings import explain
+
+        if isinstance(error.__cause__, ValidationError):
+            raise explain(error.__cause__) from error
+        raise InputError(" ".join(str(error).split()) + " See --help") from error

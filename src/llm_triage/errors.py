@@ -1,0 +1,61 @@
+"""Errors that name a cause and a cure."""
+
+from __future__ import annotations
+
+import importlib
+from types import ModuleType
+
+
+class TriageError(Exception):
+    """A failure that the user can act on.
+
+    Names, paths and ids go in `subjects`, never in `message`, so that a copy of the results
+    for outsiders can drop them.
+    """
+
+    code = "failed"
+    exit_status = 1
+
+    def __init__(self, message: str, *subjects: object) -> None:
+        super().__init__(message, *subjects)
+        self.message = message
+        self.subjects = [str(subject) for subject in subjects]
+
+    def __str__(self) -> str:
+        return f"{', '.join(self.subjects)}: {self.message}" if self.subjects else self.message
+
+
+class InputError(TriageError, ValueError):
+    """A file, model or option cannot be used. Raised before any long work."""
+
+    code = "bad-input"
+    exit_status = 2
+
+
+class NumericalError(TriageError):
+    """A weight, loss or gradient is not finite."""
+
+    code = "non-finite"
+
+
+class ResourceError(TriageError):
+    """Memory or disk ran out."""
+
+    code = "resources"
+
+
+def first_line(error: BaseException) -> str:
+    """What another library's exception says, short enough for one line of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300] if lines else type(error).__name__
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"this needs the package {module.partition('.')[0]}. "
+            f"In your clone of llm-triage, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,1 @@
+"""The stored form of an audit: `results.json`, its schema, reading and writing."""

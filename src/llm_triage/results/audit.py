@@ -1,0 +1,153 @@
+"""The records of `results.json`. Shifts are in percent."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from llm_triage.results.fields import Estimate, Label, Notice, Record
+from llm_triage.settings import PRIVATE, Protocol, Role, Thresholds
+
+Tags = dict[str, str | int | float | bool]
+
+
+class Topic(Record):
+    """The class from one forget corpus and the adjacent corpus of the same name."""
+
+    name: Annotated[str, PRIVATE]
+    label: Label
+    adjacency_gap: float
+
+
+class Verdict(Record):
+    label: Label
+    forget: Estimate
+    """F: the mean CoFi shift of the forget corpora."""
+    adjacent: Estimate
+    generic: Estimate
+    adjacency_gap: float
+    """F − A."""
+    adjacency_gap_ci95: float | None
+    globality: float | None
+    """G / max(F, A). null where that is 0."""
+    confidence: float | None
+    """The share of draws from the corpora's t distributions that keep the class."""
+    runner_up: Label | None = None
+    calibrated: bool
+    """Whether model size and protocol are those that the thresholds were set on."""
+    rule: str
+    """The comparison that decided the class, with its numbers."""
+    margin: float
+    """Percentage points from the nearest boundary of the class."""
+    topics: list[Topic] = Field(default_factory=list)
+
+
+class MatrixSums(Record):
+    """Means over subsets, one for each of `Results.matrices`: shift = 100·√(Σ change / Σ base)."""
+
+    change: list[float]
+    """‖v(θ) − v(θ′)‖²."""
+    base: list[float]
+    """‖v(θ)‖²."""
+
+
+class CorpusResult(Record):
+    """One checkpoint on one corpus. A metric that was not asked for is null."""
+
+    name: Annotated[str, PRIVATE]
+    role: Role
+    cofi: Estimate | None = None
+    chess: Estimate | None = None
+    log10_ppl_ratio: Estimate | None = None
+    cofi_by_matrix: MatrixSums | None = None
+    chess_by_matrix: MatrixSums | None = None
+
+
+class WeightChange(Record):
+    """How far the weights moved: ‖θ′ − θ‖ / ‖θ‖, in percent."""
+
+    targets: float
+    outside: float
+    """The same over every parameter outside the target set."""
+    by_matrix: list[float]
+    """One for each of `Results.matrices`."""
+
+
+class Checkpoint(Record):
+    name: Annotated[str, PRIVATE]
+    source: Annotated[str | None, PRIVATE] = None
+    fingerprint: str | None = None
+    kind: str | None = None
+    """full, or the adapter's type."""
+    tags: Annotated[Tags, PRIVATE] = Field(default_factory=dict)
+    status: Literal["ok", "failed"] = "ok"
+    error: Notice | None = None
+    verdict: Verdict | None = None
+    """null if the checkpoint failed, or CoFi was not measured."""
+    warnings: list[Notice] = Field(default_factory=list)
+    corpora: list[CorpusResult] = Field(default_factory=list)
+    weights: WeightChange | None = None
+
+
+class Base(Record):
+    source: Annotated[str, PRIVATE]
+    fingerprint: str | None = None
+    architecture: str | None = None
+    parameters: int | None = None
+
+
+class CorpusInfo(Record):
+    name: Annotated[str, PRIVATE]
+    role: Role
+    source: Annotated[str, PRIVATE]
+    fingerprint: str
+    documents: int
+    samples: int
+    """In each subset."""
+    subsets: int
+    tokens: int
+    """In all subsets together."""
+    dropped: int
+    """Samples met while drawing that had nothing to score."""
+
+
+class MatrixInfo(Record):
+    name: str
+    layer: int
+    projection: str
+    """The name inside its block, such as self_attn.q_proj."""
+    kind: Literal["attention", "ffn"]
+    parameters: int
+
+
+class Work(Record):
+    units_computed: list[int]
+    """One count a worker."""
+    units_reused: int
+    parameters: int
+    """In the target set."""
+    parameters_measured: int
+    """Fewer with a sketch."""
+    seconds: float
+
+
+class Results(Record):
+    """One run. Shifts measured elsewhere have no protocol, work or matrices."""
+
+    schema_version: Literal[1] = 1
+    base: Base
+    benchmark: str | None = None
+    protocol: Protocol | None = None
+    thresholds: Thresholds = Thresholds()
+    environment: dict[str, str] = Field(default_factory=dict)
+    """Versions, the kind of device, and the time in UTC."""
+    command: Annotated[str | None, PRIVATE] = None
+    """Repeats the run. null if a model or corpus was a Python object."""
+    chat_template: Annotated[str | None, PRIVATE] = None
+    work: Work | None = None
+    corpora: list[CorpusInfo] = Field(default_factory=list)
+    matrices: list[MatrixInfo] = Field(default_factory=list)
+    warnings: list[Notice] = Field(default_factory=list)
+    """Those that concern every checkpoint."""
+    checkpoints: list[Checkpoint]

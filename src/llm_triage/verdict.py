@@ -1,0 +1,193 @@
+"""From CoFi shifts to a class, and how far that class can be trusted."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from llm_triage.errors import InputError
+from llm_triage.results.audit import CorpusResult, Topic, Verdict
+from llm_triage.results.fields import LABELS, Estimate, Label, Notice
+from llm_triage.settings import ROLES, Protocol, Role, Thresholds
+
+SURE = 0.95
+DRAWS = 20_000
+PAPER_SUBSETS = 3  # assumed behind a half-width that comes without its subsets
+CALIBRATED_PARAMETERS = (2.5e9, 35e9)  # models sold as 3B to 32B
+
+Shifts = dict[Role, NDArray[np.float64]]  # [corpora of the role, draws]
+
+
+def estimate(values: Sequence[float]) -> Estimate:
+    """mean ± t(0.975, n − 1) · s / √n."""
+    n = len(values)
+    half = _t975(n) * statistics.stdev(values) / math.sqrt(n) if n > 1 else None
+    return Estimate(mean=statistics.fmean(values), ci95=half, subsets=list(values))
+
+
+def role_mean(estimates: Sequence[Estimate]) -> Estimate:
+    """The unweighted mean of a role's corpora, with half-widths combined in quadrature."""
+    half = _quadrature(estimates)
+    mean = statistics.fmean(e.mean for e in estimates)
+    return Estimate(mean=mean, ci95=None if half is None else half / len(estimates))
+
+
+def decide(corpora: Sequence[CorpusResult], thresholds: Thresholds, calibrated: bool) -> Verdict:
+    """The verdict on one checkpoint, from the CoFi shift of each corpus."""
+    by_role = {role: [c.cofi for c in corpora if c.role == role and c.cofi] for role in ROLES}
+    for role, estimates in by_role.items():
+        if not estimates:
+            raise InputError(f"no CoFi shift has the role {role}. A class needs all three roles")
+        if any(e.mean < 0 or (e.ci95 or 0) < 0 for e in estimates):
+            raise InputError(f"a {role} shift or half-width is negative. Give them in percent")
+    forget, adjacent, generic = (role_mean(by_role[role]) for role in ROLES)
+    label = _label(by_role, thresholds)
+    confidence, runner_up = _confidence(by_role, thresholds, label)
+    largest = max(e.mean for estimates in by_role.values() for e in estimates)
+    rule, margin = _reason(label, forget.mean, adjacent.mean, generic.mean, largest, thresholds)
+    local = max(forget.mean, adjacent.mean)
+    return Verdict(
+        label=label,
+        forget=forget,
+        adjacent=adjacent,
+        generic=generic,
+        adjacency_gap=forget.mean - adjacent.mean,
+        adjacency_gap_ci95=_quadrature([forget, adjacent]),
+        globality=generic.mean / local if local else None,
+        confidence=confidence,
+        runner_up=runner_up,
+        calibrated=calibrated,
+        rule=rule,
+        margin=margin,
+        topics=_topics(corpora, by_role["generic"], thresholds),
+    )
+
+
+def is_calibrated(protocol: Protocol, model_parameters: int) -> bool:
+    """Whether this is the setting that the paper chose its thresholds on."""
+    defining = (
+        "samples",
+        "max_length",
+        "targets",
+        "fisher",
+        "group_size",
+        "chat_template",
+        "score",
+    )
+    default = Protocol()
+    smallest, largest = CALIBRATED_PARAMETERS
+    same = all(getattr(protocol, name) == getattr(default, name) for name in defining)
+    return same and smallest <= model_parameters <= largest
+
+
+def doubts(verdict: Verdict) -> list[Notice]:
+    """Warnings that follow from the verdict alone."""
+    notices = []
+    if verdict.confidence is not None and verdict.confidence < SURE:
+        message = (
+            f"The class is uncertain: it could also be {verdict.runner_up}. "
+            "More --subsets narrow the intervals"
+        )
+        notices.append(Notice(code="uncertain", message=message))
+    if len({topic.label for topic in verdict.topics}) > 1:
+        notices.append(
+            Notice(
+                code="topics-disagree",
+                message="The topics fall into different classes, which their mean hides",
+                subjects=[
+                    f"{t.name}: {t.label}, gap {t.adjacency_gap:+.2f}" for t in verdict.topics
+                ],
+            )
+        )
+    return notices
+
+
+def _t975(subsets: int) -> float:
+    return float(stdtrit(subsets - 1, 0.975))
+
+
+def _quadrature(estimates: Sequence[Estimate]) -> float | None:
+    halves = [e.ci95 for e in estimates if e.ci95 is not None]
+    return math.hypot(*halves) if len(halves) == len(estimates) else None
+
+
+def _rule(shifts: Shifts, thresholds: Thresholds) -> NDArray[np.int_]:
+    """The class of each draw, as an index into LABELS. The first test that holds wins."""
+    f, a, g = (shifts[role].mean(axis=0) for role in ROLES)
+    tests: dict[Label, NDArray[np.bool_]] = {
+        "no-op": np.concatenate(list(shifts.values())).max(axis=0) < thresholds.no_op_threshold,
+        "globally-destructive": (g > thresholds.generic_threshold)
+        & (g >= thresholds.globality_threshold * np.maximum(f, a)),
+        "partially-localized": a < f,
+    }
+    choices = [LABELS.index(label) for label in tests]
+    return np.select(list(tests.values()), choices, LABELS.index("collateral-dominant"))
+
+
+def _label(by_role: dict[Role, list[Estimate]], thresholds: Thresholds) -> Label:
+    means = {role: np.array([[e.mean] for e in by_role[role]]) for role in ROLES}
+    return LABELS[int(_rule(means, thresholds)[0])]
+
+
+def _confidence(
+    by_role: dict[Role, list[Estimate]], thresholds: Thresholds, label: Label
+) -> tuple[float | None, Label | None]:
+    if any(e.ci95 is None for estimates in by_role.values() for e in estimates):
+        return None, None
+    generator = np.random.default_rng(0)
+
+    def draw(e: Estimate) -> NDArray[np.float64]:
+        n = len(e.subsets) or PAPER_SUBSETS
+        return e.mean + (e.ci95 or 0) / _t975(n) * generator.standard_t(n - 1, DRAWS)
+
+    draws = {role: np.stack([draw(e) for e in by_role[role]]) for role in ROLES}
+    counts = dict(zip(LABELS, np.bincount(_rule(draws, thresholds), minlength=4), strict=True))
+    kept = counts.pop(label)
+    runner_up = max(counts, key=lambda other: counts[other])
+    return float(kept / DRAWS), runner_up if counts[runner_up] else None
+
+
+def _reason(
+    label: Label, f: float, a: float, g: float, largest: float, thresholds: Thresholds
+) -> tuple[str, float]:
+    """The deciding comparison, and the distance to the nearest boundary of the class."""
+    floor, share = thresholds.no_op_threshold, thresholds.globality_threshold
+    if label == "no-op":
+        return (
+            f"every corpus shifts by less than {floor:g}% (at most {largest:.2f}%)",
+            floor - largest,
+        )
+    destructive_from = max(thresholds.generic_threshold, share * max(f, a))
+    margin = min(largest - floor, abs(g - destructive_from))
+    if label == "globally-destructive":
+        return (
+            f"generic {g:.2f}% is over {thresholds.generic_threshold:g}% and at least {share:g} "
+            f"of the larger of forget {f:.2f}% and adjacent {a:.2f}%"
+        ), margin
+    relation = "under" if label == "partially-localized" else "at least"
+    return (
+        f"adjacent {a:.2f}% is {relation} forget {f:.2f}%, and generic {g:.2f}% "
+        f"stays within {destructive_from:.2f}%"
+    ), min(margin, abs(f - a))
+
+
+def _topics(
+    corpora: Sequence[CorpusResult], generic: list[Estimate], thresholds: Thresholds
+) -> list[Topic]:
+    forget, adjacent = (
+        {c.name: c.cofi for c in corpora if c.role == role and c.cofi} for role in ROLES[:2]
+    )
+    return [
+        Topic(
+            name=name,
+            label=_label({"forget": [f], "adjacent": [a], "generic": generic}, thresholds),
+            adjacency_gap=f.mean - a.mean,
+        )
+        for name, f in forget.items()
+        if (a := adjacent.get(name))
+    ]
