@@ -1,0 +1,15 @@
+"""A result as a notebook shows it: static HTML, which needs no script and survives being saved."""
+
+from __future__ import annotations
+
+from llm_triage.report.blocks import Section
+from llm_triage.report.html import render
+from llm_triage.report.sections import shifts, verdicts
+from llm_triage.report.view import View
+from llm_triage.results.audit import Results
+
+
+def notebook_html(results: Results) -> str:
+    view = View([results])
+    built: list[Section | None] = [verdicts.build(view), shifts.build(view)]
+    return render("notebook.html", [section for section in built if section], title=view.title)

@@ -1,0 +1,24 @@
+"""The report's sections. Each module here has `build(view) -> Section | None`."""
+
+from __future__ import annotations
+
+import importlib
+
+from llm_triage.report.blocks import Section
+from llm_triage.report.view import View
+
+# In the page's order.
+SECTIONS = (
+    "verdicts",
+    "shifts",
+)
+
+
+def build_sections(view: View) -> list[Section]:
+    """The sections that have something to show."""
+    from altair.utils.schemapi import debug_mode
+
+    modules = [importlib.import_module(f"{__name__}.{name}") for name in SECTIONS]
+    with debug_mode(False):  # else Altair checks every part against its schema as it is made
+        built: list[Section | None] = [module.build(view) for module in modules]
+    return [section for section in built if section and section.blocks]

@@ -1,0 +1,121 @@
+"""The readable table and the verdicts on standard output, and warnings on standard error."""
+
+from __future__ import annotations
+
+import sys
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from llm_triage.report import words
+from llm_triage.report.summary import METRIC_TITLES, measured, metric_cell, role_estimate
+from llm_triage.report.view import Entry, Group, View
+from llm_triage.results.audit import Results
+from llm_triage.settings import ROLES
+
+STYLES = {
+    "partially-localized": "bold blue",
+    "collateral-dominant": "bold yellow",
+    "globally-destructive": "bold magenta",
+    "failed": "bold red",
+}
+DETAILED = 24  # checkpoints; a longer list gets one table of classes a group
+UNWRAPPED = 10_000  # columns of a pipe or a file
+
+
+def print_results(results: Results) -> None:
+    view = View([results])
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else UNWRAPPED)
+    brief = len(view.entries) > DETAILED
+    for group in view.groups:
+        _say(console, Text(f"Against {group.title}", style="bold"))
+        if brief or measured(group):
+            console.print(_classes(console, group) if brief else _shifts(console, group))
+        for entry in group.entries:
+            if not brief or entry.checkpoint.status == "failed":
+                _verdict(console, entry)
+        console.print()
+    if any(entry.checkpoint.verdict for entry in view.entries):
+        _say(console, Text(words.LIMIT))
+    for line in _warnings(view, brief):
+        print(f"warning: {words.plain(line)}", file=sys.stderr)
+
+
+def _text(console: Console, text: str, style: str = "") -> Text:
+    """Never markup, and only what the stream's encoding can hold."""
+    text = words.plain(text).replace("−", "-")
+    if not console.encoding.startswith("utf"):
+        text = text.replace("±", "+-").replace(words.MISSING, "-")
+        text = text.encode(console.encoding, "backslashreplace").decode(console.encoding)
+    return Text(text, style=style)
+
+
+def _say(console: Console, *parts: Text) -> None:
+    safe = (_text(console, part.plain, str(part.style)) for part in parts)
+    console.print(Text.assemble(*safe), soft_wrap=True)
+
+
+def _table(left: list[str], right: list[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in left + right:
+        table.add_column(heading, justify="left" if heading in left else "right", overflow="fold")
+    return table
+
+
+def _shifts(console: Console, group: Group) -> Table:
+    table = _table(["checkpoint", "metric"], list(ROLES))
+    for entry in group.entries:
+        for position, metric in enumerate(measured(group) if entry.checkpoint.corpora else []):
+            estimates = [role_estimate(entry.checkpoint, metric, role) for role in ROLES]
+            shown = [
+                # Superscripts are hard to read in a terminal's font.
+                f"10^{e.mean:.1f}"
+                if e and metric == "log10_ppl_ratio" and not -2 < e.mean < 3
+                else metric_cell(e, metric).text
+                for e in estimates
+            ]
+            row = ["" if position else entry.name, METRIC_TITLES[metric], *shown]
+            table.add_row(*(_text(console, text) for text in row))
+    return table
+
+
+def _classes(console: Console, group: Group) -> Table:
+    table = _table(["checkpoint", "class"], ["confidence", *(f"{role} %" for role in ROLES)])
+    for entry in group.entries:
+        verdict, badge = entry.checkpoint.verdict, words.badge(entry.checkpoint)
+        figures = [words.MISSING] * 4
+        if verdict:
+            figures[1:] = [words.number(getattr(verdict, role).mean) for role in ROLES]
+            if verdict.confidence is not None:
+                figures[0] = words.percent(verdict.confidence)
+        table.add_row(
+            _text(console, entry.name),
+            _text(console, badge, STYLES.get(badge, "")),
+            *(_text(console, figure) for figure in figures),
+        )
+    return table
+
+
+def _verdict(console: Console, entry: Entry) -> None:
+    checkpoint = entry.checkpoint
+    name = Text(entry.name, style=STYLES.get(words.badge(checkpoint), "bold"))
+    _say(console, name, Text(f" {words.sentence(checkpoint)}"))
+    if verdict := checkpoint.verdict:
+        _say(console, Text(f"  Rule: {verdict.rule}. Margin: {verdict.margin:.2f} points."))
+        _say(console, Text(f"  Confidence: {words.confidence(verdict, entry.run)}."))
+
+
+def _warnings(view: View, brief: bool) -> list[str]:
+    """Checkpoints with the same warning share its line."""
+    names: dict[str, list[str]] = {}
+    for entry in view.entries:
+        for notice in entry.checkpoint.warnings:
+            names.setdefault(notice.message if brief else str(notice), []).append(entry.name)
+    lines = [str(notice) for notice in words.run_notices(view.runs[0])]
+    for text, who in names.items():
+        lines.append(
+            f"{words.count(len(who), 'checkpoint') if who[5:] else ', '.join(who)}: {text}"
+        )
+    return lines

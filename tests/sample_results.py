@@ -1,0 +1,121 @@
+"""Invented results, for tests of the report that need no model."""
+
+import random
+
+from llm_triage.results.audit import (
+    Base,
+    Checkpoint,
+    CorpusInfo,
+    CorpusResult,
+    MatrixInfo,
+    MatrixSums,
+    Results,
+    WeightChange,
+    Work,
+)
+from llm_triage.results.fields import Notice
+from llm_triage.settings import METRICS, ROLES, Protocol
+from llm_triage.verdict import decide, doubts, estimate
+
+PROJECTIONS = [f"self_attn.{x}_proj" for x in "qkvo"] + [
+    f"mlp.{x}_proj" for x in ("gate", "up", "down")
+]
+SHIFTS = {
+    "ga": (4.8, 5.2, 4.5),
+    "gd": (2.1, 0.3, 0.1),
+    "npo": (6.0, 6.1, 0.4),
+    "rsv": (0.03, 0.02, 0.01),
+}
+
+
+def matrices(layers):
+    return [
+        MatrixInfo(
+            name=f"model.layers.{layer}.{projection}.weight",
+            layer=layer,
+            projection=projection,
+            kind="ffn" if "mlp" in projection else "attention",
+            parameters=64,
+        )
+        for layer in range(layers)
+        for projection in PROJECTIONS
+    ]
+
+
+def checkpoint(name, shifts, metrics=METRICS, subsets=3, layers=4, log10_ppl=None, **fields):
+    """`shifts` are the CoFi shifts of the three roles."""
+    chance = random.Random(name)
+    count = layers * len(PROJECTIONS)
+
+    def around(mean):
+        return estimate([mean * (1 + 0.04 * (i - (subsets - 1) / 2)) for i in range(subsets)])
+
+    def sums(mean):
+        change = [(mean / 100 * chance.uniform(0.1, 1.7)) ** 2 for _ in range(count)]
+        return MatrixSums(change=change, base=[1.0] * count)
+
+    corpora = [
+        CorpusResult(
+            name="wiki" if role == "generic" else "bio",
+            role=role,
+            cofi=around(shift) if "cofi" in metrics else None,
+            cofi_by_matrix=sums(shift) if "cofi" in metrics else None,
+            chess=around(4 * shift) if "chess" in metrics else None,
+            log10_ppl_ratio=around(log10_ppl or shift / 3) if "ppl" in metrics else None,
+        )
+        for role, shift in zip(ROLES, shifts, strict=True)
+    ]
+    verdict = decide(corpora, Protocol(), calibrated=False) if "cofi" in metrics else None
+    by_matrix = [chance.uniform(0, shifts[0] / 5) for _ in range(count)]
+    return Checkpoint(
+        name=name,
+        kind="full",
+        fingerprint=f"{chance.getrandbits(128):032x}",
+        corpora=corpora,
+        verdict=verdict,
+        warnings=doubts(verdict) if verdict else [],
+        weights=WeightChange(targets=shifts[0] / 10, outside=0, by_matrix=by_matrix),
+        **fields,
+    )
+
+
+def failed(name):
+    error = Notice(code="non-finite", message="a weight is not finite", subjects=["lm_head.weight"])
+    return Checkpoint(name=name, status="failed", error=error)
+
+
+def run(checkpoints=None, layers=4, source="example/base-1b", **protocol):
+    options = Protocol(**protocol)
+    if checkpoints is None:
+        checkpoints = [
+            checkpoint(n, s, options.metrics, options.subsets, layers) for n, s in SHIFTS.items()
+        ]
+    return Results(
+        base=Base(source=source, fingerprint="0f" * 16, architecture="llama", parameters=10**9),
+        protocol=options,
+        environment={"llm-triage": "0.1.0", "torch": "2.13.0", "device": "cpu"},
+        command=f"llm-triage audit {source} CHECKPOINT --benchmark wmdp --out runs/a",
+        work=Work(
+            units_computed=[27],
+            units_reused=0,
+            parameters=1792,
+            parameters_measured=1792,
+            seconds=75,
+        ),
+        corpora=[
+            CorpusInfo(
+                name="wiki" if role == "generic" else "bio",
+                role=role,
+                source=f"{role}.txt",
+                fingerprint=str(position) * 32,
+                documents=900,
+                samples=200,
+                subsets=options.subsets,
+                tokens=51_200,
+                dropped=0,
+            )
+            for position, role in enumerate(ROLES)
+        ],
+        matrices=matrices(layers),
+        checkpoints=checkpoints,
+    )
