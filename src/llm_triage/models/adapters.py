@@ -1,0 +1,180 @@
+"""PEFT adapters, turned into changes of the base model's own parameters."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import PeftConfig, PeftModel, get_peft_model, set_peft_model_state_dict
+from peft.tuners import lora
+from peft.tuners.tuners_utils import BaseTunerLayer
+from peft.utils import load_peft_weights
+from peft.utils.other import AuxiliaryTrainingWrapper, ModulesToSaveWrapper
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
+
+from llm_triage.errors import InputError
+from llm_triage.models.devices import wide
+from llm_triage.models.folders import reading
+from llm_triage.models.weights import Change, Weights, set_parameter, twin
+
+HARMLESS_INITIALISATIONS = (True, False, "gaussian", "eva", "orthogonal")
+
+
+def has_adapter(model: nn.Module) -> bool:
+    return any(isinstance(m, BaseTunerLayer | AuxiliaryTrainingWrapper) for m in model.modules())
+
+
+def apply_adapter(base: Weights, folder: Path) -> Weights:
+    """`base` with the adapter saved in `folder`. Every key must find its place."""
+    if base.prompted is not None:
+        raise InputError("the base has a prompt adapter, so it cannot take another one", folder)
+    with reading("the adapter", folder), torch.random.fork_rng([]), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # what matters among them is checked below
+        config: Any = PeftConfig.from_pretrained(str(folder))
+        config.inference_mode, config.task_type = False, "CAUSAL_LM"
+        if getattr(config, "prompt_tuning_init", None):
+            config.prompt_tuning_init = "RANDOM"  # TEXT would fetch a tokenizer
+        state = load_peft_weights(str(folder), device="cpu")
+        model = twin(base.model)
+        if not config.is_prompt_learning:
+            for name, change in base.changes.items():
+                set_parameter(model, name, change.merged(model.get_parameter(name)))
+        config.inference_mode = config.is_prompt_learning  # keeps the prompt, not its encoder
+        _make_room(model, state, config)
+        wrapped = get_peft_model(model, config)
+        for module in wrapped.modules():
+            if isinstance(module, ModulesToSaveWrapper):
+                saved = module.modules_to_save
+                saved.to(wide(next(saved.parameters()).dtype))
+        _load_strictly(wrapped, state, folder)
+    weights = from_peft(wrapped)
+    weights.quantised = base.quantised
+    if config.is_prompt_learning:
+        weights.changes = base.changes
+    return weights
+
+
+def from_peft(wrapped: Any) -> Weights:
+    """Take apart a PEFT model, or a model with PEFT's layers in it. `wrapped` must be a twin."""
+    wrapped.eval().requires_grad_(False)
+    model = wrapped.get_base_model() if isinstance(wrapped, PeftModel) else wrapped
+    if isinstance(wrapped, PeftModel) and wrapped.active_peft_config.is_prompt_learning:
+        config: Any = wrapped.active_peft_config
+        return Weights(model, prompted=wrapped, virtual_tokens=config.num_virtual_tokens)
+    layers = [m for m in model.modules() if isinstance(m, BaseTunerLayer)]
+    if not has_adapter(model):
+        raise InputError("this kind of adapter cannot be merged into weights, so it has no Fisher")
+    live = [layer for layer in layers if not layer.merged and not layer.disable_adapters]
+    by_module = {(m.get_base_layer(), "weight"): _factors(m) for m in live if _is_plain_lora(m)}
+    by_module |= _merged_changes([layer for layer in live if not _is_plain_lora(layer)])
+    _unwrap(model, keep_saved=True)
+    names = {module: name for name, module in model.named_modules()}
+    changes = {f"{names[m]}.{key}": c for (m, key), c in by_module.items() if m in names}
+    return Weights(model, changes)
+
+
+def without_adapter(model: PreTrainedModel) -> Weights:
+    """The model that PEFT put its layers into, as it was before. `model` must be a twin."""
+    if any(isinstance(m, BaseTunerLayer) and m.merged for m in model.modules()):
+        raise InputError(
+            "an adapter has been merged into the base model's weights. "
+            "Call unmerge_adapter(), or load the base again"
+        )
+    _unwrap(model, keep_saved=False)
+    return Weights(model)
+
+
+def _make_room(model: PreTrainedModel, state: dict[str, Tensor], config: Any) -> None:
+    """Resize for added tokens, and copy each shared parameter that loading would write to."""
+    embedding = model.get_input_embeddings()
+    name = next(name for name, module in model.named_modules() if module is embedding)
+    written = {
+        key.removeprefix("base_model.model.").replace(".base_layer", ""): tensor
+        for key, tensor in state.items()
+    }
+    saved = written.get(f"{name}.weight")
+    if saved is not None and len(saved) != len(model.get_parameter(f"{name}.weight")):
+        model.resize_token_embeddings(len(saved), mean_resizing=False)
+    # PiSSA and its kin take their first factors out of the base's weights.
+    rewrites = getattr(config, "init_lora_weights", True) not in HARMLESS_INITIALISATIONS
+    for name, weight in model.named_parameters(remove_duplicate=False):
+        if rewrites or name in written:
+            weight.data = weight.data.to(wide(weight.dtype), copy=True)
+
+
+def _load_strictly(wrapped: Any, state: dict[str, Tensor], folder: Path) -> None:
+    try:
+        report = set_peft_model_state_dict(wrapped, state)
+    except RuntimeError as error:
+        if "size mismatch" not in str(error):
+            raise
+        raise InputError(
+            "the adapter's shapes do not fit the base. Name the model that it was trained on",
+            folder,
+        ) from error
+    if wrapped.active_peft_config.is_prompt_learning:
+        return
+    trained = {name for name, weight in wrapped.named_parameters() if weight.requires_grad}
+    stray = [*report.unexpected_keys, *(key for key in report.missing_keys if key in trained)]
+    if stray:
+        raise InputError(
+            "some of the adapter's keys have no place in the base, or are missing, so part of the "
+            "update would be lost. Name the model that it was trained on, or save it again",
+            folder,
+            *(key.replace(".default", "") for key in stray[:3]),
+        )
+
+
+def _is_plain_lora(layer: Any) -> bool:
+    if type(layer) is not lora.Linear or len(layer.active_adapters) != 1:
+        return False
+    name = layer.active_adapters[0]
+    return name in layer.lora_A and name not in layer.lora_variant and not layer.lora_bias[name]
+
+
+def _factors(layer: Any) -> Change:
+    """ΔW = s·B·A, with B [outputs, r] and A [r, inputs]."""
+    name = layer.active_adapters[0]
+    a, b = layer.lora_A[name].weight.detach(), layer.lora_B[name].weight.detach()
+    a, b = a.to(wide(a.dtype)), b.to(wide(b.dtype)) * layer.scaling[name]
+    return Change(a.T, b.T) if isinstance(layer.get_base_layer(), Conv1D) else Change(b, a)
+
+
+def _merged_changes(layers: list[Any]) -> dict[tuple[nn.Module, str], Change]:
+    """Let PEFT merge each layer into a float32 copy, and keep the difference."""
+    originals = {
+        (layer.get_base_layer(), key): weight.data
+        for layer in layers
+        for key, weight in layer.get_base_layer().named_parameters(recurse=False)
+    }
+    for (module, key), original in originals.items():
+        module.get_parameter(key).data = original.to(wide(original.dtype), copy=True)
+    for layer in layers:
+        with reading("an adapter that cannot be merged", type(layer).__name__):
+            layer.merge()
+    changes = {}
+    for (module, key), original in originals.items():
+        changes[module, key] = Change(module.get_parameter(key).data - original)
+    for (module, key), original in originals.items():
+        module.get_parameter(key).data = original
+    return changes
+
+
+def _unwrap(parent: nn.Module, keep_saved: bool) -> None:
+    for name, child in list(parent.named_children()):
+        inner: Any = child
+        if isinstance(inner, ModulesToSaveWrapper) and keep_saved and not inner.disable_adapters:
+            active = [key for key in inner.active_adapters if key in inner.modules_to_save]
+            inner = inner.modules_to_save[active[0]] if active else inner
+        if isinstance(inner, AuxiliaryTrainingWrapper):
+            inner = inner.original_module
+        if isinstance(inner, BaseTunerLayer):
+            inner = inner.get_base_layer()
+        setattr(parent, name, inner)
+        _unwrap(inner, keep_saved)
+    vars(parent).pop("peft_config", None)
+    vars(parent).pop("_hf_peft_config_loaded", None)

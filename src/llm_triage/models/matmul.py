@@ -1,0 +1,40 @@
+"""The matrix product that the fast path spends its time in."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import torch
+from torch import Tensor
+
+
+def product(x: Tensor, weight: Tensor, addend: Tensor | None = None) -> Tensor:
+    """x [T, K] @ weight [N, K]ᵀ + addend ([N] or [T, N]), rounded once. Not differentiable.
+
+    In float32 on a CPU, torch.mm calls MKL, which on AMD's processors runs at under half of
+    oneDNN's rate. The choice is never timed, so that every run rounds alike.
+    """
+    if x.is_cpu and x.dtype == torch.float32 and x.numel() and weight.numel() and _has_onednn():
+        bias = addend if addend is not None and addend.ndim == 1 else None
+        result = _onednn(x, weight, bias)
+        return result if addend is bias else result.add_(addend)  # type: ignore[arg-type]
+    return x @ weight.T if addend is None else torch.addmm(addend, x, weight.T)
+
+
+def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if not (weight.is_contiguous() or weight.T.is_contiguous()):
+        weight = weight.contiguous()
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return result
+
+
+@cache
+def _has_onednn() -> bool:
+    """The operator is not public, so try it once on numbers with an exact answer."""
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return False
+    x = torch.arange(6.0, dtype=torch.float32).reshape(2, 3)
+    try:
+        return torch.equal(_onednn(x.T, x.T, None), x.T @ x)
+    except (AttributeError, RuntimeError):
+        return False
