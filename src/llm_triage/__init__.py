@@ -10,9 +10,15 @@ from llm_triage.version import __version__
 
 if TYPE_CHECKING:
     from llm_triage.api import Result, audit, classify, load
+    from llm_triage.unlearning.finetune import finetune
+    from llm_triage.unlearning.methods.base import Method
+    from llm_triage.unlearning.unlearn import unlearn
 
 # Imported on first use, so that `import llm_triage` does not wait for torch.
 _HOMES = {
+    "Method": "unlearning.methods.base",
+    "finetune": "unlearning.finetune",
+    "unlearn": "unlearning.unlearn",
     "Result": "api",
     "audit": "api",
     "classify": "api",
@@ -21,12 +27,15 @@ _HOMES = {
 
 __all__ = [
     "InputError",
+    "Method",
     "Result",
     "TriageError",
     "__version__",
     "audit",
     "classify",
+    "finetune",
     "load",
+    "unlearn",
 ]
 
 
