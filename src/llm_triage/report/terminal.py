@@ -39,7 +39,12 @@ def print_results(results: Results) -> None:
         console.print()
     if any(entry.checkpoint.verdict for entry in view.entries):
         _say(console, Text(words.LIMIT))
-    for line in _warnings(view, brief):
+    print_warnings(results)
+
+
+def print_warnings(results: Results) -> None:
+    view = View([results])
+    for line in _warnings(view, brief=len(view.entries) > DETAILED):
         print(f"warning: {words.plain(line)}", file=sys.stderr)
 
 

@@ -38,7 +38,9 @@ CONFIG: dict[str, Any] = {
     "axis": _TEXT
     | {"titleFontWeight": "normal", "titlePadding": 8, "labelLimit": 0, "gridColor": RULE}
     | {"domainColor": MUTED, "tickColor": MUTED},
-    "legend": _TEXT | {"titleFontWeight": "normal", "orient": "bottom", "labelLimit": 0},
+    "legend": _TEXT
+    | {"titleFontWeight": "normal", "orient": "bottom", "labelLimit": 0}
+    | {"layout": {"bottom": {"direction": "vertical"}}, "symbolBaseFillColor": MUTED},
     "header": _TEXT | {"labelLimit": 0},
     "title": {"fontSize": 13, "color": INK, "anchor": "start", "subtitleColor": MUTED},
     "text": {"fontSize": 11, "color": INK},

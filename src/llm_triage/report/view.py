@@ -51,9 +51,9 @@ class View:
     ) -> None:
         self.runs = list(runs)
         self.color = color
-        self.x = x
         self.groups = _groups(self.runs)
         self.entries = [entry for group in self.groups for entry in group.entries]
+        self.x = x or _training_run(self.entries)
         tags = sorted({key for entry in self.entries for key in entry.checkpoint.tags})
         for option, tag in (("--color", color), ("--x", x)):
             if tag is not None and tag not in tags:
@@ -118,6 +118,14 @@ def setting_of(checkpoint: Checkpoint, run: Results) -> tuple[str, str]:
     """(model, benchmark). A table of shifts can span several, which its tags tell apart."""
     tags = checkpoint.tags if run.protocol is None else {}
     return str(tags.get("model", run.base.source)), str(tags.get("benchmark", run.benchmark or ""))
+
+
+def _training_run(entries: Sequence[Entry]) -> str | None:
+    """Checkpoints that differ in their step alone read as a curve without being asked to."""
+    tags = [entry.checkpoint.tags for entry in entries]
+    steps = {tag.get("step") for tag in tags} - {None}
+    rest = {frozenset(i for i in tag.items() if i[0] not in ("step", "epoch")) for tag in tags}
+    return "step" if len(steps) == len(entries) >= 3 and len(rest) == 1 else None
 
 
 def _spelt(value: object) -> str:

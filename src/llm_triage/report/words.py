@@ -67,6 +67,10 @@ def power(log10: float) -> str:
     return f"{leading}×" * (leading > 1) + "10" + str(exponent).translate(SUPERSCRIPTS)
 
 
+def tag_text(value: object) -> str:
+    return f"{value:.12g}" if isinstance(value, float) else plain(str(value))
+
+
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}" + "s" * (n != 1)
 

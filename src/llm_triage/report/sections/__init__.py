@@ -10,7 +10,13 @@ from llm_triage.report.view import View
 # In the page's order.
 SECTIONS = (
     "verdicts",
+    "grid",
+    "localisation",
+    "curves",
     "shifts",
+    "heatmaps",
+    "layers",
+    "provenance",
 )
 
 

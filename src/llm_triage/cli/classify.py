@@ -1,0 +1,51 @@
+"""`llm-triage classify`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from llm_triage.progress import say
+from llm_triage.settings import Thresholds
+
+
+def run(
+    file: Path,
+    /,
+    *,
+    out: Path | None = None,
+    as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
+    thresholds: Annotated[Thresholds | None, Parameter(name="*", group="Thresholds")] = None,
+) -> None:
+    """Class shifts that were measured elsewhere.
+
+    Example: llm-triage classify shifts.csv --out runs/paper
+
+    Parameters
+    ----------
+    file
+        A table with the columns role and cofi (in percent), and any of checkpoint, method, model,
+        benchmark, corpus, cofi_ci95, chess and log10_ppl_ratio. Or a run, to class it again.
+    out
+        A folder for results.json and report.html.
+    as_json
+        Print results.json in place of the table.
+    """
+    from llm_triage.report.page import write_page
+    from llm_triage.report.terminal import print_results, print_warnings
+    from llm_triage.results.io import write_results
+    from llm_triage.workflows.classify import check_destination, classify_file
+
+    results = classify_file(file, thresholds or Thresholds())
+    if out:
+        out = out.expanduser()
+        check_destination(results, file, out)
+        write_results(results, out)
+        say(f"Wrote {write_page([results], out)}")
+    if as_json:
+        print(results.model_dump_json(indent=1))
+        print_warnings(results)
+    else:
+        print_results(results)

@@ -1,0 +1,67 @@
+"""`llm-triage report`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from llm_triage.errors import InputError
+from llm_triage.files import ensure_writable
+from llm_triage.progress import say
+
+
+def run(
+    *runs: Path,
+    out: Path | None = None,
+    color: Annotated[str | None, Parameter(name=("--color", "--colour"))] = None,
+    x: Annotated[str | None, Parameter(name="--x")] = None,
+    formats: tuple[str, ...] = ("pdf,svg,png,csv,md,tex",),
+    share: Annotated[bool, Parameter(negative=())] = False,
+    as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
+) -> None:
+    """Join runs into one page, and export figures and tables.
+
+    Example: llm-triage report runs/a runs/b --color method --x lr --out paper
+
+    Parameters
+    ----------
+    runs
+        Folders that hold a results.json, or those files.
+    out
+        Where to write. Default: a lone run's own folder, else ./report, or ./shared for --share.
+    color
+        Colour the points by this tag, such as method.
+    x
+        Draw curves along this tag, such as step or lr.
+    formats
+        What to export beside the page, with commas between. html: the page alone.
+    share
+        Write a copy for outsiders, with no name, path, id or text of yours, to a new folder.
+    as_json
+        Print the paths of the files as JSON.
+    """
+    from llm_triage.report.export import export, parse_formats
+    from llm_triage.report.share import write_shared
+    from llm_triage.report.view import View
+    from llm_triage.results.io import read_results, results_path
+
+    if not runs:
+        raise InputError("name at least one run: a folder that `llm-triage audit --out` wrote")
+    wanted = parse_formats(formats)
+    paths = list({path.resolve(): path for path in map(results_path, runs)}.values())
+    view = View([read_results(path) for path in paths], color, x)
+    default = Path("shared") if share else Path("report") if paths[1:] else paths[0].parent
+    folder = (out or default).expanduser()
+    ensure_writable(folder)
+    if differences := view.differences():
+        say(f"warning: these runs have different protocols: {'; '.join(differences)}")
+    written = write_shared(view, folder, wanted) if share else export(view, folder, wanted)
+    if as_json:
+        print(json.dumps({"page": str(written[0]), "files": list(map(str, written))}, indent=1))
+    else:
+        print(written[0])
+        if written[1:]:
+            say(f"Wrote {len(written)} files under {folder}")

@@ -1,0 +1,118 @@
+"""Where to write each point's name so that it covers no other name or point. All in pixels."""
+
+from __future__ import annotations
+
+import math
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+Point = tuple[float, float]
+HEIGHT = 12
+MARK = 6  # half a point's width
+DISTANCES = (8, 16, 26, 38, 52, 68, 86, 106)
+# Right, left, above and below come first.
+ANGLES = (0, 180, 270, 90, 315, 45, 225, 135, 335, 25, 205, 155, 295, 65, 245, 115)
+
+
+@dataclass(frozen=True)
+class Box:
+    """By its centre."""
+
+    x: float
+    y: float
+    width: float
+    height: float = HEIGHT
+
+    def meets(self, other: Box) -> bool:
+        return (
+            2 * abs(self.x - other.x) < self.width + other.width
+            and 2 * abs(self.y - other.y) < self.height + other.height
+        )
+
+    def nearest(self, point: Point) -> Point:
+        across, down = self.width / 2, self.height / 2
+        return (
+            min(max(point[0], self.x - across), self.x + across),
+            min(max(point[1], self.y - down), self.y + down),
+        )
+
+
+def text_width(text: str) -> float:
+    """A slight overestimate for Helvetica at 11 pixels."""
+
+    def width(character: str) -> float:
+        if character in "MWmw%@…" or unicodedata.east_asian_width(character) in "WF":
+            return 11
+        if character in "fijlrtI.,:;()/- ":
+            return 3.7
+        return 8 if character.isupper() else 6.3
+
+    return 3 + sum(map(width, text))
+
+
+def place(
+    points: Sequence[Point], texts: Sequence[str], frame: Point, taken: Sequence[Box] = ()
+) -> list[Box | None]:
+    """The nearest free box for each text, or None if there is no room. Crowded points go first."""
+    busy = [*taken, *(Box(x, y, 2 * MARK, 2 * MARK) for x, y in points)]
+    crowd = [sum(math.dist(point, other) < 40 for other in points) for point in points]
+    boxes: list[Box | None] = [None] * len(points)
+    names: list[Box] = list(taken)
+    for i in sorted(range(len(points)), key=lambda i: -crowd[i]):
+        others = [other for other in points if math.dist(other, points[i]) > MARK]
+        for box in _candidates(points[i], text_width(texts[i]), frame):
+            if any(box.meets(other) for other in busy):
+                continue
+            leader = _along(points[i], box.nearest(points[i]))
+            if leader:
+                clear = not any(dot.meets(name) for dot in leader for name in names)
+            else:  # with no line to follow, the nearest point must be its own
+                clear = all(math.dist(other, box.nearest(other)) > 11 for other in others)
+            if clear:
+                boxes[i] = box
+                names.append(box)
+                busy += [box, *leader]
+                break
+    return boxes
+
+
+def settle(
+    notes: Sequence[tuple[str, Point]], points: Sequence[Point], frame: Point
+) -> list[tuple[str, Box]]:
+    """Each note at its place inside the frame, moved a line or two if a point is in the way."""
+    busy = [Box(x, y, 2 * MARK, 2 * MARK) for x, y in points]
+    settled = []
+    for text, (x, y) in notes:
+        width = text_width(text)
+        x = min(max(x, width / 2 + 4), frame[0] - width / 2 - 4)
+        y = min(max(y, HEIGHT), frame[1] - HEIGHT)
+        boxes = [Box(x, y + lines * HEIGHT, width) for lines in (0, 1, -1, 2, -2)]
+        inside = (box for box in boxes if HEIGHT <= box.y <= frame[1] - HEIGHT)
+        if free := next((box for box in inside if not any(map(box.meets, busy))), None):
+            settled.append((text, free))
+            busy.append(free)
+    return settled
+
+
+def needs_leader(point: Point, end: Point) -> bool:
+    return math.dist(point, end) > DISTANCES[0] + 2
+
+
+def _along(start: Point, end: Point) -> list[Box]:
+    """A leader line, as a row of dots."""
+    steps = round(math.dist(start, end) / 5) if needs_leader(start, end) else 0
+    (x, y), (dx, dy) = start, (end[0] - start[0], end[1] - start[1])
+    return [Box(x + dx * n / steps, y + dy * n / steps, 1, 1) for n in range(1, steps)]
+
+
+def _candidates(point: Point, width: float, frame: Point) -> list[Box]:
+    boxes = []
+    for distance in DISTANCES:
+        for angle in ANGLES:
+            dx, dy = (round(f(math.radians(angle)), 3) for f in (math.cos, math.sin))
+            x = point[0] + dx * distance + (math.copysign(width / 2, dx) if dx else 0)
+            y = point[1] + dy * distance + (math.copysign(HEIGHT / 2, dy) if dy else 0)
+            if width / 2 <= x <= frame[0] - width / 2 and HEIGHT / 2 <= y <= frame[1] - HEIGHT / 2:
+                boxes.append(Box(x, y, width))
+    return boxes
