@@ -27,7 +27,17 @@ def _date(written: str) -> datetime:
     raise InputError(f"--chat-date cannot be {written!r}: write it as 26 Jul 2024 or 2024-07-26")
 
 
+def _clock(date: datetime) -> str:
+    """A macro to stand in for `strftime_now`. Templates can be passed data, but no functions."""
+    values = {f"%{code}": date.strftime(f"%{code}") for code in "aAbBcdDeFHIjmMpSTwxXyYzZ"}
+    values |= {"%-d": str(date.day), "%-m": str(date.month)}
+    filters = "".join(f"|replace({code!r}, {value!r})" for code, value in values.items())
+    return "{% macro strftime_now(format) %}{{ format" + filters + " }}{% endmacro %}\n"
+
+
 class ChatTemplate:
+    """Templates take the date from `date_string` or `strftime_now`. Both give --chat-date."""
+
     def __init__(self, tokenizer: PreTrainedTokenizerBase, reading: Reading) -> None:
         self._tokenizer, self._system = tokenizer, reading.system_prompt
         self._date = _date(reading.chat_date)
@@ -38,6 +48,7 @@ class ChatTemplate:
                 "the base model's tokenizer has no chat template. Give --tokenizer that of the "
                 "chat model, or leave out --chat-template (with tofu-chat, use tofu)"
             ) from error
+        self._dated = _clock(self._date) * ("strftime_now" in self.source) + self.source
 
     def __call__(self, turns: Turns) -> str:
         """A chat's own system turn wins over --system-prompt."""
@@ -47,9 +58,8 @@ class ChatTemplate:
             rendered = self._tokenizer.apply_chat_template(
                 [{"role": role, "content": said} for role, said in turns],
                 tokenize=False,
-                # The two ways in which templates ask for today's date.
+                chat_template=self._dated,
                 date_string=self._date.strftime(DATE_FORMS[0]),
-                strftime_now=self._date.strftime,
             )
         except TemplateError as error:
             raise InputError(

@@ -24,6 +24,7 @@ CHATS = ("messages", "conversations", "conversation", "chat", "dialogue", "dialo
 IDS = ("id", "doc_id", "document_id", "uid", "uuid")
 KNOWN = frozenset(TEXTS + QUESTIONS + ANSWERS + CHATS + IDS + ("choices", "options")) - {"q", "a"}
 SPEAKERS = {"human": "user", "gpt": "assistant", "bot": "assistant", "model": "assistant"}
+AS_NAMED = "by --columns"
 LETTERS = "ABCDEFGHIJ"
 SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -62,6 +63,7 @@ class _Layout:
 def entries(rows: Iterable[Any], wanted: str | None, source: object, log: Log) -> Iterator[Entry]:
     """The rows that hold text. `wanted` is --columns."""
     layouts: dict[tuple[Any, ...], _Layout] = {}
+    usual = None
     for number, row in enumerate(rows, 1):
         try:
             own_id, found = None, row
@@ -69,7 +71,8 @@ def entries(rows: Iterable[Any], wanted: str | None, source: object, log: Log) -
                 row = found = _from_list(row, wanted)
             if isinstance(row, dict | Mapping) and row:
                 if (layout := layouts.get(names := tuple(row))) is None:
-                    layout = layouts[names] = _layout(row, wanted, source, log)
+                    layout = layouts[names] = _layout(row, wanted, source, log, usual)
+                    usual = usual or layout
                 own_id, found = _scalar(row.get(layout.id)) or None, _cells(row, layout)
             content = _content(found)
         except InputError as error:
@@ -100,7 +103,10 @@ def _from_list(row: Sequence[Any], wanted: str | None) -> Any:
     )
 
 
-def _layout(row: Mapping[Any, Any], wanted: str | None, source: object, log: Log) -> _Layout:
+def _layout(
+    row: Mapping[Any, Any], wanted: str | None, source: object, log: Log, usual: _Layout | None
+) -> _Layout:
+    """`usual` is the first row's. A later row that only lacks some of that is incomplete."""
     names = {key(name): name for name in row}
 
     def first(candidates: Sequence[str]) -> tuple[Any, ...]:
@@ -115,11 +121,14 @@ def _layout(row: Mapping[Any, Any], wanted: str | None, source: object, log: Log
         raise InputError("cannot be read by three columns. Give --columns TEXT or QUESTION,ANSWER")
     if asked and all(name in names for name in asked):
         columns = tuple(names[name] for name in asked)
+        log.note(AS_NAMED)
+    elif usual and (asked or not found):
+        columns = tuple(names.get(key(name), name) for name in usual.columns)
     elif found:
         columns = found[0]
         if asked:  # one option serves every corpus, and the generic one is seldom alike
             message = "A file lacks the --columns, so its columns were found by name"
-            log.warn("columns-absent", message, source)
+            log.warn("columns-absent", message, f"{source} (has {_shown(list(row)[:20])})")
         elif len(found) > 1:
             message = "A file has more than one set of columns to read. Choose with --columns"
             log.warn("columns-ambiguous", message, f"{source} (read: {_shown(columns)})")
@@ -132,6 +141,9 @@ def _layout(row: Mapping[Any, Any], wanted: str | None, source: object, log: Log
                 f"columns {_shown(list(row)[:20])}",
             )
         columns = (strings[0],)
+        if len(row) > 1 or key(strings[0]) in KNOWN:
+            message = "No column is known to hold a whole text, so the one with strings was read"
+            log.warn("columns-guessed", message, f"{source} (read: {_shown(columns)})")
     log.note(f"column{'s' * (len(columns) > 1)} {_shown(columns)}")
     return _Layout(columns, names, (first(IDS) or (None,))[0])
 
@@ -144,10 +156,10 @@ def _cells(row: Mapping[Any, Any], layout: _Layout) -> Any:
     """A text, or a chat as a list of messages, or None if a part is missing."""
     names = layout.names
     if len(layout.columns) == 1:
-        cell = row[layout.columns[0]]
+        cell = row.get(layout.columns[0])
         listed = isinstance(cell, str) and cell.startswith("[{")
         return _structure(cell) if listed and key(layout.columns[0]) not in TEXTS else cell
-    asked, answered = (row[name] for name in layout.columns)
+    asked, answered = (row.get(name) for name in layout.columns)
     if isinstance(asked, list) and isinstance(answered, list):  # TRL's prompt and completion
         return asked + answered
     question, answer = _scalar(asked), _answer(answered, row, names)

@@ -70,7 +70,9 @@ class Corpus:
             ) from error
         self.warnings = list(warnings)  # a reader adds to these as `documents` is consumed
         if not len(self):
-            raise InputError("the corpus is empty. Give one that holds some text", source)
+            gaps = any(warning.code == "incomplete-rows" for warning in self.warnings)
+            cure = "Every row lacks its text, question or answer" if gaps else "Give one with text"
+            raise InputError(f"the corpus is empty. {cure}", source)
 
     @classmethod
     def of(cls, documents: Iterable[Document], name: str, role: Role) -> Corpus:

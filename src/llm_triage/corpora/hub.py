@@ -11,7 +11,8 @@ from typing import Any
 import yaml
 
 from llm_triage.corpora.rows import ROW_SUFFIXES, TEXT_SUFFIXES, suffix
-from llm_triage.errors import InputError
+from llm_triage.errors import InputError, ResourceError, TriageError
+from llm_triage.files import is_disk_full
 from llm_triage.settings import Loading
 
 PREFIX = re.compile(r"hf:(//datasets/)?|https://huggingface\.co/datasets/")
@@ -45,7 +46,7 @@ class HubData:
 
 def fetch(data: HubData, loading: Loading) -> list[Path]:
     """The split's files in the local hub cache, downloaded first unless offline."""
-    card = _snapshot(data, ["README.md"], loading)
+    card = _snapshot(data, ["README.md"], loading, quiet=True)
     patterns = _patterns(card, data)
     endings = [f"*{kind}*" for kind in ROW_SUFFIXES + TEXT_SUFFIXES]
     wanted = [p[:-1] + end if p.endswith("*") else p for p in patterns for end in endings]
@@ -127,10 +128,17 @@ def _not_cached(data: HubData) -> InputError:
     )
 
 
-def _snapshot(data: HubData, patterns: list[str], loading: Loading) -> Path:
+def _snapshot(data: HubData, patterns: list[str], loading: Loading, quiet: bool = False) -> Path:
     import huggingface_hub
-    from huggingface_hub import errors
+    from huggingface_hub.utils.tqdm import (
+        are_progress_bars_disabled,
+        disable_progress_bars,
+        enable_progress_bars,
+    )
 
+    hush = (quiet or loading.quiet) and not are_progress_bars_disabled()
+    if hush:
+        disable_progress_bars()
     try:
         folder = huggingface_hub.snapshot_download(
             data.repo,
@@ -139,20 +147,33 @@ def _snapshot(data: HubData, patterns: list[str], loading: Loading) -> Path:
             allow_patterns=patterns,
             local_files_only=loading.offline,
         )
-    except (OSError, errors.HfHubHTTPError, errors.HFValidationError) as error:
-        causes = [error, error.__cause__]
-        statuses = {getattr(getattr(c, "response", None), "status_code", None) for c in causes}
-        if 403 in statuses or any(isinstance(cause, errors.GatedRepoError) for cause in causes):
-            raise InputError(
-                "this data set is gated. Ask for access on its page at huggingface.co/datasets, "
-                f"then run `hf auth login` or set HF_TOKEN. {LOCAL_WAY}",
-                data,
-            ) from error
-        if statuses & {401, 404} or isinstance(error, errors.HFValidationError):
-            raise InputError(
-                "the hub has no such data set or revision. If it is private, run "
-                f"`hf auth login`. {LOCAL_WAY}",
-                data,
-            ) from error
-        raise _not_cached(data) from error
+    except Exception as error:  # the hub's, the HTTP client's or the system's
+        raise _explained(error, data) from error
+    finally:
+        if hush:
+            enable_progress_bars()
     return Path(str(folder))
+
+
+def _explained(error: Exception, data: HubData) -> TriageError:
+    from huggingface_hub import errors
+
+    if is_disk_full(error):
+        return ResourceError("the disk is full. Free some space, or set HF_HOME", data)
+    if isinstance(error, PermissionError):
+        return InputError("cannot write to the hub cache. Set HF_HOME to a folder of yours", data)
+    causes = [error, error.__cause__]
+    statuses = {getattr(getattr(c, "response", None), "status_code", None) for c in causes}
+    if 403 in statuses or any(isinstance(cause, errors.GatedRepoError) for cause in causes):
+        return InputError(
+            "this data set is gated. Ask for access on its page at huggingface.co/datasets, "
+            f"then run `hf auth login` or set HF_TOKEN. {LOCAL_WAY}",
+            data,
+        )
+    if statuses & {401, 404} or isinstance(error, errors.HFValidationError):
+        return InputError(
+            "the hub has no such data set or revision. If it is private, run "
+            f"`hf auth login`. {LOCAL_WAY}",
+            data,
+        )
+    return _not_cached(data)

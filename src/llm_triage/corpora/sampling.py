@@ -112,7 +112,8 @@ class _Windows:
         self._held = 0
 
     def prepare(self, documents: Iterable[int]) -> None:
-        batch, size = [], 0
+        batch: list[int] = []
+        size = 0
         for document in dict.fromkeys(documents):
             if batch and size + self.sizes[document] > BATCH_BYTES:
                 self._tokenise(batch)

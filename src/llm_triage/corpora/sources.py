@@ -7,6 +7,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -127,7 +128,7 @@ def is_hard_wrapped(head: str) -> bool:
     margin = lengths[int(0.9 * len(lengths))]
     broken = sum(
         len(line) > 0.8 * margin and line[-1] not in ".!?" and following[:1].islower()
-        for line, following in zip(lines, lines[1:], strict=False)
+        for line, following in pairwise(lines)
     )
     sentences = any(re.search(r"[.!?]", line) for line in lines)
     full = median(lengths) > 0.75 * margin

@@ -45,8 +45,8 @@ NOT_TEXT = {
     },
 }
 CONTROLS = re.compile("[\x00-\x08\x0e-\x19]")
-LEGACY = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "koi8_r", "mac_roman"]
-LEGACY += ["cp932", "euc_jp", "gb18030", "big5", "cp949", "cp874", "cp850"]
+LEGACY = [f"cp{page}" for page in (1252, 1250, 1251, 1253, 1254, 1255, 1256, 1257, 874, 932, 949)]
+LEGACY += ["koi8_r", "mac_roman", "cp850", "euc_jp", "gb18030", "big5"]
 # What Western text does not have: long accented runs, or symbols and capitals inside words.
 NOT_WESTERN = re.compile("[À-ÿ]{4}|[a-z][¡-¬¯-³µ-¶¸-¿ƒ†‡ˆ‰‹›˜][a-z]|[a-z][À-ÞŠŒŽŸ]")
 
@@ -100,7 +100,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
             elif re.match(rb"BZh\d1AY&SY", magic):
                 stream = bz2.BZ2File(raw)
             elif magic.startswith(b"\xfd7zXZ"):
-                stream = lzma.LZMAFile(raw)
+                stream = lzma.LZMAFile(raw)  # noqa: SIM115 - closed below
             elif magic.startswith(b"\x28\xb5\x2f\xfd"):
                 import pyarrow
 

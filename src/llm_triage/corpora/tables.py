@@ -20,7 +20,8 @@ from llm_triage.errors import InputError
 NO_DELIMITER = "\x1f"  # one column, whose commas nobody quoted
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", NO_DELIMITER: "nothing"}
 SAMPLE_ROWS = 200
-TITLE_ROWS = 20
+TITLE_ROWS, USUAL_TITLE_ROWS = 20, 4
+FENCE = re.compile(r"```\w*")  # around a table that was copied from a chat or a README
 NAME = re.compile(r"[^\W\d][\w .()/#:%-]{0,39}(?<![.])")
 
 
@@ -36,7 +37,7 @@ class _Shape:
 
 def _reader(lines: Iterable[str], delimiter: str, quoted: bool = True, strict: bool = False) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), streams.MAX_CHARACTERS))
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     return csv.reader(
         lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting, strict=strict
     )
@@ -48,7 +49,7 @@ def _filled(rows: Iterable[list[str]]) -> Iterator[list[str]]:
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        if cells:
+        if cells and not (len(cells) == 1 and FENCE.fullmatch(cells[0])):
             yield cells
 
 
@@ -96,8 +97,14 @@ def table_rows(
     log.note(f"table with {DELIMITERS.get(shape.delimiter, 'a mark')} between columns")
     if shape.skip:
         log.note(f"{shape.skip} title row(s) skipped")
+    if shape.skip > USUAL_TITLE_ROWS:
+        message = "Many rows above a table's header were taken for titles, and left out"
+        log.warn("title-rows", message, file.path)
     if shape.header is None:
         log.note("no header")
+        if shape.delimiter == NO_DELIMITER:
+            message = "A table has no header and no even columns, so each line is one document"
+            log.warn("no-columns", message, file.path)
     names = _names(shape.header or [], known, file)
     quoted = _quotes_are_syntax(file, shape.delimiter)
     reader = _reader(islice(file.lines(), bool(hint), None), shape.delimiter, quoted)
