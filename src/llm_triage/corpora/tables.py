@@ -75,9 +75,10 @@ def _shape(head: str, delimiter: str, known: Collection[str]) -> _Shape:
     words = max(len(cell.split()) for cell in top)
     named = all(map(NAME.fullmatch, top)) and words <= (1 if width == 1 else 3)
     # Prose has commas too, but not the same number in every row.
-    table = width > 1 and (named or even > 0.95) and first < TITLE_ROWS
+    table = width > 1 and (named or even > 0.95) and first < min(TITLE_ROWS, widths[width])
     merit = (1, even, width) if table else (0, width == 1 and len(widths) == 1)
-    return _Shape(delimiter, first if table else 0, rows[first] if named else None, width, merit)
+    header = rows[first] if named and (table or first == 0) else None
+    return _Shape(delimiter, first if table else 0, header, width, merit)
 
 
 def looks_like_a_table(head: str, known: Collection[str]) -> bool:
@@ -91,7 +92,8 @@ def table_rows(
 ) -> Iterator[dict[str, str] | list[str]]:
     """Dictionaries under a header, lists without one."""
     hint = re.match(r'"?sep=(.)"?[,;\t]*\n', file.head)  # Excel's own
-    order = [hint[1]] if hint else sorted(DELIMITERS, key=lambda d: tabs_first and d != "\t")
+    preferred = ["\t" if tabs_first else ",", NO_DELIMITER, *DELIMITERS]  # the first wins a tie
+    order = [hint[1]] if hint else dict.fromkeys(preferred)
     head = file.head[hint.end() :] if hint else file.head
     shape = max((_shape(head, delimiter, known) for delimiter in order), key=lambda s: s.merit)
     log.note(f"table with {DELIMITERS.get(shape.delimiter, 'a mark')} between columns")
