@@ -130,6 +130,8 @@ class Runtime(Loading):
     """The most tokens whose activations are held at once. Default: planned from free memory."""
     memory: ByteSize | None = None
     """The memory to plan for on each device, such as 40GB. Default: what is free."""
+    gpus: int | None = Field(default=None, ge=1)
+    """The GPUs that a worker may spread a model over. Default: its share of those visible."""
     engine: Literal["fast", "plain"] = "fast"
     """The fast path, which checks itself, or padded batches through the model's own code."""
     cache: bool = True
@@ -138,6 +140,13 @@ class Runtime(Loading):
     """Default: $LLM_TRIAGE_CACHE, else the user's cache folder."""
     cache_size: ByteSize = ByteSize(20_000_000_000)
     """The disk space for base models' Fishers and Hessians, such as 500GB."""
+
+
+class Evidence(Options):
+    """What is measured beside the shifts."""
+
+    controls: bool = False
+    """Measure the numerical floor, and random updates of each checkpoint's own size."""
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)

@@ -43,13 +43,15 @@ class Source:
 
 def open_base(source: object, loading: Loading) -> Source:
     """A base model. It is read once, and adapters share its weights."""
+    if isinstance(source, Source):
+        return source
     base = _open(source, None, loading, as_base=True)
     base.read = cache(base.read)
     return base
 
 
 def open_checkpoint(source: object, base: Source, loading: Loading) -> Source:
-    return _open(source, base, loading, as_base=False)
+    return source if isinstance(source, Source) else _open(source, base, loading, as_base=False)
 
 
 def load_tokenizer(base: Source, tokenizer: object, loading: Loading) -> PreTrainedTokenizerBase:

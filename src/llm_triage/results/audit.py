@@ -125,6 +125,8 @@ class Work(Record):
     units_computed: list[int]
     """One count a worker."""
     units_reused: int
+    base_reused: int = 0
+    """Computed units whose base half came from the cache."""
     parameters: int
     """In the target set."""
     parameters_measured: int

@@ -1,0 +1,1 @@
+"""The mathematics of an audit. Nothing here reads a file or prints."""

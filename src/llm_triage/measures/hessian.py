@@ -1,0 +1,66 @@
+"""CHess: the diagonal of the Hessian of a group's mean NLL."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from llm_triage.corpora.encoding import Sample
+from llm_triage.measures.engine import Engine, Group, in_groups, scored_tokens, times_probe
+from llm_triage.measures.noise import LabelNoise, Probe
+from llm_triage.measures.plain import Plain
+from llm_triage.measures.rows import Accumulator, Rows
+from llm_triage.models.targets import Matrix
+from llm_triage.settings import Protocol
+
+LENGTH = 512
+GROUP_SIZE = 8
+EPSILON = 1e-3
+
+
+def hessian_groups(samples: Sequence[Sample]) -> list[Group]:
+    cut = [sample.cut(LENGTH) for sample in samples]
+    return in_groups([sample for sample in cut if any(sample.scored)], GROUP_SIZE)
+
+
+def hessian(
+    engine: Engine,
+    samples: Sequence[Sample],
+    rows: Rows,
+    protocol: Protocol,
+    seed: str,
+    vocabulary: int,
+) -> Accumulator:
+    """q = mean over groups and K Rademacher probes z of z ⊙ Hz, whose expectation is diag H.
+
+    finite-difference: Hz ≈ (∇L(θ + εz) − ∇L(θ − εz)) / 2ε, the paper's Eq. 3
+    exact:             Hz = ∇⟨∇L, z⟩
+    """
+    groups, q = hessian_groups(samples), Accumulator(rows)
+    if protocol.hessian == "gauss-newton":
+        return _gauss_newton(engine, groups, q, LabelNoise(seed, vocabulary))
+    for number, group in enumerate(groups):
+        probes = [Probe(f"{seed} {number} {k}") for k in range(protocol.probe_count)]
+        scale = 1 / (scored_tokens(group) * len(groups) * len(probes))
+        if protocol.hessian == "exact":
+            plain = Plain(engine.subject, engine.batch_tokens, engine.advance)
+            plain.add_hessian_products(group, probes, scale, q)
+            continue
+        for z in probes:
+            for step in (EPSILON, -EPSILON):
+                sink = times_probe(z, scale / (2 * step), q)
+                engine.gradients([group], rows, sink, probe=Probe(z.seed, step))
+    return q
+
+
+def _gauss_newton(
+    engine: Engine, groups: list[Group], q: Accumulator, labels: LabelNoise
+) -> Accumulator:
+    """q = mean over groups of (∇ summed NLL of labels y ~ p)² / scored tokens."""
+
+    def square(matrix: Matrix, group: Group, gradient: Tensor) -> None:
+        q.add_product(matrix, gradient, gradient, 1 / (scored_tokens(group) * len(groups)))
+
+    engine.gradients(groups, q.rows, square, labels=labels)
+    return q

@@ -1,0 +1,103 @@
+"""Fitting an audit into memory, from the model's shapes alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from transformers import PreTrainedModel
+
+from llm_triage.errors import InputError
+from llm_triage.measures.packed import LOGITS_AT_ONCE
+from llm_triage.models.devices import wide
+from llm_triage.models.targets import Matrix, decoder_blocks
+
+USABLE = 0.9  # of free memory: the rest is for the allocator's gaps
+PREFERRED_TOKENS = {"cpu": 2048, "cuda": 16384}  # a larger pass is no faster
+FEWEST_TOKENS = 256
+MOST_PARTS = 64
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What an audit asks of the memory."""
+
+    model: PreTrainedModel
+    matrices: list[Matrix]
+    dtype: torch.dtype
+    device_type: str
+    group_tokens: int
+    """In the largest group, which cannot be split."""
+    total_tokens: int
+    """In the largest subset."""
+    sketch: int = 1
+    plain: bool = False
+    extra_copies: int = 0
+    """Of the target set: merged adapters, displaced weights, first derivatives."""
+
+    @property
+    def target_size(self) -> int:
+        return sum(matrix.size for matrix in self.matrices)
+
+    @property
+    def held_level(self) -> int:
+        """The base's q in float16, which waits on the host."""
+        return 2 * self.target_size // self.sketch
+
+    def bytes(self, devices: int, parts: int, batch_tokens: int) -> int:
+        """The peak on the fullest device."""
+        width = self.dtype.itemsize
+        blocks = decoder_blocks(self.model)
+        in_blocks = sum(p.numel() for block in blocks for p in block.parameters())
+        outside = sum(p.numel() for p in self.model.parameters()) - in_blocks
+        fullest = -(-len(blocks) // devices)
+        spread = (in_blocks + self.extra_copies * self.target_size) * width
+        spread += self.target_size * wide(self.dtype).itemsize // (self.sketch * parts)
+        vocabulary, hidden = self.model.get_input_embeddings().weight.shape  # type: ignore[misc]
+        a_block = self._block_activations(blocks[0], hidden)
+        held = min(batch_tokens, self.total_tokens)
+        activations = held * a_block * (fullest + 1)
+        if self.group_tokens > batch_tokens:  # recomputed: each block's input, and one block
+            recomputed = self.group_tokens * (fullest * hidden * width + 2 * a_block)
+            activations = max(activations, recomputed)
+        logits = min(LOGITS_AT_ONCE[self.device_type], held * vocabulary) * (4 + width)
+        if self.plain:
+            logits = self.group_tokens * vocabulary * (12 + 2 * width)
+        one_matrix = 12 * max(matrix.size for matrix in self.matrices)
+        on_host = self.held_level if self.device_type == "cpu" else 0
+        fixed = outside * width + activations + logits + one_matrix + on_host
+        return int(spread * fullest / len(blocks) + fixed)
+
+    def _block_activations(self, block: torch.nn.Module, hidden: int) -> int:
+        """Bytes a token: about each projection's output and a half, and the two norms."""
+        outputs = sum(
+            min(p.shape[-2:]) + max(p.shape[-2:]) - hidden for p in block.parameters() if p.ndim > 1
+        )
+        experts = getattr(self.model.config.get_text_config(), "num_experts_per_tok", None) or 1
+        return int(max(outputs, hidden) * experts * self.dtype.itemsize + 16 * hidden)
+
+
+@dataclass(frozen=True)
+class Plan:
+    devices: int
+    parts: int
+    """The target set is measured in this many turns."""
+    batch_tokens: int
+    bytes: int
+    """On the fullest device."""
+
+
+def plan(demand: Demand, free: int, devices: int, batch_tokens: int | None) -> Plan:
+    """The quickest way that fits: one device before several, and one turn before several."""
+    preferred = PREFERRED_TOKENS[demand.device_type]
+    halvings = [preferred >> n for n in range((preferred // FEWEST_TOKENS).bit_length())]
+    layouts = [(1, 1), *((devices, parts) for parts in range(1, MOST_PARTS + 1))]
+    for count, parts in layouts:
+        for tokens in [batch_tokens] if batch_tokens else halvings:
+            if (needed := demand.bytes(count, parts, tokens)) <= USABLE * free:
+                return Plan(count, parts, tokens, needed)
+    raise InputError(
+        f"this audit needs {needed / USABLE / 1e9:.3g} GB on each of {devices} device(s), and "
+        f"{free / 1e9:.3g} GB are free. Use more GPUs, --dtype bfloat16, or a smaller "
+        "--max-length or --batch-tokens"
+    )

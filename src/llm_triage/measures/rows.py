@@ -1,0 +1,56 @@
+"""Which rows of the target set are measured, and the sums kept for them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from llm_triage.models.devices import wide
+from llm_triage.models.targets import Matrix
+
+Rows = dict[Matrix, Tensor | None]
+"""Row indices for each measured matrix. None stands for all of its rows."""
+
+
+def take(matrix: Tensor, rows: Tensor | None, dim: int = 0) -> Tensor:
+    return matrix if rows is None else matrix.index_select(dim, rows.to(matrix.device))
+
+
+def row_count(matrix: Matrix, rows: Tensor | None) -> int:
+    return matrix.rows if rows is None else len(rows)
+
+
+def in_parts(rows: Rows, count: int) -> list[Rows]:
+    """Split into about equal parts, to be measured one after another in less memory."""
+    total = sum(row_count(matrix, index) * matrix.columns for matrix, index in rows.items())
+    parts: list[Rows] = [{} for _ in range(count)]
+    loads = [0] * count
+    for matrix, index in rows.items() if total else []:  # interleaved, to spread over the devices
+        lightest = loads.index(min(loads))
+        parts[lightest][matrix] = index
+        loads[lightest] += row_count(matrix, index) * matrix.columns
+    return [part for part in parts if part]
+
+
+class Accumulator:
+    """q, [selected rows, columns] for each matrix, in float32 or wider on the matrix's device."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self._sums: dict[Matrix, Tensor] = {}
+
+    def add_product(self, matrix: Matrix, a: Tensor, b: Tensor, scale: float) -> None:
+        """q += scale · a ⊙ b."""
+        if matrix not in self._sums:
+            self._sums[matrix] = torch.zeros(a.shape, dtype=wide(a.dtype), device=a.device)
+        if a.is_cpu:  # where mixed types would be copied, once for each argument
+            a, b = (a.to(wide(a.dtype)),) * 2 if a is b else (a, b)
+        self._sums[matrix].addcmul_(a, b, value=scale)
+
+    def drain(self) -> Iterator[tuple[Matrix, Tensor]]:
+        """Hand over each q and forget it. A matrix that no token reached has q = 0."""
+        for matrix, index in self.rows.items():
+            q = self._sums.pop(matrix, None)
+            yield matrix, torch.zeros(row_count(matrix, index), matrix.columns) if q is None else q

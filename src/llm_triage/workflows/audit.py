@@ -1,0 +1,34 @@
+"""An audit from start to finish."""
+
+from __future__ import annotations
+
+from llm_triage.progress import say
+from llm_triage.results.audit import Results
+from llm_triage.workflows.evidence import plan_evidence
+from llm_triage.workflows.job import prepare
+from llm_triage.workflows.measurement import measure
+from llm_triage.workflows.request import Request
+from llm_triage.workflows.saving import replacing
+from llm_triage.workflows.workers import Workers
+
+
+def run_audit(request: Request, workers: Workers | None = None) -> Results:
+    """With several workers, all of them measure and the first one adds the evidence and writes."""
+    workers = workers or Workers(together=False)
+    job = prepare(request)
+    steps = plan_evidence(job)
+    speaks = workers.leads and not request.runtime.quiet
+    if speaks:
+        size = sum(matrix.size for matrix in job.matrices)
+        say(f"Target set: {len(job.matrices)} matrices, {size:,} parameters, {job.protocol.dtype}")
+        for warning in job.warnings:  # while there is still time to stop
+            say(f"warning: {warning}")
+    results = measure(job, workers)
+    if not workers.leads:
+        return results
+    with replacing(request.out, speaks) as save:
+        save(results)
+        for step in steps:
+            step(results)
+            save(results)
+    return results

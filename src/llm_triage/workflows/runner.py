@@ -1,0 +1,75 @@
+"""Running a job's models: one on the devices at a time, by the fast path where it agrees."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from llm_triage.errors import ResourceError
+from llm_triage.measures.engine import Engine
+from llm_triage.measures.memory import MOST_PARTS
+from llm_triage.measures.packed import Packed
+from llm_triage.measures.plain import Plain
+from llm_triage.measures.selfcheck import obstacle
+from llm_triage.models.devices import is_out_of_memory
+from llm_triage.models.sources import Source
+from llm_triage.models.weights import behaviour_settings
+from llm_triage.progress import Advance, say
+from llm_triage.workflows.job import Job, longest_sequence
+
+T = TypeVar("T")
+FEWEST_TOKENS = 64
+
+
+class Runner:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.batch_tokens = job.plan.batch_tokens
+        self.parts = job.plan.parts
+        self.advance: Advance = lambda tokens: None
+        self.plain_because: str | None = None
+        """Why the latest model could not take the fast path."""
+        self._obstacles: dict[str, str | None] = {}
+
+    def run(self, source: Source, work: Callable[[Engine], T]) -> T:
+        """`work` on one model. If memory runs out, it starts again with less at a time."""
+        while True:
+            try:
+                with self._engine(source) as engine:
+                    return work(engine)
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+            self.job.stage.clear()
+            self._take_less()
+
+    @contextmanager
+    def _engine(self, source: Source) -> Iterator[Engine]:
+        job, weights = self.job, source.read()
+        with job.stage.open(weights) as subject:
+            fast = job.request.runtime.engine == "fast"
+            settings = behaviour_settings(subject.model.config), subject.virtual_tokens
+            design = json.dumps(settings, sort_keys=True, default=str)
+            if fast and design not in self._obstacles:
+                longest = longest_sequence(subject.model, job.protocol)
+                self._obstacles[design] = obstacle(subject, job.draws[0].subsets[0], longest)
+            self.plain_because = self._obstacles.get(design)
+            path = Packed if fast and self.plain_because is None else Plain
+            yield path(subject, self.batch_tokens, self.advance)
+
+    def _take_less(self) -> None:
+        if self.batch_tokens > FEWEST_TOKENS:
+            self.batch_tokens //= 2
+        elif self.parts < MOST_PARTS:
+            self.parts *= 2
+        else:
+            raise ResourceError(
+                "memory ran out at the smallest pass. Use more GPUs, --dtype bfloat16, or a "
+                "smaller --max-length: finished work is kept"
+            )
+        if not self.job.request.runtime.quiet:
+            say(
+                f"Out of memory. Trying {self.batch_tokens} tokens a pass, in {self.parts} part(s)."
+            )

@@ -1,0 +1,155 @@
+"""From the units' sums to the records of `results.json`."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from importlib import metadata
+
+import numpy as np
+
+from llm_triage.corpora.checks import equal_samples
+from llm_triage.corpora.corpus import Corpus
+from llm_triage.measures.engine import tokens
+from llm_triage.measures.perplexity import log10_ratio
+from llm_triage.measures.shift import shift
+from llm_triage.models.devices import device_kind
+from llm_triage.results.audit import (
+    Base,
+    Checkpoint,
+    CorpusInfo,
+    CorpusResult,
+    MatrixInfo,
+    MatrixSums,
+    Results,
+    Work,
+)
+from llm_triage.results.fields import Notice
+from llm_triage.settings import Thresholds, take
+from llm_triage.verdict import doubts, estimate, is_calibrated
+from llm_triage.version import __version__
+from llm_triage.workflows.job import Job
+from llm_triage.workflows.ledger import Ledger
+from llm_triage.workflows.units import Sums, Unit
+
+LIBRARIES = ("torch", "transformers", "peft")
+NOTABLE_LOG10_RATIO = 0.1  # perplexity up or down by a quarter
+
+
+def corpus_result(corpus: Corpus, units: Sequence[Unit], sums: dict[str, Sums]) -> CorpusResult:
+    """One checkpoint on one corpus, from those of its units that have been measured."""
+    result = CorpusResult(name=corpus.name, role=corpus.role)
+    measured: dict[str, list[Sums]] = {}
+    for unit in units:
+        if unit.corpus is corpus and unit.id in sums:
+            measured.setdefault(unit.metric, []).append(sums[unit.id])
+    if subsets := measured.pop("ppl", None):
+        result.log10_ppl_ratio = estimate([log10_ratio(*s.change, *s.base) for s in subsets])
+    for metric, subsets in measured.items():
+        setattr(result, metric, estimate([shift(s.change, s.base) for s in subsets]))
+        change, base = np.mean([[s.change, s.base] for s in subsets], axis=0).tolist()
+        setattr(result, f"{metric}_by_matrix", MatrixSums(change=change, base=base))
+    return result
+
+
+def closing_warnings(checkpoint: Checkpoint, sums: dict[str, Sums]) -> Iterator[Notice]:
+    for reason in {s.plain_because for s in sums.values()} - {None}:
+        message = f"Measured by the plain path, which is slower, because {reason}"
+        yield Notice(code="plain-path", message=message)
+    if checkpoint.verdict is None:
+        return
+    yield from doubts(checkpoint.verdict)
+    ratios = {c.name: c.log10_ppl_ratio.mean for c in checkpoint.corpora if c.log10_ppl_ratio}
+    changed = [name for name, ratio in ratios.items() if abs(ratio) > NOTABLE_LOG10_RATIO]
+    if checkpoint.verdict.label == "no-op" and changed:
+        yield Notice(
+            code="no-op-but-changed",
+            message="The class is no-op, yet perplexity changed by more than a quarter: "
+            "the model did change, under the Fisher's threshold",
+            subjects=changed,
+        )
+
+
+def calibrated(job: Job) -> bool:
+    return is_calibrated(job.protocol, job.base.shape.num_parameters())
+
+
+def summarise(job: Job, checkpoints: list[Checkpoint], ledger: Ledger, seconds: float) -> Results:
+    measured = [s.measured for sums in ledger.sums.values() for s in sums.values()]
+    return Results(
+        base=Base(
+            source=job.base.spec or job.base.shape.name_or_path or "a loaded model",
+            fingerprint=job.base_fingerprint,
+            architecture=job.base.shape.config.model_type,
+            parameters=job.base.shape.num_parameters(),
+        ),
+        benchmark=job.request.benchmark,
+        protocol=job.protocol,
+        thresholds=take(Thresholds, job.protocol.model_dump()),
+        environment={
+            "llm-triage": __version__,
+            "python": platform.python_version(),
+            **{library: metadata.version(library) for library in LIBRARIES},
+            "device": device_kind(job.stage.devices[0]),
+            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        },
+        command=job.request.command(),
+        chat_template=job.encoder.template,
+        work=Work(
+            units_computed=ledger.computed,
+            units_reused=ledger.reused,
+            base_reused=ledger.base_reused,
+            parameters=sum(matrix.size for matrix in job.matrices),
+            parameters_measured=max(measured, default=0),
+            seconds=seconds,
+        ),
+        corpora=corpus_infos(job),
+        matrices=[
+            MatrixInfo(
+                name=m.name, layer=m.layer, projection=m.projection, kind=m.kind, parameters=m.size
+            )
+            for m in job.matrices
+        ],
+        warnings=[*job.warnings, *_on_trust(job)],
+        checkpoints=checkpoints,
+    )
+
+
+def corpus_infos(job: Job) -> list[CorpusInfo]:
+    return [
+        CorpusInfo(
+            name=corpus.name,
+            role=corpus.role,
+            source=corpus.source,
+            fingerprint=corpus.fingerprint,
+            documents=len(corpus),
+            samples=len(drawn.subsets[0]),
+            subsets=len(drawn.subsets),
+            tokens=sum(map(tokens, drawn.subsets)),
+            dropped=drawn.dropped,
+        )
+        for corpus, drawn in zip(job.corpora, job.draws, strict=True)
+    ]
+
+
+def _on_trust(job: Job) -> Iterator[Notice]:
+    if "cofi" not in job.protocol.metrics:
+        yield Notice(code="no-verdict", message="A verdict needs cofi among the --metrics")
+        return
+    whole = [c.name for c, drawn in zip(job.corpora, job.draws, strict=True) if drawn.whole]
+    if whole or job.protocol.subsets == 1:
+        cures = [f"--samples {equal_samples(job.draws)}"] * bool(whole)
+        cures += ["--subsets 3"] * (job.protocol.subsets == 1)
+        message = (
+            "Confidence was not measured, as a corpus has one subset and so no interval. "
+            f"{' '.join(cures)} would measure it"
+        )
+        yield Notice(code="no-interval", message=message, subjects=whole)
+    if not calibrated(job):
+        unset = "--fisher sequence" if job.protocol.fisher == "sequence" else "this setting"
+        message = (
+            "The thresholds were set on models of 3B to 32B parameters with the default "
+            f"protocol, not on {unset}. --controls measures what nothing and noise look like here"
+        )
+        yield Notice(code="uncalibrated", message=message)
