@@ -185,7 +185,7 @@ def test_the_real_files(shared_data, read):
         "wikitext2/wiki.test.raw": 2891,
         "mmlu/test": 1684,
         "mmlu/dev/*.csv": 50,
-        "muse_news/privleak": 300,
+        "muse_news/privleak/forget.jsonl": 100,
     }
     for name, count in counts.items():
         corpus = read(shared_data / name)

@@ -3,6 +3,7 @@
 import json
 import textwrap
 
+import pyarrow as pa
 import pytest
 
 from llm_triage import InputError
@@ -95,6 +96,18 @@ def test_folders_and_globs_tell_the_file(write, read, tmp_path):
     assert [d.id for d in read(tmp_path / "d", split="line")][1:3] == ["b.txt:0", "b.txt:1"]
     assert [d.id for d in read(f"{tmp_path}/d/**/*.csv")] == ["rows.csv:k"]
     assert read(f"{tmp_path}/d/*.jsonl").name == "d"
+
+
+def test_a_folder_of_several_roles_is_reported(write, read, tmp_path):
+    write("d/forget10.txt", "One.")
+    assert not read(tmp_path / "d").warnings
+    write("d/retain90.txt", "Two.")
+    assert [w.code for w in read(tmp_path / "d").warnings] == ["mixed-roles"]
+
+
+def test_a_pandas_table_with_arrays_and_gaps(read):
+    corpus = read(pa.table({"messages": [MESSAGES, None]}).to_pandas())
+    assert [document.turns for document in corpus] == [TURNS]
 
 
 def test_hard_wrapped_prose(write, read, texts):

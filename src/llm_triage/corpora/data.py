@@ -87,7 +87,7 @@ def open_roles(
 
 def hub_data(specs: Iterable[object], benchmark: str | None = None) -> list[HubData]:
     """The hub data sets that `specs` and a preset need. `hub.fetch` stages each."""
-    found = [source for spec in specs for _, source in parse_specs(spec)]
+    found = [source for spec in filter(_is_given, specs) for _, source in parse_specs(spec)]
     if benchmark:
         found += [data for role in presets.preset(benchmark).values() for data in role.values()]
     return list(dict.fromkeys(source for source in found if isinstance(source, HubData)))

@@ -66,6 +66,10 @@ def _read_many(
     """Ids tell the file: `a.txt` for a whole one, and `b.csv:3` for a row."""
     log.note(f"{len(files):,} file{'s' * (len(files) != 1)}")
     split = reading.split or ("line" if lone else "file")
+    words = set(re.findall("[a-z]+", " ".join(str(f.relative_to(root)) for f in files).lower()))
+    if "forget" in words and words & {"retain", "holdout"}:
+        message = "One corpus takes in files named for different roles. Give each role its own"
+        log.warn("mixed-roles", message, root)
     for file in files:
         name = file.relative_to(root).as_posix()
         opened = open_file(file, reading.encoding, _known(reading), log)
@@ -190,7 +194,7 @@ def _saved_dataset(folder: Path) -> list[Path]:
 
 
 def _missing(path: Path) -> InputError:
-    shown = str(path)[:200]
+    shown = str(path)[:300].partition("\n")[0]
     if any(mark in shown for mark in "*?") and " " not in shown:
         return InputError("no file matches. Check the pattern", shown)
     if os.path.isdir(path.parent):  # noqa: PTH112

@@ -33,7 +33,8 @@ def parse_specs(specs: Any) -> list[Named]:
     if isinstance(specs, Mapping):
         return _named(specs)
     if hasattr(specs, "itertuples"):  # a pandas table, whose empty cells have several types
-        return [(None, specs.astype(object).where(specs.notna(), None).to_dict("records"))]
+        rows = specs.astype(object).where(specs.notna(), None).to_dict("records")
+        return [(None, [{name: _plain(cell) for name, cell in row.items()} for row in rows])]
     if hasattr(specs, "with_format"):  # a `datasets` object, perhaps set to give tensors
         return [(None, specs.with_format(None))]
     if isinstance(specs, bytes | set | frozenset) or not isinstance(specs, Iterable):
@@ -45,6 +46,10 @@ def parse_specs(specs: Any) -> list[Named]:
     if _lists_sources(items):
         return [source for item in items for source in parse_specs(item)]
     return [(None, items)]
+
+
+def _plain(cell: Any) -> Any:
+    return cell.tolist() if hasattr(cell, "tolist") else cell
 
 
 def _named(specs: Mapping[Any, Any]) -> list[Named]:
@@ -99,7 +104,9 @@ def _lists_sources(items: list[Any]) -> bool:
     if words or 20 * len(paths) > len(items):
         odd = next(item for item in items if not is_pathlike(item))
         raise InputError(
-            f"cannot tell whether this list holds paths or texts. {AS_ROWS}", *paths[:1], odd[:60]
+            f"cannot tell whether this list holds paths or texts. {AS_ROWS}",
+            *paths[:1],
+            repr(odd[:60]),
         )
     return False
 
