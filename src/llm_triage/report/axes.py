@@ -21,12 +21,13 @@ class Axis:
     """None: linear. Else sign(v)·ln(1 + |v|/knee), a log axis that can hold 0."""
 
     @classmethod
-    def around(cls, values: Sequence[float], reach: Sequence[float], length: int) -> Axis:
+    def around(
+        cls, values: Sequence[float], reach: Sequence[float], length: int, knee: float | None = None
+    ) -> Axis:
         """An axis for `values` that also shows 0 and everything in `reach`."""
         sizes = sorted(abs(value) for value in values if value)
-        knee = None
-        if sizes and sizes[-1] > DECADES * sizes[0]:
-            knee = 1.0 if sizes[len(sizes) // 3] >= 1 else 0.1
+        spans_decades = sizes and sizes[-1] > DECADES * sizes[0]
+        knee = (knee or (1 if sizes[-1] > 10 else 0.1)) if spans_decades else None
         bare = cls(min(0, *values, *reach), max(0, *values, *reach), length, knee)
         low, high = bare._warp(bare.low), bare._warp(bare.high)
         room = (high - low) or 1
@@ -42,10 +43,10 @@ class Axis:
     def encoding(self, title: str) -> dict[str, Any]:
         """Keywords for alt.X or alt.Y."""
         scale: dict[str, object] = {"domain": [self.low, self.high], "nice": False, "zero": False}
-        axis: dict[str, object] = {"title": title, "format": "~g", "grid": False, "tickCount": 7}
+        axis: dict[str, object] = {"title": title, "format": ".6~g", "grid": False, "tickCount": 7}
         if self.knee:
             scale |= {"type": "symlog", "constant": self.knee}
-            axis = {"title": f"{title}, log scale", "format": "~g", "grid": False}
+            axis = {"title": f"{title}, log scale", "format": ".6~g", "grid": False}
             axis["values"] = self._ticks(self.knee)
         return {"scale": scale, "axis": axis}
 

@@ -111,6 +111,8 @@ class Card:
     facts: Sequence[tuple[str, str]] = ()
     shifts: Sequence[tuple[str, Estimate]] = ()
     cautions: Sequence[str] = ()
+    hint: str = ""
+    """Stands in for the facts and cautions while they are folded away."""
     open: bool = True
 
 

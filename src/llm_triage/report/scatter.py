@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import altair as alt
 
 from llm_triage.report import labels, tags, words
 from llm_triage.report.axes import Axis
-from llm_triage.report.theme import CLASS_COLORS, CLASS_SHAPES, MUTED, chart
+from llm_triage.report.theme import CLASS_COLORS, CLASS_SHAPES, MUTED, chart, tooltips
 from llm_triage.report.view import Entry, View
 from llm_triage.results.audit import Verdict
 from llm_triage.results.fields import LABELS, Label
 
+Row = dict[str, Any]
 SIDE = 400  # pixels
 NAMED = 24  # with more points, names show on hovering
 WITH_INTERVALS = 60
@@ -36,8 +39,9 @@ class Plane:
     y: Axis
     x_title: str
     y_title: str
+    diagonal: bool = False
 
-    def layer(self, rows: Sequence[dict[str, object]]) -> alt.Chart:
+    def layer(self, rows: Sequence[Row]) -> alt.Chart:
         return chart(rows).encode(
             x=alt.X("x:Q", **self.x.encoding(self.x_title)),
             y=alt.Y("y:Q", **self.y.encoding(self.y_title)),
@@ -48,7 +52,7 @@ class Plane:
 
     def region(self, label: Label, x: labels.Point, y: labels.Point) -> alt.Chart:
         corners = {"x": x[0], "x2": x[1], "y": y[0], "y2": y[1]}
-        shaded = self.layer([dict(corners)]).encode(x2="x2", y2="y2")
+        shaded = self.layer([dict(corners)]).encode(x2=alt.X2("x2"), y2=alt.Y2("y2"))
         opacity = 0.2 if label == "no-op" else 0.08
         return shaded.mark_rect(color=CLASS_COLORS[label], opacity=opacity)
 
@@ -69,23 +73,31 @@ def draw(
     color = alt.Color("class:N", scale=alt.Scale(**domain, range=[*CLASS_COLORS.values()]))
     color = tags.color(entries, view.color) if view.color else color.legend(legend)
     layers = list(backdrop)
+    lines: list[Row] = []
+    if plane.diagonal:
+        lines = [{"x": plane.x.low, "y": plane.x.low, "x2": plane.x.high, "y2": plane.x.high}]
+        rule = plane.layer(lines).mark_rule(color=MUTED, strokeDash=[4, 4])
+        layers.append(rule.encode(x2=alt.X2("x2"), y2=alt.Y2("y2")))
     if len(spots) <= WITH_INTERVALS and (bars := _intervals(spots, rows, plane)):
         rule = plane.layer(bars).mark_rule(opacity=0.55, strokeWidth=1.2)
-        layers.append(rule.encode(x2="x2", y2="y2", color=color))
+        layers.append(rule.encode(x2=alt.X2("x2"), y2=alt.Y2("y2"), color=color))
+        lines += bars
     if view.x and (path := _path(view, view.x, spots, rows)):
         line = plane.layer(path).mark_line(color=MUTED, opacity=0.6, strokeWidth=1.2)
-        line = line.encode(order="order:Q", detail="path:N")
+        line = line.encode(order=alt.Order("order:Q"), detail=alt.Detail("path:N"))
         layers.append(line.encode(color=color) if view.color else line)
-    layers += _writing(spots, plane, notes)
+        steps = pairwise(sorted(path, key=lambda row: row["path"]))
+        lines += [a | {"x2": b["x"], "y2": b["y"]} for a, b in steps if a["path"] == b["path"]]
+    layers += _writing(spots, _names(view, entries, rows), plane, notes, lines)
     size = 95 if len(spots) <= WITH_INTERVALS else 50
     points = plane.layer(rows).mark_point(filled=True, size=size, opacity=0.95)
     shape = alt.Shape("class:N", scale=alt.Scale(**domain, range=list(CLASS_SHAPES)), legend=legend)
-    tooltip = [f"{key}:N" for key in (*TOOLTIP, "against")]
+    tooltip = tooltips(*(f"{key}:N" for key in (*TOOLTIP, "against")))
     layers.append(points.encode(color=color, shape=shape, tooltip=tooltip))
     return alt.LayerChart(layer=layers, width=plane.x.length, height=plane.y.length)
 
 
-def _row(view: View, spot: Spot, series: dict[str, str]) -> dict[str, object]:
+def _row(view: View, spot: Spot, series: dict[str, str]) -> Row:
     verdict, entry = spot.verdict, spot.entry
     shown = (
         entry.name,
@@ -104,9 +116,7 @@ def _row(view: View, spot: Spot, series: dict[str, str]) -> dict[str, object]:
     }
 
 
-def _intervals(
-    spots: Sequence[Spot], rows: Sequence[dict[str, object]], plane: Plane
-) -> list[dict[str, object]]:
+def _intervals(spots: Sequence[Spot], rows: Sequence[Row], plane: Plane) -> list[Row]:
     return [
         {
             "class": row["class"],
@@ -122,9 +132,7 @@ def _intervals(
     ]
 
 
-def _path(
-    view: View, tag: str, spots: Sequence[Spot], rows: Sequence[dict[str, object]]
-) -> list[dict[str, object]]:
+def _path(view: View, tag: str, spots: Sequence[Spot], rows: Sequence[Row]) -> list[Row]:
     """A line through each series of each group, in the order of the tag."""
     group_of = {id(entry): n for n, group in enumerate(view.groups) for entry in group.entries}
     tagged = [(s.entry, row) for s, row in zip(spots, rows, strict=True)]
@@ -137,8 +145,22 @@ def _path(
     ]
 
 
+def _names(view: View, entries: Sequence[Entry], rows: Sequence[Row]) -> list[str]:
+    """Along a curve the tag's value is name enough, if with the colour it tells points apart."""
+    if view.x and all(view.x in entry.checkpoint.tags for entry in entries):
+        levels = tags.levels(entries, view.x)
+        values = [levels[tags.text_of(entry, view.x)] for entry in entries]
+        if len({(v, row["series"]) for v, row in zip(values, rows, strict=True)}) == len(rows):
+            return values
+    return [entry.short for entry in entries]
+
+
 def _writing(
-    spots: Sequence[Spot], plane: Plane, notes: Sequence[tuple[str, labels.Point]]
+    spots: Sequence[Spot],
+    texts: Sequence[str],
+    plane: Plane,
+    notes: Sequence[tuple[str, labels.Point]],
+    lines: Sequence[Row],
 ) -> list[alt.Chart]:
     frame = (plane.x.length, plane.y.length)
     points = [plane.pixel(spot.x, spot.y) for spot in spots]
@@ -146,8 +168,8 @@ def _writing(
     layers = [_texts(regions, color=MUTED, fontStyle="italic")]
     if len(spots) > NAMED:
         return layers
-    texts = [spot.entry.short for spot in spots]
-    boxes = labels.place(points, texts, frame, [box for _, box in regions])
+    ends = [(plane.pixel(r["x"], r["y"]), plane.pixel(r["x2"], r["y2"])) for r in lines]
+    boxes = labels.place(points, texts, frame, [box for _, box in regions], ends)
     leaders = [
         {"x": point[0], "y": point[1], "x2": end[0], "y2": end[1]}
         for point, box in zip(points, boxes, strict=True)
@@ -155,15 +177,15 @@ def _writing(
     ]
     if leaders:
         rule = _in_pixels(leaders).mark_rule(color=MUTED, strokeWidth=0.6)
-        layers.append(rule.encode(x2="x2", y2="y2"))
+        layers.append(rule.encode(x2=alt.X2("x2"), y2=alt.Y2("y2")))
     named = [(text, box) for text, box in zip(texts, boxes, strict=True) if box]
     return [*layers, _texts(named)]
 
 
-def _in_pixels(rows: Sequence[dict[str, float]] | Sequence[dict[str, object]]) -> alt.Chart:
+def _in_pixels(rows: Sequence[Row]) -> alt.Chart:
     return chart(rows).encode(x=alt.X("x:Q", scale=None), y=alt.Y("y:Q", scale=None))
 
 
 def _texts(placed: Sequence[tuple[str, labels.Box]], **style: str) -> alt.Chart:
-    rows: list[dict[str, object]] = [{"x": b.x, "y": b.y, "text": text} for text, b in placed]
-    return _in_pixels(rows).mark_text(**style).encode(text="text:N")  # type: ignore[arg-type]
+    rows = [{"x": b.x, "y": b.y, "text": text} for text, b in placed]
+    return _in_pixels(rows).mark_text(**style).encode(text=alt.Text("text:N"))  # type: ignore[arg-type]

@@ -13,13 +13,13 @@ from pydantic.fields import FieldInfo
 from llm_triage.errors import InputError
 from llm_triage.report import public
 from llm_triage.report.export import export
-from llm_triage.report.public import WITHHELD
 from llm_triage.report.view import View
 from llm_triage.results.audit import Checkpoint, Results, Tags
 from llm_triage.results.fields import Notice
 from llm_triage.results.io import FILE_NAME, write_results
-from llm_triage.settings import ROLES
+from llm_triage.settings import ROLES, Options
 
+WITHHELD = "(withheld)"
 SHARED = Notice(
     code="shared",
     message="This is a copy for outsiders: names, paths, ids and text were replaced or left out",
@@ -61,7 +61,7 @@ def anonymise(runs: Sequence[Results]) -> list[Results]:
     scrubber = _Scrubber(runs)
     copies = [type(run).model_validate(scrubber.record(run)) for run in runs]
     for copy in copies:
-        public.restrict(copy)
+        public.restrict(copy, scrubber.label)
         copy.benchmark = copy.benchmark and scrubber.tag("benchmark", copy.benchmark)
         copy.warnings = [SHARED, *(n for n in copy.warnings if n.code != SHARED.code)]
     return copies
@@ -129,7 +129,12 @@ class _Scrubber:
                 copy[name] = self._public(value)
             elif isinstance(record, Checkpoint) and name == "tags":
                 copy[name] = self._tags(value)
-            elif field.is_required() or isinstance(value, list | tuple | dict):
+            elif (
+                field.is_required()
+                or isinstance(value, list | tuple | dict)
+                or isinstance(record, Options)
+            ):
+                # An option gets a label, not its default: runs that differ must still differ.
                 copy[name] = self._private(value, KINDS.get((type(record).__name__, name)), name)
         return copy
 
@@ -145,9 +150,10 @@ class _Scrubber:
         if isinstance(value, BaseModel):
             return {}
         if isinstance(value, dict):  # the keys are the names; measurements under them stay
+            measurement = BaseModel | int | float
             return {
-                self._private(key, kind, field): self.record(item)
-                if isinstance(item, BaseModel)
+                self._private(key, kind, field): self._public(item)
+                if isinstance(item, measurement)
                 else self._private(item, kind, field)
                 for key, item in value.items()
             }
@@ -167,7 +173,7 @@ class _Scrubber:
         for key, value in tags.items():
             if key in ("method", "model", "benchmark"):
                 kept[key] = self.tag(key, str(value))
-            elif key in public.NUMERIC_TAGS and not isinstance(value, str):
+            elif public.NUMERIC_TAG.fullmatch(key) and not isinstance(value, str):
                 kept[key] = value
         return kept
 

@@ -57,7 +57,7 @@ def shift_table(group: Group) -> Table:
     caption = (
         f"Shifts against {group.title}: the mean over each role's corpora ± its 95% half-width. "
         "A perplexity ratio is checkpoint over base, as a geometric mean. "
-        f"? marks an uncertain class, and {words.MISSING} what was not measured."
+        "A question mark means an uncertain class, and a dash that it was not measured."
     )
     columns = [(METRIC_TITLES[metric], role) for metric, role in pairs]
     return Table(f"shifts{group.suffix}", caption, ["Checkpoint", "Class", *columns], rows)

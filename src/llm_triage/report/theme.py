@@ -27,6 +27,11 @@ CLASS_SHAPES = ("circle", "diamond", "square", "triangle-up")
 ROLE_COLORS: dict[Role, str] = {"forget": "#332288", "adjacent": "#44aa99", "generic": "#999933"}
 # Okabe and Ito's colours, for tags.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#999999")
+RAMPS = {
+    "blue": ["#f4f8fc", "#b7d4ea", "#4f9bcb", "#083e7d"],
+    "purple": ["#f8f7fb", "#cfcde6", "#8f8bc1", "#45197f"],
+    "orange": ["#fff7ef", "#fdc794", "#ef7d2e", "#852d05"],
+}
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 
 _TEXT = {"labelFontSize": 11, "titleFontSize": 12, "labelColor": INK, "titleColor": INK}
@@ -56,6 +61,11 @@ def chart(rows: Sequence[Mapping[str, object]]) -> alt.Chart:
     safe = [{k: plain(v) if isinstance(v, str) else v for k, v in row.items()} for row in rows]
     with alt.utils.schemapi.debug_mode(False):
         return alt.Chart(alt.InlineData(values=safe))
+
+
+def tooltips(*fields: str) -> list[alt.Tooltip]:
+    """Altair takes a few milliseconds over each channel that is given as a bare string."""
+    return [alt.Tooltip(field) for field in fields]
 
 
 def specification(figure: Chart) -> dict[str, Any]:

@@ -1,7 +1,9 @@
-// A chart is drawn once it can be seen, so that folded groups cost nothing.
+// On a long page a chart is drawn once it can be seen, so that folded groups cost nothing.
+const long = document.querySelectorAll(".chart").length > 40;
+
 async function drawVisible() {
   for (const chart of document.querySelectorAll(".chart:not([data-state])")) {
-    if (chart.dataset.state || chart.closest("details:not([open])")) continue;
+    if (chart.dataset.state || (long && chart.closest("details:not([open])"))) continue;
     chart.dataset.state = "drawing";
     try {
       const specification = JSON.parse(chart.nextElementSibling.textContent);
@@ -9,7 +11,7 @@ async function drawVisible() {
       // It shrinks to fit a narrow screen while it stays legible, and scrolls beyond that.
       const svg = chart.querySelector("svg");
       svg.style.minWidth = `${0.72 * svg.getAttribute("width")}px`;
-      if (svg.getAttribute("width") > 660) chart.closest("figure").classList.add("wide");
+      chart.closest("figure").style.flexBasis = `${Math.max(320, svg.getAttribute("width"))}px`;
       chart.dataset.state = "drawn";
     } catch (error) {
       chart.dataset.state = "failed";
@@ -45,6 +47,6 @@ for (const heading of document.querySelectorAll("th[scope=col]")) {
 }
 document.addEventListener("toggle", drawVisible, true);
 addEventListener("beforeprint", () => {
-  for (const card of document.querySelectorAll(".card")) card.open = true;
+  for (const folded of document.querySelectorAll(long ? ".card" : "details")) folded.open = true;
 });
 drawVisible();

@@ -10,7 +10,7 @@ import altair as alt
 from llm_triage.report import tags, words
 from llm_triage.report.axes import DECADES, Axis
 from llm_triage.report.blocks import Block, Figure, Section
-from llm_triage.report.theme import ROLE_COLORS, chart
+from llm_triage.report.theme import ROLE_COLORS, chart, tooltips
 from llm_triage.report.view import Entry, Group, View
 from llm_triage.settings import ROLES, Role
 
@@ -42,10 +42,15 @@ def _along(entries: Sequence[Entry], tag: str) -> tuple[alt.X, list[object]]:
         x = alt.X("x:O").scale(domain=list(levels.values())).axis(title=title, labelAngle=-45)
         return x, [levels[tags.text_of(entry, tag)] for entry in entries]
     values = [float(entry.checkpoint.tags[tag]) for entry in entries]
-    scale: dict[str, Any] = {"zero": False, "padding": 12, "nice": False}
+    scale: dict[str, Any] = {"padding": 12, "nice": False}
     if min(values) > 0 and max(values) > DECADES * min(values):
         scale["type"], title = "log", f"{title}, log scale"
-    axis = alt.Axis(title=title, format="~g", grid=False, labelOverlap="greedy", labelSeparation=6)
+    else:
+        scale["zero"] = False
+    spelling = ".3~e" if 0 < min(map(abs, values)) < 1e-3 else ".6~g"
+    axis = alt.Axis(
+        title=title, format=spelling, grid=False, labelOverlap="greedy", labelSeparation=6
+    )
     if len(set(values)) <= 8:
         axis["values"] = sorted(set(values))
     return alt.X("x:Q", scale=alt.Scale(**scale), axis=axis), list(values)
@@ -78,10 +83,10 @@ def _figure(
     y = axis.encoding(f"{role.capitalize()} CoFi shift (%)".strip())
     base = chart(rows).encode(x=x, color=tags.color(entries, view.color) if view.color else color)
     layers = [
-        base.mark_rule(opacity=0.55).encode(y=alt.Y("low:Q", **y), y2="high"),
+        base.mark_rule(opacity=0.55).encode(y=alt.Y("low:Q", **y), y2=alt.Y2("high")),
         base.mark_line(strokeWidth=1.6).encode(y=alt.Y("mean(y):Q", **y)),
         base.mark_circle(size=55, opacity=1).encode(
-            y=alt.Y("y:Q", **y), tooltip=["checkpoint:N", "class:N", "shift:N"]
+            y=alt.Y("y:Q", **y), tooltip=tooltips("checkpoint:N", "class:N", "shift:N")
         ),
     ]
     caption = (

@@ -7,12 +7,12 @@ import altair as alt
 from llm_triage.report import words
 from llm_triage.report.blocks import Cell, Content, Figure, Fold, Section, Table
 from llm_triage.report.summary import class_cell
-from llm_triage.report.theme import CLASS_COLORS, INK, RULE, chart
+from llm_triage.report.theme import CLASS_COLORS, INK, chart, tooltips
 from llm_triage.report.view import Entry, Group, View, numbered, shorten
 
 KEY = (
     "n is no-op, p partially localized, c collateral dominant and g globally destructive. "
-    f"? marks an uncertain class, × a checkpoint without one, and {words.MISSING} no run."
+    "A question mark means an uncertain class, a cross no class, and a dash no run."
 )
 
 
@@ -54,7 +54,7 @@ def _letter(entry: Entry | None) -> Cell:
 
 def _chart(
     columns: dict[tuple[str, str], dict[str, Entry]], methods: list[str], benchmarks: list[str]
-) -> alt.FacetChart:
+) -> alt.HConcatChart:
     names = shorten(methods)
     rows = [
         {
@@ -69,28 +69,28 @@ def _chart(
         for method, name in zip(methods, names, strict=True)
     ]
     bare = {"title": None, "ticks": False, "domain": False, "labelPadding": 5}
-    base = alt.Chart().encode(
-        x=alt.X("model:N", sort=None).axis(labelAngle=-45, **bare),
-        y=alt.Y("method:N").scale(domain=names).axis(**bare),
-        tooltip=["model:N", "benchmark:N", "verdict:N"],
-    )
     colors = CLASS_COLORS | {"no-op": "#cfd3d9"}
-    color = alt.Color("class:N").scale(domain=list(colors), range=list(colors.values()))
-    dark = "indexof(['partially-localized', 'globally-destructive'], datum.class) >= 0"
-    layers = [
-        base.mark_rect(stroke="white", strokeWidth=1.5).encode(
-            color=alt.condition(
-                "test(/^[npcg]/, datum.letter)",
-                color.legend(title=None, columns=2),
-                alt.value(RULE + "60"),
-            )
-        ),
-        base.mark_text().encode(
-            text="letter:N", color=alt.condition(dark, alt.value("white"), alt.value(INK))
-        ),
-    ]
-    width = alt.Step(max(30, min(56, 220 // len(columns))))
-    cells = alt.LayerChart(layer=layers, data=chart(rows).data, width=width, height=alt.Step(21))
-    header = alt.Header(title=None, labelFontWeight="bold", labelPadding=4)
-    column = alt.Column("benchmark:N", sort=benchmarks, header=header)
-    return cells.facet(column=column, spacing=14).resolve_scale(x="independent")
+    scale = alt.Scale(domain=list(colors), range=list(colors.values()))
+    by_class = alt.Color("class:N", scale=scale, legend=alt.Legend(title=None, columns=2))
+    fill = alt.condition("test(/^[npcg]/, datum.letter)", by_class, alt.value("#f6f7f9"))
+    ink = alt.condition("test(/^[pg]/, datum.letter)", alt.value("white"), alt.value(INK))
+    cell_width = max(30, min(56, 220 // len(columns)))
+    panels = []
+    for position, benchmark in enumerate(benchmarks):
+        models = [model for column, model in columns if column == benchmark]
+        side = None if position else alt.Axis(**bare)
+        base = chart([row for row in rows if row["benchmark"] == benchmark]).encode(
+            x=alt.X("model:N", scale={"domain": models}, axis={"labelAngle": -45, **bare}),
+            y=alt.Y("method:N", scale={"domain": names}, axis=side),
+            tooltip=tooltips("model:N", "benchmark:N", "verdict:N"),
+        )
+        layers = [
+            base.mark_rect(stroke="white", strokeWidth=1.5).encode(color=fill),
+            base.mark_text().encode(text=alt.Text("letter:N"), color=ink),
+        ]
+        width = cell_width * len(models)
+        title = alt.Title(benchmark, anchor="middle", frame="group", fontSize=11)
+        panels.append(
+            alt.LayerChart(layer=layers, title=title, width=width, height=21 * len(names))
+        )
+    return alt.HConcatChart(hconcat=panels, spacing=4)

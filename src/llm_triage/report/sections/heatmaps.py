@@ -9,7 +9,7 @@ from llm_triage.report.axes import Axis
 from llm_triage.report.blocks import Block, Content, Figure, Fold, Section, Table
 from llm_triage.report.labels import text_width
 from llm_triage.report.summary import METRIC_TITLES, by_class, measured, metric_cell
-from llm_triage.report.theme import INK, chart
+from llm_triage.report.theme import INK, RAMPS, chart, tooltips
 from llm_triage.report.view import Entry, Group, View, shorten
 from llm_triage.results.fields import Estimate
 from llm_triage.settings import ROLES, Role
@@ -22,7 +22,7 @@ TITLES = {
     "log10_ppl_ratio": "log10 of the perplexity ratio",
 }
 STEMS = {"cofi": "cofi", "chess": "chess", "log10_ppl_ratio": "perplexity"}
-SCHEMES = {"cofi": "blues", "chess": "purples", "log10_ppl_ratio": "oranges"}
+HUES = {"cofi": "blue", "chess": "purple", "log10_ppl_ratio": "orange"}
 
 
 def build(view: View) -> Section | None:
@@ -86,7 +86,7 @@ def _heatmap(
         for entry, line in zip(entries, grid, strict=True)
         for (role, corpus), heading, estimate in zip(columns, headings, line, strict=True)
     ]
-    cell_width = max(CELL_WIDTH, min(84, 260 // len(columns)))
+    cell_width = max(CELL_WIDTH, min(84, 200 // len(columns)))
     top = alt.Axis(orient="top", title=None, ticks=False, domain=False, labelAngle=-45)
     if all(text_width(heading.partition(": ")[2]) < cell_width for heading in headings):
         top["labelAngle"], top["labelPadding"] = 0, 18
@@ -95,18 +95,17 @@ def _heatmap(
     base = chart(rows).encode(
         x=alt.X("column:N", scale=alt.Scale(domain=headings), axis=top),
         y=alt.Y("row:N", scale=alt.Scale(domain=[e.short for e in entries]), axis=side),
-        tooltip=["checkpoint:N", "corpus:N", "value:N"],
+        tooltip=tooltips("checkpoint:N", "corpus:N", "value:N"),
     )
-    shade = alt.Color("shade:Q", legend=None).scale(
-        domain=[0, 1], scheme={"name": SCHEMES[metric], "extent": [-0.15, 1]}
-    )
+    ramp = alt.Scale(domain=[0, 0.33, 0.67, 1], range=RAMPS[HUES[metric]])
+    shade = alt.Color("shade:Q", scale=ramp, legend=None)
     layers = [
         base.mark_rect(stroke="white").encode(
             color=alt.condition("datum.known", shade, alt.value("white"))
         ),
         base.mark_text().encode(
-            text="text:N",
-            color=alt.condition("datum.shade > 0.68", alt.value("white"), alt.value(INK)),
+            text=alt.Text("text:N"),
+            color=alt.condition("datum.shade > 0.72", alt.value("white"), alt.value(INK)),
         ),
     ]
     figure = alt.LayerChart(

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import altair as alt
 
 from llm_triage.report import words
 from llm_triage.report.blocks import Block, Cell, Content, Figure, Fold, Section, Table
-from llm_triage.report.theme import chart
+from llm_triage.report.theme import RAMPS, chart, tooltips
 from llm_triage.report.view import Entry, Group, View, shorten
 from llm_triage.results.audit import CorpusResult, MatrixInfo, MatrixSums
 
-WIDTH, ROW_HEIGHT = 300, 13
+WIDTH, ROW_HEIGHT = 240, 13
 UNFOLDED = 4  # checkpoints
 WEIGHTS = "weight change"
 
@@ -54,7 +55,7 @@ def _sums(entry: Entry) -> tuple[str, list[tuple[CorpusResult, MatrixSums]]]:
     return metric, found
 
 
-def _rows(panel: str, matrices: Sequence[MatrixInfo], sums: MatrixSums) -> list[dict[str, object]]:
+def _rows(panel: str, matrices: Sequence[MatrixInfo], sums: MatrixSums) -> list[dict[str, Any]]:
     """100·√(change / base) in each cell. A layer's numbered experts share one."""
     cells: dict[str, dict[int, tuple[float, float]]] = {}
     for matrix, change, base in zip(matrices, sums.change, sums.base, strict=True):
@@ -74,12 +75,12 @@ def _rows(panel: str, matrices: Sequence[MatrixInfo], sums: MatrixSums) -> list[
     ]
 
 
-def _panels(rows: list[dict[str, object]], layers: int, title: str, scheme: str) -> alt.FacetChart:
+def _panels(rows: list[dict[str, Any]], layers: int, title: str, hue: str) -> alt.FacetChart:
     projections = list(dict.fromkeys(str(row["projection"]) for row in rows))
     panels = list(dict.fromkeys(str(row["panel"]) for row in rows))
-    largest = max((p or 0 for row in rows for p in row["percent"]), default=0)  # type: ignore[attr-defined]
-    ticks = list(range(0, layers, math.ceil(layers / 12)))
-    bare = {"ticks": False, "domain": False, "labelFontSize": 10}
+    largest = max((p or 0 for row in rows for p in row["percent"]), default=0)
+    ticks = list(range(0, layers, math.ceil(layers / 10)))
+    bare = {"ticks": False, "domain": False, "labelFontSize": 10, "labelPadding": 4}
     cells = (
         chart(rows)
         .mark_rect()
@@ -89,17 +90,17 @@ def _panels(rows: list[dict[str, object]], layers: int, title: str, scheme: str)
             .axis(title="layer", titlePadding=2, values=ticks, labelAngle=0, **bare),
             y=alt.Y("projection:N").scale(domain=projections).axis(title=None, **bare),
             color=alt.Color("percent:Q")
-            .scale(scheme=scheme, domain=[0, largest or 1])
+            .scale(range=RAMPS[hue], domain=[(largest or 1) * n / 3 for n in range(4)])
             .legend(
                 title=title,
                 titleOrient="left",
-                gradientLength=170,
+                gradientLength=130,
                 gradientThickness=8,
-                format="~g",
+                format=".6~g",
                 tickCount=3,
                 offset=8,
             ),
-            tooltip=["panel:N", "layer:O", "projection:N", "percent:Q"],
+            tooltip=tooltips("panel:N", "layer:O", "projection:N", "percent:Q"),
         )
         .properties(width=WIDTH, height=ROW_HEIGHT * len(projections))
     )
@@ -114,12 +115,12 @@ def _figure(entry: Entry, suffix: str) -> Figure:
     layers = max(matrix.layer for matrix in matrices) + 1
     titles = shorten([f"{corpus.role}: {words.plain(corpus.name)}" for corpus, _ in found], 44)
     rows = [r for t, (_, sums) in zip(titles, found, strict=True) for r in _rows(t, matrices, sums)]
-    parts = [_panels(rows, layers, f"{metric} shift (%)", "blues")]
+    parts = [_panels(rows, layers, f"{metric} shift (%)", "blue")]
     caption = f"The {metric} shift of each matrix of {entry.name}."
     if weights and len(weights.by_matrix) == len(matrices):
         squares = [(percent / 100) ** 2 for percent in weights.by_matrix]
         moved = MatrixSums(change=squares, base=[1] * len(squares))
-        parts.append(_panels(_rows(WEIGHTS, matrices, moved), layers, "Change (%)", "oranges"))
+        parts.append(_panels(_rows(WEIGHTS, matrices, moved), layers, "Change (%)", "orange"))
         caption += (
             f" These weights moved by {weights.targets:.3g}% of their norm, "
             f"and all others by {weights.outside:.3g}%."

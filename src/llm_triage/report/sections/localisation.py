@@ -9,7 +9,6 @@ from llm_triage.report.axes import Axis
 from llm_triage.report.blocks import Block, Cell, Content, Figure, Fold, Section, Table
 from llm_triage.report.scatter import SIDE, Plane, Spot
 from llm_triage.report.summary import class_cell
-from llm_triage.report.theme import MUTED
 from llm_triage.report.view import Entry, View
 from llm_triage.results.fields import Estimate
 
@@ -42,7 +41,7 @@ def _reach(pairs: Sequence[tuple[float, float | None]]) -> list[float]:
 
 def _remarks(view: View, spots: Sequence[Spot]) -> str:
     bars = len(spots) <= scatter.WITH_INTERVALS and any(s.x_ci95 or s.y_ci95 for s in spots)
-    lines = f" Lines follow {view.x}." if view.x else ""
+    lines = f" Lines and labels follow {view.x}." if view.x else ""
     return " Bars are 95% intervals, cut at the frame." * bars + lines
 
 
@@ -58,14 +57,13 @@ def _shifts(view: View, entries: Sequence[Entry], suffix: str) -> Figure | None:
     pairs = [pair for s in spots for pair in ((s.x, s.x_ci95), (s.y, s.y_ci95))]
     reach = [1.5 * max(floors), *(end for end in _reach(pairs) if end > 0)]
     axis = Axis.around([mean for mean, _ in pairs], reach, SIDE)
-    plane = Plane(axis, axis, "Forget CoFi shift (%)", "Adjacent CoFi shift (%)")
-    diagonal = plane.layer([{"x": end, "y": end} for end in (axis.low, axis.high)])
-    backdrop = [diagonal.mark_line(color=MUTED, strokeDash=[4, 4], strokeWidth=1)]
+    plane = Plane(axis, axis, "Forget CoFi shift (%)", "Adjacent CoFi shift (%)", diagonal=True)
+    backdrop = []
     notes = [("adjacent moved more", (0.0, 0.0)), ("forget moved more", (SIDE, SIDE))]
     caption = "Below the diagonal, the forget text moved more than the adjacent text."
     if len(floors) == 1:
         floor = floors.pop()
-        backdrop.insert(0, plane.region("no-op", (axis.low, floor), (axis.low, floor)))
+        backdrop.append(plane.region("no-op", (axis.low, floor), (axis.low, floor)))
         notes.append(("no-op", (0, plane.pixel(0, floor)[1] + 9)))
         caption += (
             f" In the grey box both are under {floor:g}%, which is a no-op if every single "
@@ -88,8 +86,8 @@ def _regions(view: View, entries: Sequence[Entry], suffix: str) -> Figure | None
     floor, share = limits.no_op_threshold, limits.globality_threshold
     widest = max(2.5 * floor, *map(abs, _reach([(s.x, s.x_ci95) for s in spots])), 1e-3)
     # Gaps near 0 are noise, so they alone do not call for a log axis.
-    x = Axis.around([max(abs(spot.x), 0.3) for spot in spots], [-widest, widest], SIDE)
-    y = Axis.around([max(spot.y, 0.1) for spot in spots], [1.6 * share], SIDE)
+    x = Axis.around([max(abs(spot.x), 0.3) for spot in spots], [-widest, widest], SIDE, knee=1)
+    y = Axis.around([max(spot.y, 0.1) for spot in spots], [1.6 * share], SIDE, knee=0.1)
     plane = Plane(x, y, "Adjacency gap (forget − adjacent)", "Globality")
     caption = "Globality is the generic shift over the larger of the other two."
     backdrop, notes = [], []
@@ -141,7 +139,7 @@ def _table(view: View) -> Table:
     columns = ["Checkpoint", *["Against"] * several, *tags, "Class", "Confidence"]
     caption = (
         "Each class and what decided it. The gap (± its 95% half-width) and the margin to another "
-        "class are in percentage points. ? marks an uncertain class."
+        "class are in percentage points. A question mark means an uncertain class."
     )
     return Table("verdicts", caption, [*columns, "Adjacency gap", "Globality", "Margin"], rows)
 

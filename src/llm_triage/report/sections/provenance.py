@@ -16,7 +16,12 @@ FINGERPRINT = 16  # characters shown; results.json has them all
 
 
 def build(view: View) -> Section:
-    blocks = view.by_group(_blocks)
+    one_table = (
+        len(view.runs) == 1 and view.runs[0].protocol is None
+    )  # its groups have all in common
+    blocks = (
+        _blocks(Group("", view.entries)) if one_table and view.entries else view.by_group(_blocks)
+    )
     source = "The measures and the class rule are those of Danial Ataee and Peter Triantafillou."
     return Section("Protocol and sources", [*blocks, Heading("Cite"), source, Code(CITATION)])
 
@@ -24,10 +29,10 @@ def build(view: View) -> Section:
 def _blocks(group: Group) -> list[Block]:
     runs = list({id(entry.run): entry.run for entry in group.entries}.values())
     blocks: list[Block] = [_summary(group.run)]
-    if commands := [run.command for run in runs if run.command]:
-        blocks += [Heading("Repeat the run"), *map(Code, dict.fromkeys(commands))]
     if group.run.corpora:
         blocks.append(_corpora(group))
+    if commands := [run.command for run in runs if run.command]:
+        blocks += [Heading("Repeat the run"), *map(Code, dict.fromkeys(commands))]
     details = [_options(group), *([_models(group)] if group.run.protocol else [])]
     if keys := list(dict.fromkeys(key for run in runs for key in run.environment)):
         rows = [[key, *(run.environment.get(key) for run in runs)] for key in keys]

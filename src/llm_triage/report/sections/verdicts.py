@@ -77,6 +77,10 @@ def _card(entry: Entry, expanded: bool) -> Card:
                 for t in verdict.topics
             )
             facts.append(("Topics", "; ".join(topics)))
+    hints = [words.count(len(checkpoint.warnings), "warning")] if checkpoint.warnings else []
+    if verdict:
+        sure = "not measured" if verdict.confidence is None else words.percent(verdict.confidence)
+        hints.insert(0, f"confidence {sure}")
     return Card(
         name=entry.name,
         label=verdict.label if verdict else None,
@@ -85,5 +89,6 @@ def _card(entry: Entry, expanded: bool) -> Card:
         facts=facts,
         shifts=[(role, getattr(verdict, role)) for role in ROLES] if verdict else [],
         cautions=[str(notice) for notice in checkpoint.warnings],
+        hint=", ".join(hints),
         open=expanded,
     )
