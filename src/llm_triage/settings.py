@@ -147,6 +147,10 @@ class Evidence(Options):
 
     controls: bool = False
     """Measure the numerical floor, and random updates of each checkpoint's own size."""
+    control_draws: int = Field(default=3, ge=2)
+    """Random updates for each checkpoint. Each costs as much as a checkpoint's CoFi."""
+    reference: Any = None
+    """A model trained without the forget data. Its footprint is that of true removal."""
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)

@@ -70,7 +70,7 @@ def open_roles(
     defaults: presets.Preset = (
         presets.preset(benchmark) if benchmark else {"generic": presets.GENERIC}
     )
-    given = [role for role in ROLES if _is_given(roles.get(role))]
+    given = [role for role in ROLES if is_given(roles.get(role))]
     for role in ROLES:
         if role not in given and role not in defaults:
             raise InputError(f"there is no {role} corpus. Give --{role} FILE, or --benchmark")
@@ -87,13 +87,13 @@ def open_roles(
 
 def hub_data(specs: Iterable[object], benchmark: str | None = None) -> list[HubData]:
     """The hub data sets that `specs` and a preset need. `hub.fetch` stages each."""
-    found = [source for spec in filter(_is_given, specs) for _, source in parse_specs(spec)]
+    found = [source for spec in filter(is_given, specs) for _, source in parse_specs(spec)]
     if benchmark:
         found += [data for role in presets.preset(benchmark).values() for data in role.values()]
     return list(dict.fromkeys(source for source in found if isinstance(source, HubData)))
 
 
-def _is_given(specs: object) -> bool:
+def is_given(specs: object) -> bool:
     """The command line's default is (). An empty list is a corpus, and is refused as empty."""
     return specs is not None and not (isinstance(specs, tuple) and not specs)
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from llm_triage.results.fields import Estimate, Label, Notice, Record
+from llm_triage.results.inputs import Inputs
 from llm_triage.settings import PRIVATE, Protocol, Role, Thresholds
 
 Tags = dict[str, str | int | float | bool]
@@ -146,6 +147,7 @@ class Results(Record):
     """Versions, the kind of device, and the time in UTC."""
     command: Annotated[str | None, PRIVATE] = None
     """Repeats the run. null if a model or corpus was a Python object."""
+    inputs: Annotated[Inputs | None, PRIVATE] = None
     chat_template: Annotated[str | None, PRIVATE] = None
     work: Work | None = None
     corpora: list[CorpusInfo] = Field(default_factory=list)

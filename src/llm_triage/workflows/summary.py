@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import platform
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 
 from llm_triage.corpora.checks import equal_samples
 from llm_triage.corpora.corpus import Corpus
+from llm_triage.corpora.data import is_given
 from llm_triage.measures.engine import tokens
 from llm_triage.measures.perplexity import log10_ratio
 from llm_triage.measures.shift import shift
@@ -26,7 +29,9 @@ from llm_triage.results.audit import (
     Work,
 )
 from llm_triage.results.fields import Notice
-from llm_triage.settings import Thresholds, take
+from llm_triage.results.inputs import Inputs
+from llm_triage.settings import ROLES, Thresholds, take
+from llm_triage.store.cache import key_of
 from llm_triage.verdict import doubts, estimate, is_calibrated
 from llm_triage.version import __version__
 from llm_triage.workflows.job import Job
@@ -95,6 +100,7 @@ def summarise(job: Job, checkpoints: list[Checkpoint], ledger: Ledger, seconds: 
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         },
         command=job.request.command(),
+        inputs=_inputs(job),
         chat_template=job.encoder.template,
         work=Work(
             units_computed=ledger.computed,
@@ -131,6 +137,24 @@ def corpus_infos(job: Job) -> list[CorpusInfo]:
         )
         for corpus, drawn in zip(job.corpora, job.draws, strict=True)
     ]
+
+
+def samples_fingerprint(job: Job) -> str:
+    return key_of([[[s.ids, s.scored] for s in sub] for d in job.draws for sub in d.subsets])
+
+
+def _inputs(job: Job) -> Inputs:
+    request = job.request
+    named = isinstance(request.tokenizer, str | os.PathLike)
+    loaded = {"base": job.base.spec is None, "tokenizer": not (named or request.tokenizer is None)}
+    return Inputs(
+        directory=str(Path.cwd()),
+        given_roles=[role for role in ROLES if is_given(request.roles.get(role))],
+        data_dir=None if request.data_dir is None else str(request.data_dir),
+        tokenizer=str(request.tokenizer) if named else None,
+        in_memory=[name for name, is_object in loaded.items() if is_object],
+        samples_fingerprint=samples_fingerprint(job),
+    )
 
 
 def _on_trust(job: Job) -> Iterator[Notice]:

@@ -1,0 +1,152 @@
+"""From a finished run to the job that made it, for the commands that add to a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from llm_triage.corpora.hub import PREFIX
+from llm_triage.corpora.sources import expand
+from llm_triage.errors import InputError
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.results.inputs import Inputs
+from llm_triage.results.io import FILE_NAME, read_results, results_path
+from llm_triage.settings import Protocol, Role, Runtime, suggestion
+from llm_triage.workflows.job import Job, prepare
+from llm_triage.workflows.request import Request
+from llm_triage.workflows.saving import save_run
+from llm_triage.workflows.summary import samples_fingerprint
+
+AUDIT_AGAIN = "Restore it, or run the audit again"
+
+
+@dataclass
+class Run:
+    folder: Path
+    results: Results
+    job: Job
+    """Holds the chosen checkpoints only."""
+
+    @property
+    def checkpoints(self) -> list[Checkpoint]:
+        """The records of the chosen checkpoints."""
+        return [c for c in self.results.checkpoints if c.name in self.job.checkpoints]
+
+    def update(self, edit: Callable[[Results], None]) -> None:
+        """Edit and save the results as they now are on disk, so other commands' additions stay."""
+        latest = read_results(self.folder)
+        if _identity(latest) != _identity(self.results):
+            raise InputError(
+                "another audit has replaced this run meanwhile. Run the command again", self.folder
+            )
+        edit(latest)
+        save_run(latest, self.folder)
+        self.results = latest
+
+
+def reopen(run: str | Path, runtime: Runtime, names: Sequence[str] = ()) -> Run:
+    """`names` chooses checkpoints. By default, all that did not fail."""
+    path = results_path(run)
+    results = read_results(path)
+    if path.name != FILE_NAME:
+        raise InputError(f"only a folder's {FILE_NAME} can be added to. Name the folder", path)
+    request = request_of(results, runtime, names, path)
+    job = prepare(replace(request, out=path.parent))
+    _check_unchanged(results, job)
+    return Run(path.parent, results, job)
+
+
+def request_of(results: Results, runtime: Runtime, names: Sequence[str], run: Path) -> Request:
+    """The audit's request without its further evidence, valid in any working directory."""
+    inputs, protocol = _recorded(results, run)
+    chosen = _choose(results, names)
+    texts = [c.name for c in results.corpora if c.source.endswith("memory>")]
+    if objects := [*inputs.in_memory, *(c.name for c in chosen if c.source is None), *texts]:
+        raise InputError(
+            "was a Python object in the audit, so it cannot be opened again. "
+            "Save it to disk, and run the audit on the saved files",
+            *objects,
+        )
+
+    def find(spec: str) -> str:
+        """Where it was, else as it was typed: a hub id, or a path in a project that has moved."""
+        before = Path(inputs.directory, Path(spec).expanduser())
+        return str(before) if before.exists() or expand(before) else spec
+
+    def present(spec: str) -> str:
+        found = find(spec)
+        if not (Path(found).exists() or expand(Path(found))):
+            raise InputError(f"the audit read this, but it is gone. {AUDIT_AGAIN}", spec)
+        return found
+
+    def model(spec: str) -> str:
+        """Whatever could be a hub id is left to the loader."""
+        return present(spec) if spec.startswith(("/", ".", "~")) else find(spec)
+
+    roles: dict[Role, object] = {
+        role: {
+            c.name: c.source if PREFIX.match(c.source) else Path(present(c.source))
+            for c in results.corpora
+            if c.role == role
+        }
+        for role in inputs.given_roles
+    }
+    return Request(
+        base=model(results.base.source),
+        checkpoints={c.name: model(c.source) for c in chosen if c.source},
+        roles=roles,
+        benchmark=results.benchmark,
+        data_dir=Path(present(inputs.data_dir)) if inputs.data_dir else None,
+        tokenizer=inputs.tokenizer and model(inputs.tokenizer),
+        tags={c.name: c.tags for c in chosen},
+        protocol=protocol,
+        runtime=runtime,
+    )
+
+
+def _recorded(results: Results, run: Path) -> tuple[Inputs, Protocol]:
+    if results.inputs is None or results.protocol is None:
+        raise InputError(
+            "does not record its models and corpora, as a shared copy or a table of shifts "
+            "does not. Name a folder that `llm-triage audit --out` wrote",
+            run,
+        )
+    return results.inputs, results.protocol
+
+
+def _choose(results: Results, names: Sequence[str]) -> list[Checkpoint]:
+    known = {c.name: c for c in results.checkpoints}
+    if not known:
+        raise InputError("the run has no checkpoint. Name a run that `llm-triage audit` wrote")
+    for name in names:
+        if name not in known:
+            raise InputError(f"the run has no such checkpoint. {suggestion(name, [*known])}", name)
+    asked = [c for c in known.values() if c.name in names or not names]
+    failed = [c.name for c in asked if c.status == "failed"]
+    if failed and (names or len(failed) == len(asked)):
+        raise InputError("failed in the audit. Mend it, and run the audit again", *failed)
+    return [c for c in asked if c.status == "ok"]
+
+
+def _check_unchanged(results: Results, job: Job) -> None:
+    def same(now: object, before: object, what: str, *subjects: object) -> None:
+        if now != before:
+            raise InputError(f"{what} changed since the audit. {AUDIT_AGAIN}", *subjects)
+
+    fingerprints = {(c.role, c.name): c.fingerprint for c in job.corpora}
+    for corpus in results.corpora:
+        now = fingerprints.get((corpus.role, corpus.name))
+        same(now, corpus.fingerprint, "this corpus has", corpus.source)
+    same(job.base_fingerprint, results.base.fingerprint, "this model has", results.base.source)
+    drawn = results.inputs and results.inputs.samples_fingerprint
+    same(samples_fingerprint(job), drawn, "the tokenizer or its chat template has")
+    for checkpoint in results.checkpoints:
+        if source := job.checkpoints.get(checkpoint.name):
+            now = job.fingerprint(source.read())
+            same(now, checkpoint.fingerprint, "this checkpoint has", checkpoint.source)
+
+
+def _identity(results: Results) -> object:
+    checkpoints = [(c.name, c.fingerprint) for c in results.checkpoints]
+    return results.base, results.protocol, results.corpora, checkpoints
