@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from llm_triage.report.share import anonymise
 from llm_triage.results.audit import Results
 from llm_triage.results.fields import Notice, Record
-from llm_triage.results.io import read_results, write_results
+from llm_triage.results.io import read_results, schema, write_results
 from llm_triage.settings import PRIVATE
 
 MARKER = "zqmarker"
@@ -15,19 +15,53 @@ MARKER = "zqmarker"
 
 def mark(record):
     """Put the marker in every field that the published schema calls private."""
-    schema = type(record).model_json_schema()["properties"]
+    fields = type(record).model_json_schema()["properties"]
     update = {}
     for name, value in record:
-        if schema[name].get("private"):
+        if fields[name].get("private"):
             if isinstance(value, dict):
                 update[name] = value | {MARKER: 1, "note": MARKER}
-            else:
-                update[name] = [MARKER] if isinstance(value, list) else f"{MARKER}/{value}"
+            elif isinstance(value, list):
+                update[name] = [MARKER] * (fields[name]["items"].get("type") == "string")
+            elif "$ref" not in str(fields[name]):
+                update[name] = f"{MARKER}/{value}"
         elif isinstance(value, BaseModel):
             update[name] = mark(value)
         elif value and isinstance(value, list) and isinstance(value[0], BaseModel):
             update[name] = [mark(item) for item in value]
     return record.model_copy(update=update)
+
+
+def fullest(node, definitions, private=False):
+    """A value that uses every field of a schema, with the marker wherever it is private."""
+    private = private or node.get("private", False)
+    if "$ref" in node:
+        return fullest(definitions[node["$ref"].rpartition("/")[2]], definitions, private)
+    if "anyOf" in node:
+        return fullest(node["anyOf"][0], definitions, private)
+    if "const" in node or "enum" in node:
+        return node["const"] if "const" in node else node["enum"][0]
+    if not private and node.get("default") is not None:
+        return node["default"]
+    text = MARKER if private else "forget"
+    if "properties" in node:
+        return {k: fullest(child, definitions, private) for k, child in node["properties"].items()}
+    if node["type"] == "object":
+        key = node.get("propertyNames", {}).get("enum", [text])[0]
+        return {key: fullest(node["additionalProperties"], definitions, private)}
+    if node["type"] == "array":
+        return [
+            fullest(item, definitions, private)
+            for item in node.get("prefixItems") or [node["items"]]
+        ]
+    return {"string": text, "boolean": True}.get(node["type"], 1)
+
+
+def test_every_private_field_of_the_published_schema_is_cleared():
+    published = schema()
+    results = Results.model_validate(fullest(published, published["$defs"]))
+    assert results.model_dump_json().count(MARKER) > 15
+    assert MARKER not in anonymise([results])[0].model_dump_json()
 
 
 @pytest.fixture

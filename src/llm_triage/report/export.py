@@ -47,7 +47,7 @@ def export(view: View, folder: Path, formats: Sequence[str] = FORMATS) -> list[P
             texts[folder / "tables" / f"{stem}.{suffix}"] = TABLE_FORMATS[suffix](table)
     if "csv" in formats and (rows := [row for run in view.runs for row in tidy_rows(run)]):
         keys = list(dict.fromkeys(key for row in rows for key in row))
-        lines = [keys, *([row.get(key) for key in keys] for row in rows)]
+        lines: list[Sequence[object]] = [keys, *([row.get(key) for key in keys] for row in rows)]
         texts[folder / "tables" / "measurements.csv"] = tables.csv_text(lines)
     for path, text in texts.items():
         # Without the mark, Excel misreads letters beyond ASCII.

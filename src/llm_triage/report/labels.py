@@ -78,7 +78,12 @@ def place(
                 continue
             leader = _along(points[i], box.nearest(points[i]))
             if leader:
-                clear = not any(dot.meets(name) for dot in leader for name in names)
+                apart = [
+                    Box(*p, 2 * MARK, 2 * MARK)
+                    for p in others
+                    if math.dist(p, points[i]) > 2 * MARK
+                ]
+                clear = not any(dot.meets(other) for dot in leader for other in names + apart)
             else:  # with no line to follow, the nearest point must be its own
                 clear = all(math.dist(other, box.nearest(other)) > 11 for other in others)
             if clear:

@@ -28,8 +28,8 @@ PACKAGE = re.compile(
 )
 # Other entries of the environment keep the part that fits.
 ENVIRONMENT = {
-    "device": r"cpu|cuda|mps|NVIDIA [A-Z]\d+",
-    "time": r"[\d:TZ +-]+(UTC)?",
+    "device": r"cpu|mps|(cuda[: ]*)?NVIDIA [A-Z]+ ?\d+|cuda",
+    "finished": r"[\d:TZ+-]+",
 }
 PROJECTION_WORD = re.compile(
     r"self|attn|attention|mlp|ffn|feed|forward|block|sparse|moe|shared|experts?|mixer|linear|proj|"

@@ -52,9 +52,11 @@ class Plane:
 
     def region(self, label: Label, x: labels.Point, y: labels.Point) -> alt.Chart:
         corners = {"x": x[0], "x2": x[1], "y": y[0], "y2": y[1]}
-        shaded = self.layer([dict(corners)]).encode(x2=alt.X2("x2"), y2=alt.Y2("y2"))
         opacity = 0.2 if label == "no-op" else 0.08
-        return shaded.mark_rect(color=CLASS_COLORS[label], opacity=opacity)
+        shaded: alt.Chart = self.layer([corners]).mark_rect(
+            color=CLASS_COLORS[label], opacity=opacity
+        )
+        return shaded.encode(x2=alt.X2("x2"), y2=alt.Y2("y2"))
 
 
 def draw(
@@ -68,9 +70,10 @@ def draw(
     entries = [spot.entry for spot in spots]
     series = tags.levels(entries, view.color) if view.color else {}
     rows = [_row(view, spot, series) for spot in spots]
-    domain = {"domain": list(LABELS)}
     legend = alt.Legend(title=None, columns=2, symbolOpacity=1)
-    color = alt.Color("class:N", scale=alt.Scale(**domain, range=[*CLASS_COLORS.values()]))
+    color = alt.Color(
+        "class:N", scale=alt.Scale(domain=list(LABELS), range=[*CLASS_COLORS.values()])
+    )
     color = tags.color(entries, view.color) if view.color else color.legend(legend)
     layers = list(backdrop)
     lines: list[Row] = []
@@ -91,7 +94,9 @@ def draw(
     layers += _writing(spots, _names(view, entries, rows), plane, notes, lines)
     size = 95 if len(spots) <= WITH_INTERVALS else 50
     points = plane.layer(rows).mark_point(filled=True, size=size, opacity=0.95)
-    shape = alt.Shape("class:N", scale=alt.Scale(**domain, range=list(CLASS_SHAPES)), legend=legend)
+    shape = alt.Shape(
+        "class:N", scale=alt.Scale(domain=list(LABELS), range=list(CLASS_SHAPES)), legend=legend
+    )
     tooltip = tooltips(*(f"{key}:N" for key in (*TOOLTIP, "against")))
     layers.append(points.encode(color=color, shape=shape, tooltip=tooltip))
     return alt.LayerChart(layer=layers, width=plane.x.length, height=plane.y.length)
@@ -186,6 +191,7 @@ def _in_pixels(rows: Sequence[Row]) -> alt.Chart:
     return chart(rows).encode(x=alt.X("x:Q", scale=None), y=alt.Y("y:Q", scale=None))
 
 
-def _texts(placed: Sequence[tuple[str, labels.Box]], **style: str) -> alt.Chart:
+def _texts(placed: Sequence[tuple[str, labels.Box]], **style: Any) -> alt.Chart:
     rows = [{"x": b.x, "y": b.y, "text": text} for text, b in placed]
-    return _in_pixels(rows).mark_text(**style).encode(text=alt.Text("text:N"))  # type: ignore[arg-type]
+    written: alt.Chart = _in_pixels(rows).mark_text(**style)
+    return written.encode(text=alt.Text("text:N"))

@@ -50,8 +50,11 @@ def shift_table(group: Group) -> Table:
     """The paper's Table 1: each metric's mean over the corpora of each role."""
     pairs = [(metric, role) for metric in measured(group) for role in ROLES]
     rows: list[list[Content]] = [
-        [entry.name, class_cell(entry.checkpoint)]
-        + [metric_cell(role_estimate(entry.checkpoint, m, role), m) for m, role in pairs]
+        [
+            entry.name,
+            class_cell(entry.checkpoint),
+            *(metric_cell(role_estimate(entry.checkpoint, m, role), m) for m, role in pairs),
+        ]
         for entry in by_class(group.entries)
     ]
     caption = (

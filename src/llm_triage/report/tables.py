@@ -123,7 +123,7 @@ def latex(text: str) -> str:
             return "$^{" + "".join(map(_RAISED.__getitem__, piece)) + "}$"
         if piece in _LATEX or piece.isascii():
             return _LATEX.get(piece, piece)
-        letter, *marks = unicodedata.normalize("NFD", piece)
+        letter, *marks = list(unicodedata.normalize("NFD", piece))
         if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
             return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
         return f"(U+{ord(piece):04X})"

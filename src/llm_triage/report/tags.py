@@ -45,4 +45,4 @@ def color(entries: Sequence[Entry], tag: str) -> alt.Color:
         scale = {"domain": domain, "scheme": "turbo" if len(domain) > 20 else "tableau20"}
     columns = max(1, min(6, 340 // (30 + 7 * max(map(len, domain)))))
     legend = alt.Legend(title=plain(tag), columns=columns, symbolLimit=0, symbolOpacity=1)
-    return alt.Color("series:O", scale=scale, legend=legend)  # type: ignore[arg-type]
+    return alt.Color("series:O", scale=scale, legend=legend)

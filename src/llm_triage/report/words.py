@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from decimal import ROUND_HALF_UP, Decimal
 
 from llm_triage.results.audit import Checkpoint, Results, Verdict
 from llm_triage.results.fields import Estimate, Label, Notice
@@ -43,12 +42,10 @@ def slug(text: str) -> str:
 
 
 def number(value: float, digits: int = 2, signed: bool = False) -> str:
-    """Halves round up, as a reader would: the mean of 0.07 and 0.08 is 0.08."""
     if abs(value) >= 1e6:
         return power(math.log10(abs(value))) if value > 0 else "−" + number(-value)
-    rounded = Decimal(f"{value:.10f}").quantize(Decimal(10) ** -digits, ROUND_HALF_UP)
-    sign = "−" if rounded < 0 else "+" if signed and rounded > 0 else ""
-    return f"{sign}{abs(rounded):f}"
+    text = f"{value:{'+' * signed}z.{digits}f}".replace("-", "−")
+    return text.lstrip("+") if round(value, digits) == 0 else text
 
 
 def interval(estimate: Estimate, digits: int = 2) -> str:
@@ -102,7 +99,8 @@ def sentence(checkpoint: Checkpoint) -> str:
             f"reads as {verdict.label}, but could be {verdict.runner_up}: "
             f"on average {MEANINGS[verdict.label]}."
         )
-    return f"is {verdict.label}: {MEANINGS[verdict.label]}."
+    verb = "reads as" if verdict.confidence is None else "is"
+    return f"{verb} {verdict.label}: {MEANINGS[verdict.label]}."
 
 
 def confidence(verdict: Verdict, results: Results) -> str:
@@ -114,7 +112,7 @@ def confidence(verdict: Verdict, results: Results) -> str:
         return "not measured, as a corpus has no interval"
     if results.protocol.subsets == 1:
         return "not measured, as there was one subset (--subsets 3 measures it)"
-    fewer = min(whole) // 2
+    fewer = min(min(whole) // 2, results.protocol.samples)
     cure = f"--samples {fewer} measures it" if fewer else "it needs more text"
     return f"not measured, as a corpus was used whole ({cure})"
 

@@ -18,8 +18,8 @@ from llm_triage.settings import ROLES, Role
 METRICS = ("cofi", "chess", "log10_ppl_ratio")
 TAGS = ("benchmark", "model", "method", "lr", "step", "seed")
 """With `checkpoint`, these tell one checkpoint from another."""
-COLUMNS = ("checkpoint", *TAGS, "corpus", "role")
-COLUMNS += tuple(name + part for name in (*METRICS, *ROLES) for part in ("", "_ci95"))
+NUMBERS = tuple(name + part for name in (*METRICS, *ROLES) for part in ("", "_ci95"))
+COLUMNS = ("checkpoint", *TAGS, "corpus", "role", *NUMBERS)
 UNUSED = ("class", "table")  # the paper's own; a class is always worked out afresh
 ROLE_WORDS: dict[str, Role] = {
     word: role for role in ROLES for word in (role, role[0], f"c{role[0]}")
@@ -110,7 +110,7 @@ def _rows(path: Path) -> tuple[list[_Row], list[str]]:
     if not ({"role", "cofi"} if "role" in names else set(ROLES)) <= set(names):
         raise InputError(f"lacks a column that a class needs. {LAYOUT}", path)
     tables = [{column: _text(row.get(h)) for h, column in columns.items()} for row in raw]
-    numbers = (v for cells in tables for c, v in cells.items() if c.startswith(METRICS + ROLES))
+    numbers = (v for cells in tables for c, v in cells.items() if c in NUMBERS)
     comma = any(re.search(r"\b0,\d|\d,(\d\d?|\d{4,})\b", text) for text in numbers)
     rows = [_Row(cells, f"{path}, row {n}", comma) for n, cells in enumerate(tables, 1)]
     others = [h for h in headings if h not in columns and _key(h) not in UNUSED]

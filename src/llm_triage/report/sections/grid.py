@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import altair as alt
 
 from llm_triage.report import words
@@ -68,7 +70,7 @@ def _chart(
         for (benchmark, model), column in columns.items()
         for method, name in zip(methods, names, strict=True)
     ]
-    bare = {"title": None, "ticks": False, "domain": False, "labelPadding": 5}
+    bare: dict[str, Any] = {"title": None, "ticks": False, "domain": False, "labelPadding": 5}
     colors = CLASS_COLORS | {"no-op": "#cfd3d9"}
     scale = alt.Scale(domain=list(colors), range=list(colors.values()))
     by_class = alt.Color("class:N", scale=scale, legend=alt.Legend(title=None, columns=2))

@@ -80,7 +80,7 @@ def _panels(rows: list[dict[str, Any]], layers: int, title: str, hue: str) -> al
     panels = list(dict.fromkeys(str(row["panel"]) for row in rows))
     largest = max((p or 0 for row in rows for p in row["percent"]), default=0)
     ticks = list(range(0, layers, math.ceil(layers / 10)))
-    bare = {"ticks": False, "domain": False, "labelFontSize": 10, "labelPadding": 4}
+    bare: dict[str, Any] = {"ticks": False, "domain": False, "labelFontSize": 10, "labelPadding": 4}
     cells = (
         chart(rows)
         .mark_rect()
@@ -105,8 +105,9 @@ def _panels(rows: list[dict[str, Any]], layers: int, title: str, hue: str) -> al
         .properties(width=WIDTH, height=ROW_HEIGHT * len(projections))
     )
     header = alt.Header(title=None, labelOrient="top", labelAnchor="start", labelPadding=3)
-    faceted = cells.facet(row=alt.Row("panel:N", sort=panels, header=header), spacing=6)
-    return faceted.transform_flatten(["layer", "percent"])
+    facets = cells.facet(row=alt.Row("panel:N", sort=panels, header=header), spacing=6)
+    faceted: alt.FacetChart = facets.transform_flatten(["layer", "percent"])
+    return faceted
 
 
 def _figure(entry: Entry, suffix: str) -> Figure:
@@ -147,11 +148,13 @@ def _table(entries: Sequence[Entry], group: Group) -> Table:
             shares = [Cell.of(100 * part / total, digits=0) for part in parts]
             shares.append(peak)
         weights = entry.checkpoint.weights
-        moved = [Cell(f"{p:.3g}", p) for p in (weights.targets, weights.outside)] if weights else []
-        rows.append([entry.name, *shares, *(moved or [None, None])])
+        moved: list[Content] = [None, None]
+        if weights:
+            moved = [Cell(f"{p:.3g}", p) for p in (weights.targets, weights.outside)]
+        rows.append([entry.name, *shares, *moved])
     share = [("Share of the forget shift (%)", part) for part in ("attention", "FFN", "top layer")]
-    change = [("Weight change (%)", part) for part in ("measured", "other")]
+    norms = [("Weight change (%)", part) for part in ("measured", "other")]
     caption = "How the squared shift on the forget corpora divides, and how far the weights moved."
     return Table(
-        f"layers{group.suffix}", caption, ["Checkpoint", *share, "Top layer", *change], rows
+        f"layers{group.suffix}", caption, ["Checkpoint", *share, "Top layer", *norms], rows
     )
