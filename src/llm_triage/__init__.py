@@ -10,6 +10,7 @@ from llm_triage.version import __version__
 
 if TYPE_CHECKING:
     from llm_triage.api import Result, audit, classify, load
+    from llm_triage.callback import TriageCallback
     from llm_triage.unlearning.finetune import finetune
     from llm_triage.unlearning.methods.base import Method
     from llm_triage.unlearning.unlearn import unlearn
@@ -20,6 +21,7 @@ _HOMES = {
     "finetune": "unlearning.finetune",
     "unlearn": "unlearning.unlearn",
     "Result": "api",
+    "TriageCallback": "callback",
     "audit": "api",
     "classify": "api",
     "load": "api",
@@ -29,6 +31,7 @@ __all__ = [
     "InputError",
     "Method",
     "Result",
+    "TriageCallback",
     "TriageError",
     "__version__",
     "audit",

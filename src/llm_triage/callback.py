@@ -1,0 +1,199 @@
+"""A cheap CoFi audit during training with the transformers Trainer."""
+
+from __future__ import annotations
+
+import random
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from peft import PeftModel
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+
+from llm_triage.errors import InputError, TriageError
+from llm_triage.models.devices import is_out_of_memory
+from llm_triage.models.weights import twin
+from llm_triage.progress import say
+from llm_triage.results.audit import Results, Verdict
+from llm_triage.settings import ROLES, Protocol, Runtime, reject_unknown, take
+from llm_triage.verdict import SURE
+from llm_triage.workflows.job import prepare
+from llm_triage.workflows.measurement import measure
+from llm_triage.workflows.request import Request
+from llm_triage.workflows.saving import replacing, save_run
+
+CHEAP = {"metrics": ["cofi"], "samples": 32, "subsets": 2, "sketch": 16, "quiet": True}
+
+
+class TriageCallback(TrainerCallback):
+    """Audit the model against where it started, every `every` steps and at the end.
+
+    The shifts go to standard error and into the Trainer's `state.log_history`, under
+    `triage/forget`, `triage/adjacent` and so on. Training is not affected: the audit runs on a
+    twin of the model, and puts every random generator back.
+
+    Args:
+        forget, adjacent, generic, benchmark, data_dir: The corpora, as for `audit`.
+        every: Optimiser steps between audits.
+        base: The model to compare with. Default: the trained weights are copied to the CPU when
+            training begins. Needed when training resumes from a checkpoint.
+        tokenizer: Default: the Trainer's `processing_class`.
+        out: A folder for `results.json` and `report.html`, with one checkpoint for each audit.
+        log: Takes each row in place of the log history. `trainer.log` reaches every tracker.
+        options: Those of `audit`. The defaults here are `samples=32, subsets=2, sketch=16`.
+
+    Example:
+        trainer.add_callback(TriageCallback(forget=f, adjacent=a, generic=g, every=20))
+    """
+
+    def __init__(
+        self,
+        *,
+        forget: object = None,
+        adjacent: object = None,
+        generic: object = None,
+        every: int = 50,
+        benchmark: str | None = None,
+        data_dir: str | Path | None = None,
+        base: object = None,
+        tokenizer: object = None,
+        out: str | Path | None = None,
+        log: Callable[[dict[str, float]], object] | None = None,
+        **options: Any,
+    ) -> None:
+        reject_unknown(options, Protocol, Runtime)
+        if not isinstance(every, int) or every < 1:
+            raise InputError(f"every cannot be {every!r}: give a whole number of steps, 1 or more")
+        self._asked = Request(
+            base,
+            {},
+            dict(zip(ROLES, (forget, adjacent, generic), strict=True)),
+            benchmark=benchmark,
+            data_dir=None if data_dir is None else Path(data_dir),
+            tokenizer=tokenizer,
+            protocol=take(Protocol, CHEAP | options),
+            runtime=take(Runtime, CHEAP | options),
+            out=None if out is None else Path(out).expanduser(),
+        )
+        if "cofi" not in self._asked.protocol.metrics:
+            raise InputError("the callback logs CoFi shifts. Put cofi among the metrics")
+        self._every, self._log, self._audited = every, log, 0
+        self._request: Request | None = None
+        self.results: Results | None = None
+        """What `results.json` would hold, with one checkpoint for each audit so far."""
+
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: Any
+    ) -> None:
+        if args.fsdp or args.deepspeed:
+            raise InputError("a sharded model cannot be audited as it trains. Audit what it saves")
+        if self._asked.base is None and state.global_step:
+            raise InputError("training resumes, so the starting weights are gone. Pass base=")
+        if not state.is_world_process_zero:
+            return
+        request, model = self._asked, given["model"]
+        self._cache = tempfile.TemporaryDirectory(prefix="llm-triage-")  # for the base's Fishers
+        runtime = request.runtime.model_copy(
+            update={"cache_dir": request.runtime.cache_dir or Path(self._cache.name)}
+        )
+        request = replace(
+            request,
+            base=_snapshot(model) if request.base is None else request.base,
+            checkpoints={"start": model},
+            tokenizer=request.tokenizer or given.get("processing_class"),
+            runtime=runtime,
+        )
+        with _generators_kept():
+            job = prepare(request)  # bad input fails now, not after the first hour
+        for warning in job.warnings:
+            say(f"warning: {warning}")
+        roles = {role: [c for c in job.corpora if c.role == role] for role in ROLES}
+        self._request = replace(request, roles=roles)
+        self.results, self._audited = None, state.global_step
+
+    def on_step_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: Any
+    ) -> None:
+        if state.global_step % self._every == 0 or control.should_training_stop:
+            self._audit(given["model"], state, control)
+
+    def on_train_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: Any
+    ) -> None:
+        if self._request:
+            self._audit(given["model"], state, control)
+            self._request = None
+            self._cache.cleanup()
+
+    def _audit(self, model: object, state: TrainerState, control: TrainerControl) -> None:
+        step, name = state.global_step, f"step-{state.global_step}"
+        if self._request is None or step == self._audited:
+            return
+        self._audited = step
+        request = replace(self._request, checkpoints={name: model}, tags={name: {"step": step}})
+        try:
+            with _generators_kept():
+                results = measure(prepare(request))
+                self._keep(results, request.out)
+        except Exception as error:  # a full disk or GPU must not cost the training run
+            if not isinstance(error, TriageError | OSError) and not is_out_of_memory(error):
+                raise
+            say(f"warning: the audit at step {step} failed: {error}")
+            return
+        checkpoint = results.checkpoints[0]
+        if checkpoint.verdict is None:
+            say(f"warning: the audit at step {step} failed: {checkpoint.error}")
+            return
+        say(f"triage, step {step}: {_summary(checkpoint.verdict)}")
+        if self._log is None:
+            state.log_history.append(_row(checkpoint.verdict) | {"step": step})
+        else:
+            due = control.should_log  # Trainer.log clears it, which would lose this step's loss
+            self._log(_row(checkpoint.verdict))
+            control.should_log = due
+
+    def _keep(self, results: Results, out: Path | None) -> None:
+        earlier = self.results.checkpoints if self.results else []
+        self.results = results.model_copy(update={"checkpoints": earlier + results.checkpoints})
+        if out and earlier:
+            save_run(self.results, out)
+        else:
+            with replacing(out, speaks=True) as save:
+                save(self.results)
+
+
+def _snapshot(model: Any) -> Any:
+    """The model as it is now. Only weights that training can change are copied."""
+    if isinstance(model, PeftModel) and model.active_peft_config.is_prompt_learning:
+        model = model.get_base_model()
+    return twin(model, lambda w: w.detach().to("cpu", copy=True) if w.requires_grad else w)
+
+
+@contextmanager
+def _generators_kept() -> Iterator[None]:
+    python, numpy = random.getstate(), np.random.get_state()
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    try:
+        with torch.random.fork_rng(gpus):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+def _row(verdict: Verdict) -> dict[str, float]:
+    row = {role: getattr(verdict, role).mean for role in ROLES}
+    row |= {name: getattr(verdict, name) for name in ("adjacency_gap", "globality", "confidence")}
+    return {f"triage/{name}": value for name, value in row.items() if value is not None}
+
+
+def _summary(verdict: Verdict) -> str:
+    shifts = ", ".join(f"{role} {getattr(verdict, role).mean:.2f}%" for role in ROLES)
+    doubts = ["uncertain"] * ((verdict.confidence or 0) < SURE)
+    doubts += ["uncalibrated"] * (not verdict.calibrated)
+    return f"CoFi {shifts}: {verdict.label}" + (f" ({', '.join(doubts)})" if doubts else "")
