@@ -34,6 +34,7 @@ FORMS = {
     "lines-as-in-tofu.json": LINES,
     "lines-without-suffix": LINES,
     "blank-lines.jsonl": "\n" + LINES.replace("\n", "\r\n\r\n") + "\n\x1a",
+    "fenced.jsonl": f"```json\n// exported\n{LINES}\n```",
     "pretty.jsonl": "\n".join(json.dumps(row, indent=2) for row in ROWS),
     "array.json": json.dumps(ROWS, indent=1),
     "array.JSONL": json.dumps(ROWS),

@@ -33,6 +33,7 @@ def opened(specs):
         {"prompt": MESSAGES[:1], "completion": MESSAGES[1:]},
         {"conversations": [{"from": "human", "value": "Who?"}, {"from": "gpt", "value": "Zorb."}]},
         {"messages": [MESSAGES[0], {"role": "assistant", "content": [{"text": "Zorb."}]}]},
+        [MESSAGES[0] | {"role": " Ｕser: "}, MESSAGES[1]],
         MESSAGES,
     ],
 )
@@ -61,8 +62,9 @@ def test_doubtful_rows_are_reported(read):
     gaps = read([{"question": "How many?", "answer": 0}, {"question": "Who?", "answer": None}])
     assert [document.text for document in gaps] == ["Question: How many?\nAnswer: 0"]
     assert gaps.warnings[0].subjects == ["<forget in memory> row 2"]
-    absent = read([{"question": "Who?", "answer": "Zorb."}, {"question": "Who?"}, {"n": "x"}])
+    absent = read([{"answer": "Vex."}, {"question": "Who?", "answer": "Zorb."}, {"n": "x"}])
     assert (len(absent), [w.code for w in absent.warnings]) == (1, ["incomplete-rows"])
+    assert read([[{"role": "narrator", "content": "Once."}]]).warnings[0].code == "unknown-speaker"
     assert read([{"id": 1, "answer": "Zorb."}]).warnings[0].code == "columns-guessed"
 
 

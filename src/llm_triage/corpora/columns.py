@@ -5,9 +5,12 @@ from __future__ import annotations
 import ast
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain, islice
 from typing import Any
 
 from llm_triage.corpora.corpus import Turns, plain
@@ -23,15 +26,19 @@ ANSWERS = ("answer", "response", "completion", "output", "target", "solution", "
 CHATS = ("messages", "conversations", "conversation", "chat", "dialogue", "dialog")
 IDS = ("id", "doc_id", "document_id", "uid", "uuid")
 KNOWN = frozenset(TEXTS + QUESTIONS + ANSWERS + CHATS + IDS + ("choices", "options")) - {"q", "a"}
+ROLES = ("system", "user", "assistant", "tool")
 SPEAKERS = {"human": "user", "gpt": "assistant", "bot": "assistant", "model": "assistant"}
 AS_NAMED = "by --columns"
+LOOK_AHEAD = 20
 LETTERS = "ABCDEFGHIJ"
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def key(name: object) -> str:
+@lru_cache(maxsize=1024, typed=True)
+def key(name: Hashable) -> str:
     """A column's name, however it was typed."""
-    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold()).strip("_")
+    typed = unicodedata.normalize("NFKC", str(name)).casefold()
+    return re.sub(r"[\s_-]+", "_", typed).strip("_.:")
 
 
 def clean(text: str) -> str:
@@ -63,8 +70,12 @@ class _Layout:
 def entries(rows: Iterable[Any], wanted: str | None, source: object, log: Log) -> Iterator[Entry]:
     """The rows that hold text. `wanted` is --columns."""
     layouts: dict[tuple[Any, ...], _Layout] = {}
-    usual = None
-    for number, row in enumerate(rows, 1):
+    rows, usual = iter(rows), None
+    first = list(islice(rows, LOOK_AHEAD))
+    if keyed := [row for row in first if isinstance(row, Mapping)]:
+        with suppress(InputError):  # raised again below, with the row's number
+            usual = _layout(max(keyed, key=len), wanted, source, Log(), None)
+    for number, row in enumerate(chain(first, rows), 1):
         try:
             own_id, found = None, row
             if isinstance(row, list | tuple):
@@ -72,7 +83,6 @@ def entries(rows: Iterable[Any], wanted: str | None, source: object, log: Log) -
             if isinstance(row, dict | Mapping) and row:
                 if (layout := layouts.get(names := tuple(row))) is None:
                     layout = layouts[names] = _layout(row, wanted, source, log, usual)
-                    usual = usual or layout
                 own_id, found = _scalar(row.get(layout.id)) or None, _cells(row, layout)
             content = _content(found)
         except InputError as error:
@@ -81,6 +91,9 @@ def entries(rows: Iterable[Any], wanted: str | None, source: object, log: Log) -
             message = "Rows that lack their text, question or answer were left out"
             log.warn("incomplete-rows", message, f"{source} row {number}")
         elif content:
+            if not isinstance(content, str) and any(role not in ROLES for role, _ in content):
+                message = "A chat has roles other than system, user, assistant and tool"
+                log.warn("unknown-speaker", message, f"{source} row {number}")
             yield (
                 (own_id, content, ())
                 if isinstance(content, str)
@@ -106,7 +119,7 @@ def _from_list(row: Sequence[Any], wanted: str | None) -> Any:
 def _layout(
     row: Mapping[Any, Any], wanted: str | None, source: object, log: Log, usual: _Layout | None
 ) -> _Layout:
-    """`usual` is the first row's. A later row that only lacks some of that is incomplete."""
+    """`usual` is that of the fullest early row. A row that lacks part of it is incomplete."""
     names = {key(name): name for name in row}
 
     def first(candidates: Sequence[str]) -> tuple[Any, ...]:
@@ -122,7 +135,7 @@ def _layout(
     if asked and all(name in names for name in asked):
         columns = tuple(names[name] for name in asked)
         log.note(AS_NAMED)
-    elif usual and (asked or not found):
+    elif usual and (asked or not found) and names != usual.names:
         columns = tuple(names.get(key(name), name) for name in usual.columns)
     elif found:
         columns = found[0]

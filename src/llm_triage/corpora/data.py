@@ -33,6 +33,15 @@ class Data(Options):
     """A folder with the benchmark's data sets, in place of the hub."""
 
 
+class AuditData(Data):
+    """With the corpora that only an audit takes."""
+
+    retain: tuple[str, ...] = ()
+    """In place of --adjacent: all that is kept. The nearest documents are picked from it."""
+    holdout: tuple[str, ...] = ()
+    """Text like the forget set that no model was trained on, for the AUC of --documents."""
+
+
 def open_corpora(specs: object, role: Role, reading: Reading, loading: Loading) -> list[Corpus]:
     """Read one role's corpora.
 

@@ -14,6 +14,7 @@ from llm_triage.corpora.streams import Log, TextFile
 from llm_triage.errors import InputError
 
 BETWEEN = re.compile(r"[\s,\ufeff\x1a\x1e]*")
+NOT_DATA = ("#", "//", "```")  # lines between rows: comments, and Markdown's fences
 WRAPPERS = ("data", "rows", "records", "items", "documents", "examples")
 
 
@@ -113,7 +114,11 @@ class _Scanner:
         """The next character that is not a separator; empty at the end."""
         while True:
             self._at = BETWEEN.match(self._text, self._at).end()  # type: ignore[union-attr]
-            if self._at < len(self._text) or not self._more():
+            if self._text.startswith(NOT_DATA, self._at):
+                end = self._text.find("\n", self._at)
+                if end >= 0 or not self._more():
+                    self._at = end if end >= 0 else len(self._text)
+            elif self._at < len(self._text) or not self._more():
                 return self._text[self._at : self._at + 1]
 
     def _value(self) -> Any:
