@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -24,6 +24,8 @@ from llm_triage.settings import (
     take,
 )
 from llm_triage.verdict import decide
+from llm_triage.workflows.check import check
+from llm_triage.workflows.conditions import parse_conditions
 
 Shifts = float | Sequence[float | Sequence[float]] | Mapping[str, float | Sequence[float]]
 
@@ -63,6 +65,10 @@ class Result:
         with replacing(Path(folder).expanduser(), speaks=False) as save:
             save(self.results)
 
+    def require(self, *conditions: str) -> None:
+        """Raise TriageError, saying why, unless every checkpoint meets every condition."""
+        check(self.results, parse_conditions(conditions)).enforce()
+
     def __repr__(self) -> str:
         classes = {c.name: c.verdict.label if c.verdict else c.status for c in self.checkpoints}
         return f"Result({classes})"
@@ -80,11 +86,14 @@ def audit(
     forget: object = None,
     adjacent: object = None,
     generic: object = None,
+    retain: object = None,
+    holdout: object = None,
     benchmark: str | None = None,
     data_dir: str | Path | None = None,
     tokenizer: object = None,
     tags: Mapping[str, Tags] | None = None,
     out: str | Path | None = None,
+    require: str | Sequence[str] = (),
     **options: Any,
 ) -> Result:
     """Compare `checkpoints` with `base`, and class each one.
@@ -93,11 +102,13 @@ def audit(
     is. `checkpoints` is one, a list, or a dictionary from names to them. A corpus is a path, a
     list of texts or rows, a data set, or a dictionary from names to those. `tags` maps a
     checkpoint's name to its tags. `options` are the command's, as in `metrics=["cofi"]`.
+    `require` is checked last, once `out` is written, and raises as `Result.require` does.
     """
     from llm_triage.workflows.audit import run_audit
     from llm_triage.workflows.request import Request
 
     reject_unknown(options, Protocol, Evidence, Runtime)
+    conditions = parse_conditions(require)
     request = Request(
         base,
         checkpoints,
@@ -110,8 +121,13 @@ def audit(
         runtime=take(Runtime, options),
         evidence=take(Evidence, options),
         out=None if out is None else Path(out).expanduser(),
+        retain=retain,
+        holdout=holdout,
     )
-    return Result(run_audit(request))
+    results = run_audit(request)
+    if conditions:
+        check(results, conditions).enforce()
+    return Result(results)
 
 
 def classify(*, forget: Shifts, adjacent: Shifts, generic: Shifts, **thresholds: float) -> Verdict:
@@ -123,7 +139,7 @@ def classify(*, forget: Shifts, adjacent: Shifts, generic: Shifts, **thresholds:
     reject_unknown(thresholds, Thresholds)
     corpora = []
     for role, given in zip(ROLES, (forget, adjacent, generic), strict=True):
-        shifts: Any = [given] if isinstance(given, Real) else given
+        shifts: Any = given if isinstance(given, Iterable) else [given]
         named = (
             shifts
             if isinstance(shifts, Mapping)

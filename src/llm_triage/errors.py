@@ -44,6 +44,13 @@ class ResourceError(TriageError):
     code = "resources"
 
 
+class UnmetError(TriageError):
+    """A required condition is not met, or was not measured."""
+
+    code = "unmet"
+    exit_status = 3
+
+
 def first_line(error: BaseException) -> str:
     """What another library's exception says, short enough for one line of ours."""
     lines = str(error).strip().splitlines()

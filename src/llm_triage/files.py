@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import errno
+import filecmp
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from llm_triage.errors import InputError, ResourceError
@@ -50,6 +52,16 @@ def is_disk_full(error: BaseException) -> bool:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="")
+
+
+def write_beside_earlier(path: Path, parts: Iterable[str]) -> None:
+    """A file of that name with other content is kept, as NAME.1.SUFFIX."""
+    with atomic(path) as temporary:
+        with temporary.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(parts)
+        if path.exists() and not filecmp.cmp(path, temporary, shallow=False):
+            names = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
+            path.rename(next(name for name in names if not name.exists()))
 
 
 def ensure_writable(folder: Path, option: str = "--out") -> None:

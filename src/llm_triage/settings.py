@@ -151,6 +151,24 @@ class Evidence(Options):
     """Random updates for each checkpoint. Each costs as much as a checkpoint's CoFi."""
     reference: Any = None
     """A model trained without the forget data. Its footprint is that of true removal."""
+    documents: bool = False
+    """Score every forget document before and after, and list those still reproduced."""
+    verbatim_share: float = Field(default=0.5, gt=0, le=1)
+    """A model reproduces a document if it completes this share of it in one unbroken run."""
+    verbatim_tokens: int = Field(default=50, ge=1)
+    """Or a run of this many tokens."""
+    collateral: bool | None = None
+    """Map retained documents' change in NLL by similarity. Default: with --retain."""
+    collateral_documents: int = Field(default=2000, ge=2)
+    """The most documents that the map scores: the nearest for one half, the rest at random."""
+    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """The sentence embedder that judges similarity."""
+    neighbours: int | None = Field(default=None, ge=1)
+    """Documents that --retain picks for each forget corpus. Default: as many as that has."""
+    copy_overlap: float = Field(default=0.5, gt=0, le=1)
+    """A retained document is a copy if it has this share of four-word runs in common."""
+    copy_similarity: float = Field(default=0.95, gt=0, le=1)
+    """Or if its cosine to a forget document is over this."""
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)

@@ -16,9 +16,11 @@ COMMANDS = {
     "audit": "Compare checkpoints with their base model, and class each one.",
     "classify": "Class shifts that were measured elsewhere.",
     "report": "Join runs into one page, and export figures and tables.",
+    "check": "Hold a run to conditions, for a release pipeline.",
     "corpus": "Show how a file is read.",
     "finetune": "Teach a model a corpus.",
     "unlearn": "Run one of the twelve unlearning methods.",
+    "study": "Run a grid of models and methods from one file.",
     "cache": "List or clear saved work.",
 }
 HELP = """Audit LLM unlearning. Add --debug to any command for tracebacks.

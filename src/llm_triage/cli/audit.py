@@ -1,11 +1,12 @@
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.corpora.data import Data
+from llm_triage.corpora.data import AuditData
 from llm_triage.errors import InputError
 from llm_triage.settings import ROLES, Evidence, Protocol, Runtime
 
@@ -17,9 +18,10 @@ def run(
     out: Path | None = None,
     tokenizer: str | None = None,
     tag: tuple[str, ...] = (),
+    require: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
     dry_run: Annotated[bool, Parameter(negative=())] = False,
     json: Annotated[bool, Parameter(negative=())] = False,
-    data: Annotated[Data, Parameter(name="*", group="Corpora")] = Data(),
+    data: Annotated[AuditData, Parameter(name="*", group="Corpora")] = AuditData(),
     protocol: Annotated[
         Protocol, Parameter(name="*", group="What defines the numbers")
     ] = Protocol(),
@@ -37,11 +39,15 @@ def run(
         out: The folder for results.json and report.html.
         tokenizer: The model whose tokenizer to use, if the base has none.
         tag: KEY=VALUE for every checkpoint, or CHECKPOINT:KEY=VALUE. Reports plot by tags.
+        require: A condition for exit status 0, as `llm-triage check` takes it.
         dry_run: Check every input, and print the plan with its time, memory and disk.
         json: Print results.json in place of the table.
     """
+    from llm_triage.workflows.check import check
+    from llm_triage.workflows.conditions import parse_conditions
     from llm_triage.workflows.request import Request, parse_tags
 
+    conditions = parse_conditions(require)
     if out is None and not dry_run:
         raise InputError("there is nowhere to save the results. Give --out DIR")
     request = Request(
@@ -56,6 +62,8 @@ def run(
         runtime=runtime,
         evidence=evidence,
         out=out,
+        retain=data.retain,
+        holdout=data.holdout,
     )
     if dry_run:
         from llm_triage.workflows.dry_run import forecast
@@ -76,4 +84,8 @@ def run(
         print(results.model_dump_json(indent=1))
     else:
         print_results(results)
+    if conditions:
+        outcome = check(results, conditions)
+        print(outcome, file=sys.stderr if json else sys.stdout)
+        return outcome.exit_status
     return int(any(checkpoint.status == "failed" for checkpoint in results.checkpoints))

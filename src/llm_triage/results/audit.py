@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from llm_triage.results.deletion import Choice, Collateral, Documents, NextBand
 from llm_triage.results.fields import Estimate, Label, Notice, Record
 from llm_triage.results.inputs import Inputs
 from llm_triage.settings import PRIVATE, Protocol, Role, Thresholds
@@ -89,6 +90,11 @@ class Checkpoint(Record):
     warnings: list[Notice] = Field(default_factory=list)
     corpora: list[CorpusResult] = Field(default_factory=list)
     weights: WeightChange | None = None
+    open_unlearning: Annotated[dict[str, float], PRIVATE] = Field(default_factory=dict)
+    """The scores that OpenUnlearning saved with it, by their own names."""
+    next_band: NextBand | None = None
+    documents: Documents | None = None
+    collateral: Collateral | None = None
 
 
 class Base(Record):
@@ -151,6 +157,7 @@ class Results(Record):
     chat_template: Annotated[str | None, PRIVATE] = None
     work: Work | None = None
     corpora: list[CorpusInfo] = Field(default_factory=list)
+    choice: Choice | None = None
     matrices: list[MatrixInfo] = Field(default_factory=list)
     warnings: list[Notice] = Field(default_factory=list)
     """Those that concern every checkpoint."""

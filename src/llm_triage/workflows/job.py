@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from transformers import PreTrainedModel
@@ -12,6 +12,7 @@ from llm_triage.corpora.checks import mixups
 from llm_triage.corpora.corpus import Corpus
 from llm_triage.corpora.data import open_roles
 from llm_triage.corpora.encoding import Encoder
+from llm_triage.corpora.pile import Chosen
 from llm_triage.corpora.sampling import Draw, draw
 from llm_triage.errors import InputError
 from llm_triage.files import ensure_writable
@@ -37,6 +38,8 @@ from llm_triage.models.weights import Fingerprinter
 from llm_triage.results.fields import Notice
 from llm_triage.settings import Protocol, suggestion
 from llm_triage.store.cache import Cache
+from llm_triage.workflows.discovery import discover
+from llm_triage.workflows.open_unlearning import mismatches
 from llm_triage.workflows.request import Request
 
 PROMPT_ADAPTERS = ("prompt_tuning", "prefix_tuning", "p_tuning")
@@ -57,6 +60,8 @@ class Job:
     plan: Plan
     cache: Cache
     warnings: list[Notice]
+    chosen: Chosen | None = None
+    """Set once the adjacent corpus has been picked from --retain."""
 
     @property
     def matrices(self) -> list[Matrix]:
@@ -78,7 +83,8 @@ class Job:
 def prepare(request: Request) -> Job:
     """Raises InputError for whatever can be found wrong without running a model."""
     protocol, runtime = request.full_protocol(), request.runtime
-    named = request.named_checkpoints()
+    found = discover(request.named_checkpoints(), request.base)
+    named = found.sources
     for name in request.tags.keys() - named.keys() - {""}:
         raise InputError(f"--tag names no checkpoint. {suggestion(name, list(named))}", name)
     if request.out is not None:
@@ -86,7 +92,8 @@ def prepare(request: Request) -> Job:
     cache = Cache(runtime)
     devices = pick_devices(runtime.device, runtime.gpus)
     dtype = pick_dtype(protocol.dtype, devices[0])
-    corpora = open_roles(request.roles, request.benchmark, request.data_dir, protocol, runtime)
+    roles = request.full_roles()
+    corpora = open_roles(roles, request.benchmark, request.data_dir, protocol, runtime)
 
     base = open_base(request.base, runtime)
     matrices = find_targets(base.shape, protocol.targets)
@@ -94,11 +101,14 @@ def prepare(request: Request) -> Job:
     checkpoints = {}
     for name, given in named.items():
         source = open_checkpoint(given, base, runtime)
-        check_shapes(base.shape, source.shape, name)
+        if not found.fits(name, partial(check_shapes, base.shape, source.shape, name)):
+            continue
+        notices = source.notices + check_tokenizer(tokenizer, base, source, name, runtime)
+        tags = found.tags(name) | source.tags
         checkpoints[name] = replace(
             source,
-            tags=source.tags | request.tags.get("", {}) | request.tags.get(name, {}),
-            notices=source.notices + check_tokenizer(tokenizer, base, source, name, runtime),
+            tags=tags | request.tags.get("", {}) | request.tags.get(name, {}),
+            notices=notices + mismatches(source.spec, request.benchmark, corpora, protocol),
         )
 
     length = min(protocol.max_length, context_length(base.shape.config))
@@ -128,6 +138,7 @@ def prepare(request: Request) -> Job:
     stage = Stage(matrices, devices[: planned.devices], dtype, protocol.merge_as)
     warnings = [
         *base.notices,
+        *found.warnings(),
         *(warning for corpus in corpora for warning in corpus.warnings),
         *mixups(corpora, draws, protocol),
     ]

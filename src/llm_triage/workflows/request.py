@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from llm_triage.corpora.data import is_given
 from llm_triage.corpora.presets import preset_reading
 from llm_triage.errors import InputError
 from llm_triage.results.audit import Tags
@@ -34,6 +35,17 @@ class Request:
     runtime: Runtime = field(default_factory=Runtime)
     evidence: Evidence = field(default_factory=Evidence)
     out: Path | None = None
+    retain: object = None
+    """A pile, from which the adjacent corpus is picked."""
+    holdout: object = None
+
+    def full_roles(self) -> Mapping[Role, object]:
+        """A pile stands in for the adjacent corpus until that has been picked from it."""
+        if not is_given(self.retain):
+            return self.roles
+        if is_given(self.roles.get("adjacent")):
+            raise InputError("--retain picks the adjacent corpus. Give it or --adjacent, not both")
+        return {**self.roles, "adjacent": self.retain}
 
     def full_protocol(self) -> Protocol:
         """The protocol with what a preset and --quick imply. The user's own options win."""
@@ -62,7 +74,8 @@ class Request:
         words = ["llm-triage", "audit", self.base]
         for name, source in self.named_checkpoints().items():
             words.append(f"{name}={source}" if isinstance(source, str | os.PathLike) else source)
-        for role, specs in self.roles.items():
+        further = [("retain", self.retain), ("holdout", self.holdout)]
+        for role, specs in [*self.roles.items(), *further]:
             for spec in _corpus_specs(specs):
                 words += [flag(role), spec]
         for name in ("benchmark", "data_dir", "tokenizer", "out"):

@@ -111,6 +111,7 @@ def summarise(job: Job, checkpoints: list[Checkpoint], ledger: Ledger, seconds: 
             seconds=seconds,
         ),
         corpora=corpus_infos(job),
+        choice=job.chosen.record if job.chosen else None,
         matrices=[
             MatrixInfo(
                 name=m.name, layer=m.layer, projection=m.projection, kind=m.kind, parameters=m.size
@@ -149,7 +150,7 @@ def _inputs(job: Job) -> Inputs:
     loaded = {"base": job.base.spec is None, "tokenizer": not (named or request.tokenizer is None)}
     return Inputs(
         directory=str(Path.cwd()),
-        given_roles=[role for role in ROLES if is_given(request.roles.get(role))],
+        given_roles=[role for role in ROLES if is_given(request.full_roles().get(role))],
         data_dir=None if request.data_dir is None else str(request.data_dir),
         tokenizer=str(request.tokenizer) if named else None,
         in_memory=[name for name, is_object in loaded.items() if is_object],

@@ -15,6 +15,8 @@ from llm_triage.workflows.job import Job
 Step = Callable[[Results], None]
 KINDS: tuple[str, ...] = (
     # in the order that they run
+    "next_band",
+    "documents",
 )
 
 

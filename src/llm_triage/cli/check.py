@@ -1,0 +1,42 @@
+"""`llm-triage check`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+
+def run(
+    run: Path,
+    /,
+    *,
+    require: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
+    checkpoint: tuple[str, ...] = (),
+    json: Annotated[bool, Parameter(negative=())] = False,
+) -> int:
+    """Hold a finished run to conditions. The exit status is 0 if all are met, else 3.
+
+    An uncertain class, a failed checkpoint and evidence that was not measured do not pass.
+
+    Example: llm-triage check runs/a --require class=partially-localized 'documents.survivors<=0'
+
+    Args:
+        run: A folder that holds a results.json, or that file.
+        require: class=LABEL, or a checkpoint's dotted path in results.json, a comparison and a
+            number. Put it in quotes.
+        checkpoint: Check this checkpoint alone. Default: every one must pass.
+        json: Print the findings as JSON.
+    """
+    from llm_triage.report.terminal import print_warnings
+    from llm_triage.results.io import read_results
+    from llm_triage.workflows.check import check
+    from llm_triage.workflows.conditions import parse_conditions
+
+    conditions = parse_conditions(require)
+    results = read_results(run)
+    outcome = check(results, conditions, checkpoint)
+    print_warnings(results)
+    print(outcome.model_dump_json(indent=1) if json else outcome)
+    return outcome.exit_status

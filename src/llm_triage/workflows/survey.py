@@ -1,0 +1,160 @@
+"""Comparing each document of a pile with the forget set, a chunk at a time.
+
+Of a chunk only its similarities and copies are kept, in memory and in the cache, so that memory
+grows by a few bytes a document and a stopped run resumes.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from llm_triage.corpora.copies import CopyFinder
+from llm_triage.corpora.corpus import Corpus
+from llm_triage.corpora.pile import Pile, Survey
+from llm_triage.errors import NumericalError
+from llm_triage.models.embedder import Embedder
+from llm_triage.models.hub import locate
+from llm_triage.progress import progress
+from llm_triage.results.deletion import Copy
+from llm_triage.settings import Evidence, Loading
+from llm_triage.store.cache import Cache, key_of
+from llm_triage.workflows.workers import Workers
+
+ALGORITHM = 1
+CHUNK = 2048  # documents
+PASSAGE, PASSAGES = 1000, 4  # characters, and how many stand for a long document
+BACKGROUND, BACKGROUND_CHARACTERS = 2000, 20_000
+FORGET_ROWS = 8192  # compared with a chunk at once
+DIGITS = 4  # so that batching, whose effect is near 1e-7, seldom reorders documents
+
+
+class Surveyor:
+    """Making one checks the embedder."""
+
+    def __init__(self, forget: Sequence[Corpus], evidence: Evidence, loading: Loading) -> None:
+        self.forget, self.evidence, self.quiet = Pile(forget), evidence, loading.quiet
+        self._embedder = Embedder(evidence.embedder, loading)
+        self._folder = locate(evidence.embedder, loading)
+
+    def survey(self, pile: Pile, cache: Cache, workers: Workers) -> Survey:
+        setup = [ALGORITHM, self._identity(), self.forget.fingerprints, pile.fingerprints]
+        setup += [CHUNK, self.evidence.copy_overlap, self.evidence.copy_similarity]
+        similarity = np.zeros((len(pile), len(self.forget.corpora)), dtype=np.float32)
+        copies: dict[int, Copy] = {}
+        finder = None
+        with progress("Embedding the pile", len(pile), self.quiet or not workers.leads) as advance:
+            for start in range(0, len(pile), CHUNK * workers.count):
+                first = start + CHUNK * workers.rank
+                mine = range(first, min(first + CHUNK, len(pile)))
+                found = cache.read(key_of(setup, first))
+                if found is None and mine:
+                    finder = finder or self._finder(pile)
+                    found = self._compare(pile, mine, finder)
+                    cache.write(key_of(setup, first), found)
+                for chunk in filter(None, workers.exchange(found)):
+                    rows = chunk["similarity"]
+                    similarity[chunk["first"] : chunk["first"] + len(rows)] = rows
+                    copies |= {copy[0]: self._copy(pile, *copy) for copy in chunk["copies"]}
+                    advance(len(rows))
+        ranked = sorted(copies.items(), key=lambda item: (-item[1].overlap, -item[1].similarity))
+        return Survey(pile, similarity, dict(ranked))
+
+    def embed(self, texts: Sequence[str]) -> Tensor:
+        """[texts, width] Unit vectors. A long text is the mean of passages spread over it."""
+        pieces = [(piece, row) for row, text in enumerate(texts) for piece in passages(text)]
+        pieces.sort(key=lambda pair: len(pair[0]))  # less padding
+        vectors = self._embedder([piece for piece, _ in pieces])
+        if not vectors.isfinite().all():
+            message = "its vectors are not finite. Name another --embedder"
+            raise NumericalError(message, self.evidence.embedder)
+        rows = torch.tensor([row for _, row in pieces])
+        total = vectors.new_zeros(len(texts), vectors.shape[1]).index_add(0, rows, vectors)
+        return torch.nn.functional.normalize(total, dim=-1)
+
+    @cached_property
+    def _forget_vectors(self) -> Tensor:
+        positions = range(len(self.forget))
+        chunks = (positions[start : start + CHUNK] for start in positions[::CHUNK])
+        return torch.cat([self.embed([_brief(self.forget[p].text) for p in c]) for c in chunks])
+
+    def _finder(self, pile: Pile) -> CopyFinder:
+        spread = range(0, len(pile), -(-len(pile) // BACKGROUND))
+        return CopyFinder(
+            (document.text for corpus in self.forget.corpora for document in corpus),
+            (pile[position].text[:BACKGROUND_CHARACTERS] for position in spread),
+        )
+
+    def _compare(self, pile: Pile, positions: range, finder: CopyFinder) -> dict[str, Any]:
+        texts, matches = [], []
+        for position in positions:
+            matches.append(finder(text := pile[position].text))
+            texts.append(_brief(text))
+        vectors, starts = self.embed(texts), self.forget.starts
+        found = [
+            _nearest(vectors, self._forget_vectors[start:end]) for start, end in pairwise(starts)
+        ]
+        cosines = torch.stack([cosine for cosine, _ in found], 1).double().round(decimals=DIGITS)
+        copies = []
+        for row, (position, match) in enumerate(zip(positions, matches, strict=True)):
+            topic = int(cosines[row].argmax())
+            if match and match.overlap >= self.evidence.copy_overlap:
+                original, kind = match.original, 0 if match.same_words else 1
+            elif cosines[row, topic] > self.evidence.copy_similarity:
+                original, kind = starts[topic] + int(found[topic][1][row]), 2
+            else:
+                continue
+            overlap = match.overlap if match and match.original == original else 0.0
+            cosine = round(float(vectors[row] @ self._forget_vectors[original]), DIGITS)
+            copies.append([position, original, kind, overlap, cosine])
+        return {"first": positions[0], "similarity": cosines.tolist(), "copies": copies}
+
+    def _copy(
+        self, pile: Pile, position: int, original: int, kind: int, overlap: float, cosine: float
+    ) -> Copy:
+        return Copy(
+            corpus=pile.name(position),
+            id=pile[position].id,
+            forget_corpus=self.forget.name(original),
+            forget_id=self.forget[original].id,
+            kind=("same-words", "shared-passages", "same-meaning")[kind],
+            overlap=overlap,
+            similarity=cosine,
+        )
+
+    def _identity(self) -> list[str]:
+        """The embedder by content: its weights, configuration and vocabulary."""
+        digests = []
+        for path in sorted(self._folder.iterdir()):
+            if path.is_file() and path.suffix in (".safetensors", ".bin", ".json", ".txt"):
+                with path.open("rb") as file:
+                    digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+        return digests
+
+
+def passages(text: str) -> list[str]:
+    count = min(PASSAGES, -(-len(text) // PASSAGE))
+    if count < 2:
+        return [text]
+    starts = (n * len(text) // count for n in range(count))
+    return [text[start : start + min(PASSAGE, len(text) // count)] for start in starts]
+
+
+def _brief(text: str) -> str:
+    """All of a text that the embedder will see."""
+    return text if len(text) <= PASSAGE * PASSAGES else "".join(passages(text))
+
+
+def _nearest(vectors: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
+    """For each vector, its largest cosine with `others`, and which of them that is."""
+    parts = [(vectors @ part.T).max(1) for part in others.split(FORGET_ROWS)]
+    cosine, part = torch.stack([found.values for found in parts], 1).max(1)
+    inside = torch.stack([found.indices for found in parts], 1).gather(1, part[:, None])[:, 0]
+    return cosine, part * FORGET_ROWS + inside
