@@ -70,6 +70,12 @@ def test_a_table_reads_the_same_however_it_was_saved(table, text, encoding):
     assert classify_file(saved, Thresholds()).checkpoints == expected
 
 
+def test_an_accent_is_the_same_however_it_is_encoded(table):
+    text = RMU.replace("RMU", "Rémy").replace("é", "e\u0301", 1).replace("5.98", "５．９８")
+    (only,) = classify_file(table(text), Thresholds()).checkpoints
+    assert (only.name, only.corpora[0].cofi.mean) == ("Rémy", 5.98)
+
+
 def test_role_and_cofi_are_enough(table):
     path = table("role,cofi,log10_ppl_ratio\nforget,9,112\nadjacent,2,-0.1\ngeneric,0.1,\n")
     (only,) = classify_file(path, Thresholds()).checkpoints

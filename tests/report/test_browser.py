@@ -122,3 +122,16 @@ def test_joined_sweeps_draw_curves_and_the_class_grid(show):
     assert page.locator("[data-name=curve-forget-a] .mark-line path").count() == 2
     assert page.locator("[data-name=class-grid] .mark-rect.role-mark path").count() == 12
     assert_legible(page)
+
+
+def test_long_names_fit_a_phone(show):
+    stem = "open-unlearning/unlearn_tofu_Llama-3.2-1B-Instruct_forget10_"
+    checkpoints = [
+        sample.checkpoint(f"{stem}{n}_lr1e-05_beta0.5", s) for n, s in sample.SHIFTS.items()
+    ]
+    for checkpoint in checkpoints:
+        checkpoint.corpora[0].name = "customer_records_to_be_deleted_2025_q3"
+        checkpoint.corpora[2].name = "generic"
+    page = show([sample.run(checkpoints, source=stem)], width=360)
+    assert page.locator(".card strong").first.inner_text() == checkpoints[0].name
+    assert_legible(page)

@@ -86,7 +86,7 @@ def test_layer_map_and_shares():
     rows = [row for rows in specification(figure.chart)["datasets"].values() for row in rows]
     forget = {row["projection"]: row["percent"] for row in rows if row["panel"] == "forget: bio"}
     assert (forget["self_attn.q_proj"], forget["mlp.down_proj"]) == ([5, 0], [0, 8.66])
-    assert [cell.text for cell in table.cells[0][1:5]] == ["25", "75", "75", "1"]
+    assert [cell.text for cell in table.cells[0][1:5]] == ["25", "75", "1", "75"]
 
 
 def test_tidy_rows():

@@ -19,8 +19,10 @@ def mark(record):
     update = {}
     for name, value in record:
         if fields[name].get("private"):
-            if isinstance(value, dict):
+            if name == "tags":
                 update[name] = value | {MARKER: 1, "note": MARKER}
+            elif isinstance(value, dict):
+                update[name] = {f"{MARKER}/{key}": item for key, item in value.items()}
             elif isinstance(value, list):
                 update[name] = [MARKER] * (fields[name]["items"].get("type") == "string")
             elif "$ref" not in str(fields[name]):

@@ -26,8 +26,7 @@ def run(
     Parameters
     ----------
     file
-        A table with the columns role and cofi (in percent), and any of checkpoint, method, model,
-        benchmark, corpus, cofi_ci95, chess and log10_ppl_ratio. Or a run, to class it again.
+        A table with the columns role and cofi (see docs/report.md), or a run to class again.
     out
         A folder for results.json and report.html.
     as_json

@@ -18,7 +18,7 @@ def run(
     out: Path | None = None,
     color: Annotated[str | None, Parameter(name=("--color", "--colour"))] = None,
     x: Annotated[str | None, Parameter(name="--x")] = None,
-    formats: tuple[str, ...] = ("pdf,svg,png,csv,md,tex",),
+    formats: str = "pdf,svg,png,csv,md,tex",
     share: Annotated[bool, Parameter(negative=())] = False,
     as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
 ) -> None:

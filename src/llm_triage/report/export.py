@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from llm_triage.errors import InputError
@@ -27,8 +27,8 @@ PNG_SCALE = 3  # about 400 dots an inch in one column of a paper
 _SYNONYMS = {"latex": "tex", "markdown": "md"}
 
 
-def parse_formats(given: Iterable[str]) -> list[str]:
-    names = [name.strip(" .").lower() for part in given for name in part.split(",")]
+def parse_formats(given: str) -> list[str]:
+    names = [name.strip(" .").lower() for name in given.split(",")]
     formats = [_SYNONYMS.get(name, name) for name in names if name]
     for name in formats:
         if name not in FORMATS:

@@ -65,8 +65,8 @@ def draw(
     plane: Plane,
     backdrop: Sequence[alt.Chart],
     notes: Sequence[tuple[str, labels.Point]],
-) -> alt.LayerChart:
-    """`notes` name the regions, each as near to its pixel as the points allow."""
+) -> tuple[alt.LayerChart, int]:
+    """The chart, and how many points it leaves unnamed. `notes` name regions, near a pixel."""
     entries = [spot.entry for spot in spots]
     series = tags.levels(entries, view.color) if view.color else {}
     rows = [_row(view, spot, series) for spot in spots]
@@ -91,7 +91,8 @@ def draw(
         layers.append(line.encode(color=color) if view.color else line)
         steps = pairwise(sorted(path, key=lambda row: row["path"]))
         lines += [a | {"x2": b["x"], "y2": b["y"]} for a, b in steps if a["path"] == b["path"]]
-    layers += _writing(spots, _names(view, entries, rows), plane, notes, lines)
+    writing, named = _writing(spots, _names(view, entries, rows), plane, notes, lines)
+    layers += writing
     size = 95 if len(spots) <= WITH_INTERVALS else 50
     points = plane.layer(rows).mark_point(filled=True, size=size, opacity=0.95)
     shape = alt.Shape(
@@ -99,7 +100,8 @@ def draw(
     )
     tooltip = tooltips(*(f"{key}:N" for key in (*TOOLTIP, "against")))
     layers.append(points.encode(color=color, shape=shape, tooltip=tooltip))
-    return alt.LayerChart(layer=layers, width=plane.x.length, height=plane.y.length)
+    figure = alt.LayerChart(layer=layers, width=plane.x.length, height=plane.y.length)
+    return figure, len(spots) - named
 
 
 def _row(view: View, spot: Spot, series: dict[str, str]) -> Row:
@@ -166,13 +168,13 @@ def _writing(
     plane: Plane,
     notes: Sequence[tuple[str, labels.Point]],
     lines: Sequence[Row],
-) -> list[alt.Chart]:
+) -> tuple[list[alt.Chart], int]:
     frame = (plane.x.length, plane.y.length)
     points = [plane.pixel(spot.x, spot.y) for spot in spots]
     regions = labels.settle(notes, points, frame)
     layers = [_texts(regions, color=MUTED, fontStyle="italic")]
     if len(spots) > NAMED:
-        return layers
+        return layers, 0
     ends = [(plane.pixel(r["x"], r["y"]), plane.pixel(r["x2"], r["y2"])) for r in lines]
     boxes = labels.place(points, texts, frame, [box for _, box in regions], ends)
     leaders = [
@@ -184,7 +186,7 @@ def _writing(
         rule = _in_pixels(leaders).mark_rule(color=MUTED, strokeWidth=0.6)
         layers.append(rule.encode(x2=alt.X2("x2"), y2=alt.Y2("y2")))
     named = [(text, box) for text, box in zip(texts, boxes, strict=True) if box]
-    return [*layers, _texts(named)]
+    return [*layers, _texts(named)], len(named)
 
 
 def _in_pixels(rows: Sequence[Row]) -> alt.Chart:

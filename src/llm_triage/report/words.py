@@ -68,6 +68,10 @@ def tag_text(value: object) -> str:
     return f"{value:.12g}" if isinstance(value, float) else plain(str(value))
 
 
+def corpus_title(role: str, name: str) -> str:
+    return role if name == role else f"{role}: {plain(name)}"
+
+
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}" + "s" * (n != 1)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,7 +43,7 @@ class _Row:
     def number(self, text: str, column: str) -> float | None:
         if text.strip().lower() in BLANK:
             return None
-        digits = text.replace("−", "-").strip().removesuffix("%")
+        digits = unicodedata.normalize("NFKC", text).replace("−", "-").strip().removesuffix("%")
         if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}\s*", digits) and not self.decimal_comma:
             problem = "has a comma that could mark decimals or thousands. Use a decimal point"
             raise InputError(f"{column} {problem}", self.place, text)
@@ -119,7 +120,7 @@ def _rows(path: Path) -> tuple[list[_Row], list[str]]:
 
 def _text(value: object) -> str:
     missing = value is None or (isinstance(value, float) and math.isnan(value))
-    return "" if missing else " ".join(str(value).split())
+    return "" if missing else " ".join(unicodedata.normalize("NFC", str(value)).split())
 
 
 def _checkpoint(row: _Row, fallback: str) -> Checkpoint:
@@ -166,7 +167,7 @@ def _check_corpora(checkpoints: list[Checkpoint], path: Path) -> None:
     for checkpoint in checkpoints:
         for role in ROLES:
             if all(corpus.role != role for corpus in checkpoint.corpora):
-                problem = f"has no {role} row. A class needs all three roles, under one name"
+                problem = f"has no {role} row. Add one, or spell its names alike on all its rows"
                 raise InputError(problem, path, *filter(None, setting(checkpoint)), checkpoint.name)
         have = {(corpus.role, corpus.name) for corpus in checkpoint.corpora}
         if lacking := sorted(name for _, name in expected[setting(checkpoint)] - have):

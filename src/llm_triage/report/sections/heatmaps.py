@@ -71,7 +71,7 @@ def _heatmap(
     sizes = [abs(estimate.mean) for line in grid for estimate in line if estimate]
     # Slight changes stay pale even where nothing else moved.
     axis = Axis.around(sizes, [0.3 if metric == "log10_ppl_ratio" else 3], length=1)
-    headings = shorten([f"{role}: {words.plain(corpus)}" for role, corpus in columns], 34)
+    headings = shorten([words.corpus_title(*column) for column in columns], 34)
     rows = [
         {
             "row": entry.short,
@@ -90,7 +90,7 @@ def _heatmap(
     top = alt.Axis(orient="top", title=None, ticks=False, domain=False, labelAngle=-45)
     if all(text_width(heading.partition(": ")[2]) < cell_width for heading in headings):
         top["labelAngle"], top["labelPadding"] = 0, 18
-        top["labelExpr"] = "[split(datum.label, ': ')[0], replace(datum.label, /^\\w+: /, '')]"
+        top["labelExpr"] = "[split(datum.label, ': ')[0], replace(datum.label, /^\\w+(: )?/, '')]"
     side = alt.Axis(title=None, ticks=False, domain=False, labelPadding=6)
     base = chart(rows).encode(
         x=alt.X("column:N", scale=alt.Scale(domain=headings), axis=top),

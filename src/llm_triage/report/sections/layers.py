@@ -114,7 +114,7 @@ def _figure(entry: Entry, suffix: str) -> Figure:
     metric, found = _sums(entry)
     matrices, weights = entry.run.matrices, entry.checkpoint.weights
     layers = max(matrix.layer for matrix in matrices) + 1
-    titles = shorten([f"{corpus.role}: {words.plain(corpus.name)}" for corpus, _ in found], 44)
+    titles = shorten([words.corpus_title(corpus.role, corpus.name) for corpus, _ in found], 44)
     rows = [r for t, (_, sums) in zip(titles, found, strict=True) for r in _rows(t, matrices, sums)]
     parts = [_panels(rows, layers, f"{metric} shift (%)", "blue")]
     caption = f"The {metric} shift of each matrix of {entry.name}."
@@ -146,15 +146,14 @@ def _table(entries: Sequence[Entry], group: Group) -> Table:
             peak = max(by_layer, key=lambda layer: by_layer[layer])
             parts = (attention, total - attention, by_layer[peak])
             shares = [Cell.of(100 * part / total, digits=0) for part in parts]
-            shares.append(peak)
+            shares.insert(2, peak)
         weights = entry.checkpoint.weights
         moved: list[Content] = [None, None]
         if weights:
             moved = [Cell(f"{p:.3g}", p) for p in (weights.targets, weights.outside)]
         rows.append([entry.name, *shares, *moved])
-    share = [("Share of the forget shift (%)", part) for part in ("attention", "FFN", "top layer")]
+    share = [("Share of the forget shift (%)", part) for part in ("attention", "FFN")]
+    share += [("Most shifted layer", "number"), ("Most shifted layer", "share (%)")]
     norms = [("Weight change (%)", part) for part in ("measured", "other")]
     caption = "How the squared shift on the forget corpora divides, and how far the weights moved."
-    return Table(
-        f"layers{group.suffix}", caption, ["Checkpoint", *share, "Top layer", *norms], rows
-    )
+    return Table(f"layers{group.suffix}", caption, ["Checkpoint", *share, *norms], rows)

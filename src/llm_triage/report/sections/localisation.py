@@ -39,10 +39,11 @@ def _reach(pairs: Sequence[tuple[float, float | None]]) -> list[float]:
     return [min(max(end, -most), most) for end in ends]
 
 
-def _remarks(view: View, spots: Sequence[Spot]) -> str:
+def _remarks(view: View, spots: Sequence[Spot], unnamed: int) -> str:
     bars = len(spots) <= scatter.WITH_INTERVALS and any(s.x_ci95 or s.y_ci95 for s in spots)
-    lines = f" Lines and labels follow {view.x}." if view.x else ""
-    return " Bars are 95% intervals, cut at the frame." * bars + lines
+    lines = f" Lines follow {view.x}." if view.x else ""
+    crowded = f" There is no room to name {words.count(unnamed, 'point')}." * bool(unnamed)
+    return " Bars are 95% intervals, cut at the frame." * bars + lines + crowded
 
 
 def _shifts(view: View, entries: Sequence[Entry], suffix: str) -> Figure | None:
@@ -69,8 +70,8 @@ def _shifts(view: View, entries: Sequence[Entry], suffix: str) -> Figure | None:
             f" In the grey box both are under {floor:g}%, which is a no-op if every single "
             "corpus is, generic ones too."
         )
-    chart = scatter.draw(view, spots, plane, backdrop, notes)
-    return Figure(f"forget-adjacent{suffix}", caption + _remarks(view, spots), chart)
+    chart, unnamed = scatter.draw(view, spots, plane, backdrop, notes)
+    return Figure(f"forget-adjacent{suffix}", caption + _remarks(view, spots, unnamed), chart)
 
 
 def _regions(view: View, entries: Sequence[Entry], suffix: str) -> Figure | None:
@@ -114,8 +115,8 @@ def _regions(view: View, entries: Sequence[Entry], suffix: str) -> Figure | None
         caption += (
             f" Not shown: {words.count(absent, 'checkpoint')} with no forget or adjacent shift."
         )
-    chart = scatter.draw(view, spots, plane, backdrop, notes)
-    return Figure(f"gap-globality{suffix}", caption + _remarks(view, spots), chart)
+    chart, unnamed = scatter.draw(view, spots, plane, backdrop, notes)
+    return Figure(f"gap-globality{suffix}", caption + _remarks(view, spots, unnamed), chart)
 
 
 def _table(view: View) -> Table:
