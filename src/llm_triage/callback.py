@@ -187,7 +187,7 @@ def _generators_kept() -> Iterator[None]:
 
 
 def _row(verdict: Verdict) -> dict[str, float]:
-    row = {role: getattr(verdict, role).mean for role in ROLES}
+    row: dict[str, float | None] = {role: getattr(verdict, role).mean for role in ROLES}
     row |= {name: getattr(verdict, name) for name in ("adjacency_gap", "globality", "confidence")}
     return {f"triage/{name}": value for name, value in row.items() if value is not None}
 

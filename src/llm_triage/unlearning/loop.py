@@ -85,8 +85,12 @@ class Loop:
             raise InputError("no weight is trainable. Check --targets, and the method's `attach`")
         matrices = [w for w in self.weights.values() if w.ndim > 1]
         vectors = [w for w in self.weights.values() if w.ndim <= 1]
+        groups: list[dict[str, Any]] = [
+            {"params": matrices},
+            {"params": vectors, "weight_decay": 0},
+        ]
         self.optimiser = torch.optim.AdamW(
-            [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}],
+            groups,
             lr=schedule.lr,
             weight_decay=training.weight_decay,
             fused=True,

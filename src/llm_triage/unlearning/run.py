@@ -43,7 +43,7 @@ class Start:
             find_targets(self.shape, training.targets)
         self.tokenizer = load_tokenizer(self._source, tokenizer, runtime)
         self.dtype = pick_dtype(training.dtype, pick_device(runtime.device))
-        spec = self._source.spec or self.shape.name_or_path
+        spec = self._source.spec or self.shape.name_or_path or ""
         folder = Path(spec).expanduser()
         self.name = str(folder.resolve()) if spec and folder.is_dir() else spec
 

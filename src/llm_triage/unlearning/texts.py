@@ -55,7 +55,8 @@ def open_texts(
                 raise InputError(f"this run needs {side} text. Give --{side} FILE, or --benchmark")
             parts = _preset(benchmark, side).items()
             found[side] = [_open(name, data, side, data_dir, loading) for name, data in parts]
-    if not needs_retain and found.pop("retain", None):
+    if not needs_retain and "retain" in found:
+        del found["retain"]
         say("warning: with α = 0 the retain text is not used. Set α with --alpha")
     for corpora in found.values():
         report_warnings(corpora)

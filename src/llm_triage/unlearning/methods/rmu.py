@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from llm_triage.errors import InputError
 from llm_triage.unlearning.batches import Batch
@@ -35,7 +36,7 @@ class RMU(Method):
     def direction(self, first: Tensor) -> Tensor:
         """A topic's u [d], given h_0 [N, d] on its first forget batch."""
         entries = torch.rand(first.shape[1], dtype=first.dtype)
-        return entries / entries.norm()
+        return normalize(entries, dim=0)
 
     def prepare(self, learner: Learner, setup: Setup) -> None:
         firsts = (setup.topics.forget(turn) for turn in range(len(setup.topics)))

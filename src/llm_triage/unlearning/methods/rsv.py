@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from llm_triage.unlearning.batches import Batch
 from llm_triage.unlearning.learner import Learner
@@ -22,7 +23,7 @@ class RSV(RMU):
 
     def direction(self, first: Tensor) -> Tensor:
         entries = torch.randn(first.shape[1], dtype=first.dtype)
-        return entries / entries.norm()
+        return normalize(entries, dim=0)
 
     def target(self, learner: Learner, batch: Batch) -> Tensor:
         with learner.frozen():

@@ -1,0 +1,32 @@
+"""llm-triage demo"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from llm_triage.settings import Loading
+
+
+def run(
+    *,
+    out: Path = Path("runs/demo"),
+    model: str = "distilbert/distilgpt2",
+    loading: Annotated[Loading | None, Parameter(name="*", group="Runtime")] = None,
+) -> int:
+    """Teach a small model invented facts, unlearn half of them three ways, and audit the results.
+
+    Example: llm-triage demo --out runs/demo
+
+    Args:
+        out: The folder for the models, results.json and report.html.
+        model: The model to teach. The strengths of the three runs were chosen for the default.
+    """
+    from llm_triage.report.terminal import print_results
+    from llm_triage.workflows.demo import run_demo
+
+    results = run_demo(model, out.expanduser(), loading or Loading())
+    print_results(results)
+    return int(any(checkpoint.status == "failed" for checkpoint in results.checkpoints))

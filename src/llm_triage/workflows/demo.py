@@ -1,0 +1,55 @@
+"""The demo: teach a small model invented facts, unlearn half of them three ways, and audit."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from llm_triage.files import ensure_writable
+from llm_triage.progress import say
+from llm_triage.results.audit import Results
+from llm_triage.settings import ROLES, Loading, Protocol, Runtime, take
+from llm_triage.unlearning.finetune import finetune
+from llm_triage.unlearning.unlearn import unlearn
+from llm_triage.workflows.audit import run_audit
+from llm_triage.workflows.request import Request
+
+TEXTS = {role: Path(__file__).with_name("demo_data") / f"{role}.txt" for role in ROLES}
+"""Lighthouse keepers to forget, harbours and boats to keep, and everyday sentences: 24 of each."""
+
+TEACHING: dict[str, Any] = {"steps": 48, "lr": 3e-4, "batch_size": 8, "accumulate": 1}
+UNLEARNING: dict[str, tuple[str, dict[str, Any]]] = {
+    "npo-gentle": ("npo", {"steps": 3, "lr": 2e-5, "retain": TEXTS["adjacent"]}),
+    "gd-firm": ("gd", {"steps": 24, "lr": 4e-4, "alpha": 5, "retain": TEXTS["adjacent"]}),
+    "ga-harsh": ("ga", {"steps": 20, "lr": 1e-3}),
+}
+PROTOCOL = Protocol(samples=8, hessian="gauss-newton", dtype="float32")
+
+
+def run_demo(model: str, out: Path, loading: Loading) -> Results:
+    """Models go to OUT/models, and the audit to OUT. What is there already is not done again."""
+
+    def announce(stage: int, what: str) -> None:
+        if not loading.quiet:
+            say(f"[{stage}/3] {what}")
+
+    ensure_writable(out)
+    shared = loading.model_dump() | {"dtype": PROTOCOL.dtype}
+    announce(1, f"Teaching {model} invented facts about lighthouse keepers and harbours")
+    facts = [TEXTS["forget"], TEXTS["adjacent"]]
+    taught = finetune(
+        model, data=facts, out=out / "models" / "taught", targets="all", **TEACHING, **shared
+    )
+    announce(2, f"Unlearning the keepers: {', '.join(UNLEARNING)}")
+    checkpoints = {
+        name: unlearn(
+            method, taught, forget=TEXTS["forget"], out=out / "models" / name, **options, **shared
+        )
+        for name, (method, options) in UNLEARNING.items()
+    }
+    announce(3, "Auditing each checkpoint against the taught model")
+    # The small sums are kept for a second run, but not 1.5 GB of the base's Fishers.
+    runtime = take(Runtime, shared | {"cache_size": 0})
+    return run_audit(
+        Request(taught, checkpoints, dict(TEXTS), protocol=PROTOCOL, runtime=runtime, out=out)
+    )
