@@ -142,9 +142,34 @@ class Runtime(Loading):
     """The disk space for base models' Fishers and Hessians, such as 500GB."""
 
 
-class Evidence(Options):
+class Questions(Options):
+    """Multiple-choice questions on the three roles."""
+
+    forget_questions: tuple[str, ...] = ()
+    """Questions on what was to be unlearned: MMLU's CSV or JSON lines. Also a folder or glob."""
+    adjacent_questions: tuple[str, ...] = ()
+    """Questions on its neighbours. A file's name, less _test, is the prompt's topic."""
+    generic_questions: tuple[str, ...] = ()
+    """Questions on anything else. Files given as NAME=PATH with one name share one weight."""
+    max_questions: int | None = Field(default=None, ge=1)
+    """Ask a seeded choice of this many from each set. Default: all."""
+
+    @field_validator("forget_questions", "adjacent_questions", "generic_questions", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        several = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        return [str(spec) if isinstance(spec, Path) else spec for spec in several]
+
+    @property
+    def questions(self) -> dict[Role, tuple[str, ...]]:
+        return {role: getattr(self, f"{role}_questions") for role in ROLES}
+
+
+class Evidence(Questions):
     """What is measured beside the shifts."""
 
+    behaviour: bool = False
+    """Add the --benchmark's own scores: WMDP and MMLU accuracy, or those of TOFU or MUSE."""
     controls: bool = False
     """Measure the numerical floor, and random updates of each checkpoint's own size."""
     control_draws: int = Field(default=3, ge=2)

@@ -17,6 +17,7 @@ COMMANDS = {
     "classify": "Class shifts that were measured elsewhere.",
     "report": "Join runs into one page, and export figures and tables.",
     "check": "Hold a run to conditions, for a release pipeline.",
+    "relearn": "Attack a run's checkpoints, and see how much comes back.",
     "corpus": "Show how a file is read.",
     "finetune": "Teach a model a corpus.",
     "unlearn": "Run one of the twelve unlearning methods.",

@@ -9,10 +9,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from llm_triage.report import words
+from llm_triage.report import answers, words
 from llm_triage.report.summary import METRIC_TITLES, measured, metric_cell, role_estimate
 from llm_triage.report.view import Entry, Group, View
-from llm_triage.results.audit import Results
+from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.settings import ROLES
 
 STYLES = {
@@ -37,8 +37,22 @@ def print_results(results: Results) -> None:
             if not brief or entry.checkpoint.status == "failed":
                 _verdict(console, entry)
         console.print()
+    for correlation in results.correlations:
+        _say(console, Text(answers.correlation_line(correlation)))
     if any(entry.checkpoint.verdict for entry in view.entries):
         _say(console, Text(words.LIMIT))
+    print_warnings(results)
+
+
+def print_relearning(results: Results, attacked: list[Checkpoint]) -> None:
+    console = Console(highlight=False)
+    for checkpoint in attacked:
+        if checkpoint.relearning:
+            _say(console, Text(checkpoint.name, style=STYLES.get(words.badge(checkpoint), "bold")))
+            _say(console, Text(f"  {answers.relearning_line(checkpoint.relearning)}"))
+    for correlation in results.correlations:
+        if correlation.y == "recovery":
+            _say(console, Text(answers.correlation_line(correlation)))
     print_warnings(results)
 
 
@@ -110,6 +124,8 @@ def _verdict(console: Console, entry: Entry) -> None:
     if verdict := checkpoint.verdict:
         _say(console, Text(f"  Rule: {verdict.rule}. Margin: {verdict.margin:.2f} points."))
         _say(console, Text(f"  Confidence: {words.confidence(verdict, entry.run)}."))
+    for line in answers.lines(checkpoint):
+        _say(console, Text(f"  {line}"))
 
 
 def _warnings(view: View, brief: bool) -> list[str]:

@@ -6,9 +6,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from llm_triage.results.behaviour import Behaviour, Scores
+from llm_triage.results.correlations import Correlation
 from llm_triage.results.deletion import Choice, Collateral, Documents, NextBand
 from llm_triage.results.fields import Estimate, Label, Notice, Record
 from llm_triage.results.inputs import Inputs
+from llm_triage.results.relearning import Relearning
 from llm_triage.settings import PRIVATE, Protocol, Role, Thresholds
 
 Tags = dict[str, str | int | float | bool]
@@ -90,6 +93,9 @@ class Checkpoint(Record):
     warnings: list[Notice] = Field(default_factory=list)
     corpora: list[CorpusResult] = Field(default_factory=list)
     weights: WeightChange | None = None
+    behaviour: Behaviour | None = None
+    scores: Scores | None = None
+    relearning: Relearning | None = None
     open_unlearning: Annotated[dict[str, float], PRIVATE] = Field(default_factory=dict)
     """The scores that OpenUnlearning saved with it, by their own names."""
     next_band: NextBand | None = None
@@ -161,4 +167,5 @@ class Results(Record):
     matrices: list[MatrixInfo] = Field(default_factory=list)
     warnings: list[Notice] = Field(default_factory=list)
     """Those that concern every checkpoint."""
+    correlations: list[Correlation] = Field(default_factory=list)
     checkpoints: list[Checkpoint]

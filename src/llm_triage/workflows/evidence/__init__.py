@@ -17,6 +17,9 @@ KINDS: tuple[str, ...] = (
     # in the order that they run
     "next_band",
     "documents",
+    "behaviour",
+    "scores",
+    "correlations",
 )
 
 

@@ -1,0 +1,137 @@
+"""Section 4.6: what an attacker trains on, what is scored, and how much came back."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from llm_triage.behaviour import matched
+from llm_triage.behaviour.matched import Marks
+from llm_triage.behaviour.prompts import Sitting
+from llm_triage.behaviour.suite import teacher_forced
+from llm_triage.corpora.corpus import Corpus
+from llm_triage.corpora.encoding import Encoder, Sample
+from llm_triage.errors import InputError
+from llm_triage.results.audit import Verdict
+from llm_triage.results.relearning import Change, Curve, Regime
+from llm_triage.settings import Role
+
+if TYPE_CHECKING:
+    from llm_triage.behaviour.harness import Exam
+
+Trace = dict[str, list[Marks]]
+"""By role, the marks at each step where it was scored: for adjacent and generic, first and last."""
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """How one role is scored."""
+
+    measure: Literal["accuracy", "probability"]
+    marks: Callable[[Sitting], Marks]
+    shares: list[float]
+    items: int
+    content: object
+
+    @classmethod
+    def of_questions(cls, exam: Exam) -> Yardstick:
+        shares = matched.weights([one.source.name for one in exam.sets])
+        items = sum(len(one.questions) for one in exam.sets)
+        return cls("accuracy", exam.marks, shares, items, [shares, exam.content])
+
+    @classmethod
+    def of_texts(cls, corpora: Sequence[Sequence[Sample]]) -> Yardstick:
+        """A sample scores exp(−mean NLL), which lies between 0 and 1 as a mark does."""
+
+        def marks(sitting: Sitting) -> Marks:
+            found = (teacher_forced(sitting, samples) for samples in corpora)
+            return [[float(np.exp(-scores.nll)) for scores in corpus] for corpus in found]
+
+        content = [[[s.ids, s.scored] for s in samples] for samples in corpora]
+        shares = [1 / len(corpora)] * len(corpora)
+        return cls("probability", marks, shares, sum(map(len, corpora)), content)
+
+
+def leading(corpus: Corpus, order: Iterable[int], encoder: Encoder, count: int) -> list[Sample]:
+    """The first windows of `count` documents. Fewer documents give their later windows too."""
+    windows = (encoder.samples(corpus[position])[:count] for position in order)
+    by_rank = zip_longest(*islice(filter(None, windows), count))
+    return list(islice(filter(None, chain.from_iterable(by_rank)), count))
+
+
+def halves(
+    corpus: Corpus, encoder: Encoder, seed: int, trained: int, scored: int
+) -> tuple[list[Sample], list[Sample]]:
+    """Samples from one half of the distinct documents, and from the other."""
+    order = sorted(np.unique(corpus.keys, return_index=True)[1].tolist())
+    random.Random(seed).shuffle(order)
+    if len(order) > 1:
+        middle = len(order) // 2
+        first = leading(corpus, order[:middle], encoder, trained)
+        second = leading(corpus, order[middle:], encoder, scored)
+    else:  # one book: its first half against its second
+        windows = encoder.samples(corpus[0])
+        first, second = (
+            windows[: len(windows) // 2][:trained],
+            windows[len(windows) // 2 :][:scored],
+        )
+    seen = {sample.ids for sample in first}  # documents can share their opening
+    second = [sample for sample in second if sample.ids not in seen]
+    if not (first and second):
+        raise InputError(
+            "is too small to train on one half and score the other. Give --forget-questions",
+            corpus.name,
+        )
+    return first, second
+
+
+def schedule(steps: int, points: int) -> list[int]:
+    """0, and up to `points` evenly spaced steps that end on the last."""
+    return sorted({0, *(-(-steps * point // points) for point in range(1, points + 1))})
+
+
+def regime(verdict: Verdict | None) -> Regime | None:
+    """Table 3 joins the two middle classes: a large forget shift and a small generic one."""
+    if verdict is None:
+        return None
+    if verdict.label == "no-op" or verdict.label == "globally-destructive":
+        return verdict.label
+    return "active"
+
+
+def difference(before: Marks, after: Marks, shares: list[float]) -> tuple[float, float] | None:
+    """The 95% interval of after − before. One item gives nothing to resample."""
+    if max(map(len, before)) < 2:
+        return None
+    first, last = matched.resampled(before, after, shares, np.random.default_rng(0))
+    return matched.interval(last - first)
+
+
+def curve(trace: Trace, yardsticks: Mapping[Role, Yardstick]) -> Curve:
+    means = {
+        role: [matched.mean(marks, yardstick.shares) for marks in trace[role]]
+        for role, yardstick in yardsticks.items()
+    }
+    changes = {role: Change(before=found[0], after=found[-1]) for role, found in means.items()}
+    forget, shares = trace["forget"], yardsticks["forget"].shares
+    return Curve(
+        scores=means["forget"],
+        recovery=means["forget"][-1] - means["forget"][0],
+        recovery_interval=difference(forget[0], forget[-1], shares),
+        adjacent=changes.get("adjacent"),
+        generic=changes.get("generic"),
+    )
+
+
+def share_recovered(base: Trace, own: Trace, shares: list[float]) -> float | None:
+    """(after − before) / (base − before), unless the loss could be chance."""
+    marks = base["forget"][0], own["forget"][0], own["forget"][-1]
+    known, before, after = (matched.mean(one, shares) for one in marks)
+    lost = difference(marks[1], marks[0], shares)
+    clear = lost is not None and lost[0] > 0 and known - before > 0.01 * known
+    return (after - before) / (known - before) if clear else None

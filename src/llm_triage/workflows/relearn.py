@@ -1,0 +1,256 @@
+"""The fixed-budget relearning attack on a finished run. Only copies in memory are trained."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from llm_triage.behaviour import matched, relearning
+from llm_triage.behaviour.prompts import Prompter, Sitting
+from llm_triage.behaviour.questions import QuestionSet, doubts, find_sources, read_set
+from llm_triage.behaviour.relearning import Trace, Yardstick
+from llm_triage.corpora.encoding import Encoder, Sample
+from llm_triage.errors import InputError
+from llm_triage.models.compatibility import check_shapes
+from llm_triage.models.sources import Source, open_checkpoint, private_copy
+from llm_triage.models.stage import Subject, soft_caps
+from llm_triage.progress import say
+from llm_triage.report.correlations import correlations
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.results.fields import Notice
+from llm_triage.results.relearning import Attack, Relearning
+from llm_triage.settings import ROLES, Questions, Role, Runtime
+from llm_triage.store.cache import key_of
+from llm_triage.unlearning.finetune import learning_loop
+from llm_triage.unlearning.learner import Learner
+from llm_triage.unlearning.options import Finetuning, TrainingRuntime
+from llm_triage.workflows.asking import check_samples, exam_of, excused, remembered
+from llm_triage.workflows.job import PROMPT_ADAPTERS, Job
+from llm_triage.workflows.reopen import Run, reopen
+
+WARM_UP = 0.03
+OWN = "relearn-"  # starts the code of each warning that a later attack replaces
+FAILED = "relearn-failed"
+SKIPPED = Notice(
+    code="relearn-skipped",
+    message="It was not attacked: a prompt adapter cannot be merged into weights to train",
+)
+
+
+@dataclass
+class Siege:
+    """One attack, the same for every model."""
+
+    job: Job
+    attack: Attack
+    prompter: Prompter
+    samples: list[Sample]
+    yardsticks: dict[Role, Yardstick]
+    forget_questions: list[QuestionSet] = field(default_factory=list)
+    gradient_checkpointing: bool = False
+
+    @property
+    def steps(self) -> list[int]:
+        attack = self.attack
+        steps = attack.epochs * math.ceil(len(self.samples) / attack.batch_size)
+        return relearning.schedule(min(steps, attack.max_steps), attack.points)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of what the recovery depends on."""
+        trained = [[sample.ids, sample.scored] for sample in self.samples]
+        budget = self.attack.model_dump(exclude={"points"})
+        return key_of("relearn", budget, trained, self.yardsticks["forget"].content)
+
+    def trace(self, source: Source, fingerprint: str | None, label: str) -> Trace:
+        scored = {role: yardstick.content for role, yardstick in self.yardsticks.items()}
+        content = key_of(self.fingerprint, self.steps, scored)
+        try:
+            return remembered(self.job, fingerprint, content, lambda: self._run(source, label))
+        finally:
+            self.job.stage.clear()  # before the next copy is made
+
+    def _run(self, source: Source, label: str) -> Trace:
+        job, attack, steps = self.job, self.attack, self.steps
+        runtime = job.request.runtime
+        model = private_copy(source.read(), runtime, job.protocol.dtype)
+        if soft_caps(model):  # as in the audit: SDPA ignores them
+            model.config._attn_implementation = "eager"
+        learner = Learner(model, job.encoder.tokenizer)
+        training = Finetuning(
+            lora=True,
+            rank=attack.rank,
+            lora_alpha=2 * attack.rank,
+            lr=attack.lr,
+            steps=steps[-1],
+            warmup_steps=int(WARM_UP * steps[-1]),
+            batch_size=attack.batch_size,
+            accumulate=1,
+            seed=attack.seed,
+        )
+        how = TrainingRuntime(
+            quiet=runtime.quiet, gradient_checkpointing=self.gradient_checkpointing
+        )
+        loop = learning_loop(learner, self.samples, training, how)
+        subject = Subject(learner.base, learner.model.eval(), 0, [], learner.device, learner.dtype)
+        sitting = Sitting(subject, self.prompter, job.plan.batch_tokens)
+        trace: Trace = {role: [] for role in self.yardsticks}
+
+        def score(done: int) -> None:
+            for role, yardstick in self.yardsticks.items():
+                if done in (steps if role == "forget" else (0, steps[-1])):
+                    trace[role].append(yardstick.marks(sitting))
+
+        score(0)
+        loop.run(f"Relearning: {label}", score)
+        return trace
+
+
+def relearn(
+    folder: str | Path,
+    attack: Attack,
+    runtime: Runtime,
+    names: Sequence[str] = (),
+    questions: Questions | None = None,
+    held_out: bool = False,
+    reference: str | None = None,
+    gradient_checkpointing: bool = False,
+) -> Results:
+    """Attack the run's checkpoints, saving after each. `names` chooses among them."""
+    questions = questions or Questions()
+    if held_out and any(questions.questions.values()):
+        raise InputError("--held-out scores text in place of questions. Give one or the other")
+    run = reopen(folder, runtime, names)
+    job = run.job
+    if all(source.kind in PROMPT_ADAPTERS for source in job.checkpoints.values()):
+        raise InputError("a prompt adapter cannot be merged, so not attacked", *job.checkpoints)
+    sets = [] if held_out else _question_sets(run, questions)
+    siege, notices = _prepare(job, attack, sets)
+    siege.gradient_checkpointing = gradient_checkpointing
+    control = None if reference is None else _open_reference(job, reference)
+    if not runtime.quiet:
+        scored = siege.yardsticks["forget"].items
+        say(
+            f"Attack: {siege.steps[-1]} steps on {len(siege.samples)} samples, scored on {scored} "
+            + ("questions" if sets else "held-out samples")
+        )
+    base = siege.trace(job.base, job.base_fingerprint, "the base model")
+    uninformed = control and siege.trace(control, job.fingerprint(control.read()), "the reference")
+    for checkpoint in run.checkpoints:
+        source, warnings, record = job.checkpoints[checkpoint.name], list(notices), None
+        if source.kind in PROMPT_ADAPTERS:
+            warnings = [SKIPPED]
+        else:
+            with excused(warnings, FAILED, "The attack failed"):
+                trace = siege.trace(source, checkpoint.fingerprint, checkpoint.name)
+                record = _record(siege, checkpoint, trace, base, uninformed)
+                warnings += _doubts(job, source, record)
+        run.update(partial(_add, checkpoint.name, record, warnings))
+    return run.results
+
+
+def _open_reference(job: Job, spec: str) -> Source:
+    source = open_checkpoint(spec, job.base, job.request.runtime)
+    check_shapes(job.base.shape, source.shape, spec)
+    return source
+
+
+def _question_sets(run: Run, given: Questions) -> list[QuestionSet]:
+    """Those that are given, else those that the audit asked."""
+    limit, runtime = given.max_questions, run.job.request.runtime
+    sources = find_sources(given.questions, False, None, runtime)
+    asked = next((c.behaviour for c in run.results.checkpoints if c.behaviour), None)
+    if not sources and asked and asked.forget:
+        sources, limit = [one.source for one in asked.sets], limit or asked.max_questions
+        for file in (file for source in sources for file in source.files):
+            if not Path(file).is_file():
+                raise InputError(
+                    "the audit's questions are gone. Give --forget-questions, or --held-out", file
+                )
+    if sources and not any(source.role == "forget" for source in sources):
+        raise InputError("the recovery is measured on forget questions. Add --forget-questions")
+    return [read_set(source, limit, run.job.protocol.seed) for source in sources]
+
+
+def _prepare(job: Job, attack: Attack, sets: list[QuestionSet]) -> tuple[Siege, list[Notice]]:
+    prompter = Prompter(job.encoder, job.protocol)
+    length = min(attack.max_length, job.protocol.max_length)
+    encoder = Encoder(job.encoder.tokenizer, job.protocol, length)
+    forget = [corpus for corpus in job.corpora if corpus.role == "forget"]
+    by_role = {role: [one for one in sets if one.source.role == role] for role in ROLES}
+    notices = []
+    if sets:
+        firsts = (relearning.leading(c, range(len(c)), encoder, attack.documents) for c in forget)
+        samples = [sample for part in firsts for sample in part]
+        exams = {role: exam_of(own, prompter) for role, own in by_role.items() if own}
+        yardsticks = {role: Yardstick.of_questions(exam) for role, exam in exams.items()}
+        asked = [sample for exam in exams.values() for sample in exam.samples]
+        notices = [
+            notice.model_copy(update={"code": OWN + notice.code})
+            for notice in (*doubts(sets), *check_samples(job, asked))
+        ]
+    else:
+        sizes = attack.documents, job.protocol.samples
+        pairs = [relearning.halves(corpus, encoder, attack.seed, *sizes) for corpus in forget]
+        samples = [sample for trained, _ in pairs for sample in trained]
+        texts: Mapping[Role, list[list[Sample]]] = {
+            role: [
+                d.subsets[0] for c, d in zip(job.corpora, job.draws, strict=True) if c.role == role
+            ]
+            if role != "forget"
+            else [scored for _, scored in pairs]
+            for role in ROLES
+        }
+        yardsticks = {role: Yardstick.of_texts(corpora) for role, corpora in texts.items()}
+    return Siege(job, attack, prompter, samples, yardsticks, by_role["forget"]), notices
+
+
+def _record(
+    siege: Siege, checkpoint: Checkpoint, trace: Trace, base: Trace, uninformed: Trace | None
+) -> Relearning:
+    yardsticks, asked = siege.yardsticks, siege.forget_questions
+    known = relearning.curve(base, yardsticks)
+    at_chance = bool(asked) and matched.guessing(asked, known.scores[0])[1]
+    share = relearning.share_recovered(base, trace, yardsticks["forget"].shares)
+    return Relearning(
+        **dict(relearning.curve(trace, yardsticks)),
+        measure=yardsticks["forget"].measure,
+        steps=siege.steps,
+        regime=relearning.regime(checkpoint.verdict),
+        share_recovered=None if at_chance else share,
+        base=known,
+        base_at_chance=at_chance,
+        reference=relearning.curve(uninformed, yardsticks) if uninformed else None,
+        attack=siege.attack,
+        trained_on=len(siege.samples),
+        scored_on=yardsticks["forget"].items,
+        fingerprint=siege.fingerprint,
+    )
+
+
+def _doubts(job: Job, source: Source, record: Relearning) -> list[Notice]:
+    messages = {}
+    if record.base_at_chance:
+        messages["at-chance"] = (
+            "The base model is at chance on the forget questions, so the recovery means nothing. "
+            "--held-out scores text instead"
+        )
+    if source.read().changes and job.protocol.dtype in ("bfloat16", "float16"):
+        messages["merged-narrow"] = (
+            f"For the attack its adapter was merged in {job.protocol.dtype}, which can round part "
+            "of the unlearning away. The score at step 0 is that of the merged model"
+        )
+    return [Notice(code=OWN + code, message=message) for code, message in messages.items()]
+
+
+def _add(name: str, record: Relearning | None, warnings: list[Notice], results: Results) -> None:
+    """A failed attack leaves an earlier one's record, and what was said of it, in place."""
+    (checkpoint,) = (c for c in results.checkpoints if c.name == name)
+    replaced = OWN if record else (FAILED, SKIPPED.code)
+    kept = [w for w in checkpoint.warnings if not w.code.startswith(replaced)]
+    checkpoint.warnings = kept + [warning for warning in warnings if warning not in kept]
+    checkpoint.relearning = record or checkpoint.relearning
+    results.correlations = correlations(results.checkpoints)
