@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test install
+.PHONY: demo test install schema
 
 demo: .venv/.core
 	$(BIN)/llm-triage demo --out runs/demo
@@ -15,6 +15,9 @@ test: .venv/.all
 	$(BIN)/pytest --numprocesses 2
 
 install: .venv/.all
+
+schema: .venv/.core
+	$(BIN)/python -m llm_triage.results > docs/results.schema.json
 
 .venv/.core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
