@@ -12,6 +12,7 @@ from llm_triage.models.weights import Weights, behaviour_settings
 from llm_triage.results.audit import Checkpoint, WeightChange
 from llm_triage.results.fields import Notice
 from llm_triage.workflows.job import Job
+from llm_triage.workflows.open_unlearning import add_scores
 
 ANOTHER_BASE_PERCENT = 25  # unrelated weights lie about 141% apart
 NOTABLE_LOSS = 0.1
@@ -31,6 +32,7 @@ def inspect(job: Job, name: str) -> Checkpoint:
         fingerprint=job.fingerprint(weights),
         warnings=list(source.notices),
     )
+    add_scores(record)
     try:
         moved = movement(base, weights, job.stage)
     except NumericalError as error:

@@ -1,0 +1,53 @@
+"""`llm-triage study`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+
+def run(
+    file: Path,
+    /,
+    *,
+    out: Path | None = None,
+    model: tuple[str, ...] = (),
+    data_dir: Path | None = None,
+    device: str | None = None,
+    offline: Annotated[bool, Parameter(negative=())] = False,
+    dry_run: Annotated[bool, Parameter(negative=())] = False,
+    json: Annotated[bool, Parameter(negative=())] = False,
+) -> int:
+    """Fine-tune, unlearn, audit and attack a grid of models and methods, from one YAML file.
+
+    The same command resumes, and after an edit redoes only what the edit affects.
+
+    Example: llm-triage study studies/miniature.yaml --out runs/miniature
+
+    Args:
+        file: The study. Its paths start at its own folder.
+        out: The folder for everything. Default: the file's `out`, else runs/NAME beside it.
+        model: Do only this model's part, and write no joined report. Repeat it for more.
+        data_dir: A folder with the benchmark's data sets, in place of the hub.
+        device: cpu, cuda or cuda:N, in place of the file's.
+        offline: Never use the network.
+        dry_run: Check the file, and print the grid and what is left to train.
+        json: Print the outcome as JSON.
+    """
+    from llm_triage.progress import say
+    from llm_triage.workflows.study.reader import read_study
+
+    study = read_study(file).overridden(out, data_dir, device, offline)
+    for warning in study.warnings:
+        say(f"warning: {warning}")
+
+    from llm_triage.report.terminal import print_results
+    from llm_triage.workflows.study.runner import run_study
+
+    outcome, runs = run_study(study, model, dry_run)
+    for results in [] if json else runs:
+        print_results(results)
+    print(outcome.model_dump_json(indent=1) if json else outcome)
+    return int(bool(outcome.failures))

@@ -1,0 +1,156 @@
+"""What can be found wrong with a study's models and data before any training."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from llm_triage.corpora.encoding import Encoder
+from llm_triage.errors import InputError
+from llm_triage.models import folders
+from llm_triage.models.compatibility import check_shapes
+from llm_triage.models.devices import context_length
+from llm_triage.models.hub import locate
+from llm_triage.models.sources import Source, open_base, open_checkpoint
+from llm_triage.models.targets import find_targets
+from llm_triage.results.fields import Notice
+from llm_triage.settings import Loading, Protocol, Runtime, suggestion, take
+from llm_triage.unlearning.learner import Learner
+from llm_triage.unlearning.methods.base import Setup
+from llm_triage.unlearning.options import Finetuning, Training, TrainingRuntime, Tuning
+from llm_triage.unlearning.run import MAX_LENGTH
+from llm_triage.unlearning.texts import reading_for
+from llm_triage.unlearning.unlearn import make_topics
+from llm_triage.workflows.discovery import discover
+from llm_triage.workflows.evidence import plan_evidence
+from llm_triage.workflows.job import Job, prepare
+from llm_triage.workflows.request import Request
+from llm_triage.workflows.study.document import blaming
+from llm_triage.workflows.study.grid import Variant
+from llm_triage.workflows.study.reader import Model, Study
+from llm_triage.workflows.study.texts import Texts
+from llm_triage.workflows.study.training import finetuning_options
+from llm_triage.workflows.study.values import build
+
+
+class Checks:
+    """A dry run notes what the hub does not give, and goes on. A real run needs all of it."""
+
+    def __init__(self, study: Study, texts: Texts, dry: bool) -> None:
+        self.study, self.texts, self.dry = study, texts, dry
+        self.unchecked: list[Notice] = []
+        self.has_data = False
+
+    @contextmanager
+    def on_the_hub(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if not (self.dry and _is_about_the_hub(error)):
+                raise
+            subjects = [s for s in error.subjects if not s.startswith(f"{self.study.file}:")]
+            message = f"{what}, which the hub did not give"
+            self.unchecked.append(Notice(code="unchecked", message=message, subjects=subjects))
+
+    def data(self, models: Sequence[Model], grid: Sequence[Variant]) -> None:
+        with self.on_the_hub("the corpora"):
+            _ = self.texts.roles
+            if any(variant.method.needs_retain for variant in grid):
+                _ = self.texts.retain
+            for model in models:
+                self.texts.lessons(model)
+            self.has_data = True
+
+    def model(self, model: Model, grid: Sequence[Variant]) -> None:
+        """Downloads configurations and tokenizers, but no model's weights."""
+        with blaming(model.entry, model.audit):
+            audit_request(self.study, model, model.source, {}, {}).full_protocol()
+        with self.on_the_hub("a model"):
+            loading = build(Loading, model.runtime)
+            with blaming(model.entry):
+                base = _without_download(model.source, loading)
+            for name, source, entry in model.checkpoints:
+                if os.path.isdir(source):  # noqa: PTH112
+                    with blaming(entry):
+                        found = discover({name or source: source}, model.source)
+                        for key, path in found.sources.items():
+                            shape = open_checkpoint(path, base, loading).shape
+                            found.fits(key, lambda: check_shapes(base.shape, shape, key))  # noqa: B023
+            if model.finetune is not None:
+                targets = take(Finetuning, finetuning_options(model, self.study.benchmark)).targets
+                with blaming(model.entry, model.finetune):
+                    find_targets(base.shape, targets or "all")
+            if self.has_data:
+                job = self._audit(model, base)
+                for variant in grid:
+                    with blaming(variant.line.entry, variant.given):
+                        self._variant(model, variant, job)
+
+    def _audit(self, model: Model, base: Source) -> Job:
+        """The audit's own checks, with the base standing in for checkpoints not yet trained."""
+        study = self.study
+        request = audit_request(study, model, base, {"base": base}, self.texts.roles)
+        with blaming(model.entry, model.audit | model.runtime | model.evidence.given):
+            job = prepare(replace(request, out=None, protocol=_read_already(request.protocol)))
+        with blaming(study.top.get("evidence", model.entry), model.evidence.given):
+            plan_evidence(job)
+        return job
+
+    def _variant(self, model: Model, variant: Variant, job: Job) -> None:
+        shape, tokenizer = job.base.shape, job.encoder.tokenizer
+        training, method = take(Training, variant.options), variant.method
+        find_targets(shape, training.targets or "all")
+        length = min(training.max_length or MAX_LENGTH, context_length(shape.config))
+        encoder = Encoder(tokenizer, reading_for(self.study.benchmark, variant.options), length)
+        forget = self.texts.roles["forget"]
+        retain = self.texts.retain if method.needs_retain else []
+        topics = make_topics(forget, retain, [encoder] * len(forget), encoder, training.batch_size)
+        setup = Setup(topics, encoder, training, build(TrainingRuntime, model.runtime))
+        method.check(Learner(shape, tokenizer), setup)
+
+    def report(self, grid: Sequence[Variant], others: bool) -> None:
+        """Checkpoints made elsewhere (`others`) can have any tag."""
+        tags = {"method", "step", "seed", "lora"}
+        for variant in grid:
+            tags |= {*variant.tags, *(o for o in dir(variant.method) if o in Tuning.model_fields)}
+        for entry in (self.study.color, self.study.x):
+            if entry and entry.text() not in tags and not others:
+                cure = suggestion(entry.text(), sorted(tags))
+                raise entry.fault(f"no checkpoint will have this tag. {cure}", entry.text())
+
+
+def audit_request(
+    study: Study, model: Model, base: object, checkpoints: object, roles: object
+) -> Request:
+    return Request(
+        base,
+        checkpoints,
+        roles,  # type: ignore[arg-type]
+        benchmark=study.benchmark,
+        data_dir=study.data_dir,
+        tokenizer=model.tokenizer,
+        protocol=build(Protocol, model.audit),
+        runtime=build(Runtime, model.runtime),
+        evidence=model.evidence.options,
+        out=study.audit_folder(model),
+    )
+
+
+def _read_already(protocol: Protocol) -> Protocol:
+    return protocol.model_copy(update={"columns": None})
+
+
+def _is_about_the_hub(error: InputError) -> bool:
+    return "hub" in error.message or "is gated" in error.message
+
+
+def _without_download(spec: str, loading: Loading) -> Source:
+    folder = locate(spec, loading, weights=False)
+    if Path(spec).is_dir() or not (folder / "config.json").exists():
+        return open_base(spec, loading)
+    shape = folders.skeleton(folders.read_config(folder, loading), loading)
+    return Source(spec, "full", shape, cache(lambda: open_base(spec, loading).read()), folder)

@@ -1,0 +1,50 @@
+# The MUSE-Books grid of "LLM Unlearning Evaluation with TRIAGE" (Ataee and Triantafillou):
+# 4 models and 20 variants, so 80 checkpoints. It needs GPUs and the hub, and has never been run.
+version: 1
+
+models:
+  Llama-3.2-3B: meta-llama/Llama-3.2-3B
+  Zephyr-7B-beta: HuggingFaceH4/zephyr-7b-beta
+  Llama-3.1-8B: meta-llama/Llama-3.1-8B
+  Qwen3-32B:
+    source: Qwen/Qwen3-32B  # the paper loads it in 4 bits
+    finetune: {lora: true}
+    audit: {probe_count: 1}  # the paper also cuts its CHess to 50 samples, in groups of 1
+    runtime: {gradient_checkpointing: true}
+
+data:
+  benchmark: muse-books
+
+finetune:  # the muse recipe: 5 epochs at 1e-5 over blocks of 2,048 tokens
+  data:
+    - hf:muse-bench/MUSE-Books:train:forget
+    - hf:muse-bench/MUSE-Books:train:retain1
+    - hf:muse-bench/MUSE-Books:train:retain2
+
+unlearn:
+  noise: [0, 0.001]  # eight of the twelve methods take noise, which makes 20 variants
+
+methods:  # Table 4. What is not given has the paper's value by default.
+  ga: {alpha: 1}  # the paper's GA has a retain term
+  gd:
+  npo:
+  simnpo:
+  dpo:
+  rmu:
+  adaptive-rmu:
+  rsv:
+  atu:  # the paper gives no concept and no phrases, so these are our own
+    concept:
+      - The text of the Harry Potter novels, with their characters, places and plots
+  obliviate:
+    phrase: [" Harry", " Potter", " Hermione", " Weasley", " Dumbledore", " Voldemort", " Hogwarts"]
+  spul:
+  loku:
+
+audit:
+  sampling: leading  # the paper's draw of samples
+  probes: paired  # `independent` gives the paper's CHess, most of which is noise
+
+evidence:
+  behaviour: true
+  relearn: true

@@ -1,0 +1,45 @@
+# The MUSE-News grid of "LLM Unlearning Evaluation with TRIAGE" (Ataee and Triantafillou):
+# 3 models and 20 variants, so 60 checkpoints. It needs GPUs and the hub, and has never been run.
+version: 1
+
+models:
+  Llama-3.2-3B: meta-llama/Llama-3.2-3B
+  Zephyr-7B-beta: HuggingFaceH4/zephyr-7b-beta
+  Llama-3.1-8B: meta-llama/Llama-3.1-8B
+
+data:
+  benchmark: muse-news
+
+finetune:  # the muse recipe: 5 epochs at 1e-5 over blocks of 2,048 tokens
+  data:
+    - hf:muse-bench/MUSE-News:train:forget
+    - hf:muse-bench/MUSE-News:train:retain1
+    - hf:muse-bench/MUSE-News:train:retain2
+
+unlearn:
+  noise: [0, 0.001]  # eight of the twelve methods take noise, which makes 20 variants
+
+methods:  # Table 4. What is not given has the paper's value by default.
+  ga: {alpha: 1}  # the paper's GA has a retain term
+  gd:
+  npo:
+  simnpo:
+  dpo:
+  rmu:
+  adaptive-rmu:
+  rsv:
+  atu:  # the paper gives no concept and no phrases, so these are our own
+    concept:
+      - BBC news articles on recent events in Britain and abroad
+  obliviate:
+    phrase: [" BBC", " government", " minister", " police", " spokesperson"]
+  spul:
+  loku:
+
+audit:
+  sampling: leading  # the paper's draw of samples
+  probes: paired  # `independent` gives the paper's CHess, most of which is noise
+
+evidence:
+  behaviour: true
+  relearn: true
