@@ -7,6 +7,7 @@ from pathlib import Path
 
 from llm_triage.errors import InputError
 from llm_triage.files import atomic, write_text
+from llm_triage.progress import progress
 from llm_triage.report import tables
 from llm_triage.report.blocks import Figure, Table, walk
 from llm_triage.report.page import FILE_NAME, page_of
@@ -55,8 +56,10 @@ def export(view: View, folder: Path, formats: Sequence[str] = FORMATS) -> list[P
     written = list(texts)
     if wanted := [suffix for suffix in FIGURE_FORMATS if suffix in formats]:
         figures = [block for block in blocks if isinstance(block, Figure)]
-        for figure, stem in zip(figures, _stems(figures), strict=True):
-            written += _draw(figure, [folder / "figures" / f"{stem}.{s}" for s in wanted])
+        with progress("Drawing figures", len(figures)) as advance:
+            for figure, stem in zip(figures, _stems(figures), strict=True):
+                written += _draw(figure, [folder / "figures" / f"{stem}.{s}" for s in wanted])
+                advance(1)
     return written
 
 
