@@ -18,10 +18,13 @@ COMMANDS = {
     "report": "Join runs into one page, and export figures and tables.",
     "check": "Hold a run to conditions, for a release pipeline.",
     "relearn": "Attack a run's checkpoints, and see how much comes back.",
+    "validate": "Check that the adjacent corpus is adjacent.",
+    "sensitivity": "See whether a run's classes hold under other settings.",
     "corpus": "Show how a file is read.",
     "finetune": "Teach a model a corpus.",
     "unlearn": "Run one of the twelve unlearning methods.",
     "study": "Run a grid of models and methods from one file.",
+    "fetch": "Download what a command needs, for a machine with no network.",
     "cache": "List or clear saved work.",
 }
 HELP = """Audit LLM unlearning. Add --debug to any command for tracebacks.
