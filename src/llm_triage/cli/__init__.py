@@ -33,7 +33,8 @@ Example: llm-triage audit BASE CHECKPOINT --benchmark tofu --out runs/a
 """
 
 
-def build_app() -> App:
+def build_app(chosen: str | None = None) -> App:
+    """A summary spares importing a command. The `chosen` one shows its whole docstring."""
     app = App(
         name="llm-triage",
         help=HELP,
@@ -43,7 +44,8 @@ def build_app() -> App:
         result_action="return_value",
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
-        app.command(f"{__name__}.{name}:run", name=name, help=summary, sort_key=position)
+        shown = None if name == chosen else summary
+        app.command(f"{__name__}.{name}:run", name=name, help=shown, sort_key=position)
     return app
 
 
@@ -75,7 +77,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(words: list[str]) -> int:
     try:
-        return int(build_app()(words, exit_on_error=False, print_error=False) or 0)
+        app = build_app(words[0] if words else None)
+        return int(app(words, exit_on_error=False, print_error=False) or 0)
     except CycloptsError as error:
         from pydantic import ValidationError
 

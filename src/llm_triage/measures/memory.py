@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import torch
 from transformers import PreTrainedModel
@@ -35,7 +37,7 @@ class Demand:
     extra_copies: int = 0
     """Of the target set: merged adapters, displaced weights, first derivatives."""
 
-    @property
+    @cached_property
     def target_size(self) -> int:
         return sum(matrix.size for matrix in self.matrices)
 
@@ -46,35 +48,47 @@ class Demand:
 
     def bytes(self, devices: int, parts: int, batch_tokens: int) -> int:
         """The peak on the fullest device."""
-        width = self.dtype.itemsize
-        blocks = decoder_blocks(self.model)
-        in_blocks = sum(p.numel() for block in blocks for p in block.parameters())
-        outside = sum(p.numel() for p in self.model.parameters()) - in_blocks
-        fullest = -(-len(blocks) // devices)
-        spread = (in_blocks + self.extra_copies * self.target_size) * width
+        shape, width = self._shape, self.dtype.itemsize
+        fullest = -(-shape.blocks // devices)
+        spread = (shape.in_blocks + self.extra_copies * self.target_size) * width
         spread += self.target_size * wide(self.dtype).itemsize // (self.sketch * parts)
-        vocabulary, hidden = self.model.get_input_embeddings().weight.shape  # type: ignore[misc]
-        a_block = self._block_activations(blocks[0], hidden)
         held = min(batch_tokens, self.total_tokens)
-        activations = held * a_block * (fullest + 1)
+        activations = held * shape.a_token * (fullest + 1)
         if self.group_tokens > batch_tokens:  # recomputed: each block's input, and one block
-            recomputed = self.group_tokens * (fullest * hidden * width + 2 * a_block)
+            recomputed = self.group_tokens * (fullest * shape.hidden * width + 2 * shape.a_token)
             activations = max(activations, recomputed)
-        logits = min(LOGITS_AT_ONCE[self.device_type], held * vocabulary) * (4 + width)
+        logits = min(LOGITS_AT_ONCE[self.device_type], held * shape.vocabulary) * (4 + width)
         if self.plain:
-            logits = self.group_tokens * vocabulary * (12 + 2 * width)
+            logits = max(held, self.group_tokens) * shape.vocabulary * (12 + 2 * width)
         one_matrix = 12 * max(matrix.size for matrix in self.matrices)
         on_host = self.held_level if self.device_type == "cpu" else 0
-        fixed = outside * width + activations + logits + one_matrix + on_host
-        return int(spread * fullest / len(blocks) + fixed)
+        fixed = shape.outside * width + activations + logits + one_matrix + on_host
+        return int(spread * fullest / shape.blocks + fixed)
 
-    def _block_activations(self, block: torch.nn.Module, hidden: int) -> int:
-        """Bytes a token: about each projection's output and a half, and the two norms."""
-        outputs = sum(
-            min(p.shape[-2:]) + max(p.shape[-2:]) - hidden for p in block.parameters() if p.ndim > 1
-        )
+    @cached_property
+    def _shape(self) -> _Shape:
+        blocks = decoder_blocks(self.model)
+        embedding: Any = self.model.get_input_embeddings()
+        vocabulary, hidden = embedding.weight.shape
+        in_blocks = sum(p.numel() for block in blocks for p in block.parameters())
+        # Autograd keeps about one vector for each projection's side that is not the residual
+        # stream's, one more for the activation function, and each norm's float32 input.
+        matrices = [p.shape[-2:] for p in blocks[0].parameters() if p.ndim > 1]
+        sides = [rows + columns - hidden for rows, columns in matrices]
         experts = getattr(self.model.config.get_text_config(), "num_experts_per_tok", None) or 1
-        return int(max(outputs, hidden) * experts * self.dtype.itemsize + 16 * hidden)
+        a_token = (sum(sides) + max(sides)) * experts * self.dtype.itemsize + 16 * hidden
+        outside = self.model.num_parameters() - in_blocks
+        return _Shape(len(blocks), in_blocks, outside, vocabulary, hidden, max(a_token, hidden))
+
+
+class _Shape(NamedTuple):
+    blocks: int
+    in_blocks: int
+    outside: int
+    vocabulary: int
+    hidden: int
+    a_token: int
+    """Bytes of activations for one token in one block."""
 
 
 @dataclass(frozen=True)
