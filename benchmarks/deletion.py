@@ -16,6 +16,7 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -143,8 +144,9 @@ def scale(arguments):
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
 
     forget, runtime = corpus(range(1000)), Runtime(cache=False)
-    surveyor = Surveyor([forget], Evidence(), runtime)
-    surveyor.embed = lambda texts: torch.nn.functional.normalize(torch.randn(len(texts), 384))
+    with patch("llm_triage.workflows.survey.Embedder") as embedder:
+        embedder.return_value = lambda texts: torch.randn(len(texts), 384)
+        surveyor = Surveyor([forget], Evidence(embedder=str(Path(__file__).parent)), runtime)
     before, pile = peak(), Pile([corpus(range(990, 990 + arguments.documents))])
     started = time.process_time()
     survey = surveyor.survey(pile, Cache(runtime), Workers(False))

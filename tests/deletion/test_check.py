@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import sample_results as sample
@@ -8,6 +10,7 @@ import sample_results as sample
 import llm_triage
 from llm_triage.results.deletion import Documents
 from llm_triage.results.io import write_results
+from llm_triage.workflows.conditions import parse_conditions
 
 
 @pytest.fixture
@@ -127,3 +130,9 @@ def test_check_needs_no_torch(folder):
     )
     words = [sys.executable, "-c", code, "check", folder, "--require", "class=no-op"]
     assert subprocess.run(words, capture_output=True, text=True).stdout.endswith("3 False\n")
+
+
+def test_the_manuals_conditions_are_spelt_right():
+    manual = (Path(__file__).parents[2] / "docs" / "deletion.md").read_text()
+    conditions = re.findall(r"[`']([a-z][\w.]+[<>!=]=?[a-z\d][\w.,-]*)[`']", manual)
+    assert len(parse_conditions(conditions)) > 15

@@ -14,6 +14,7 @@ from llm_triage.settings import Evidence, Runtime, Thresholds
 from llm_triage.store.cache import Cache
 from llm_triage.verdict import decide
 from llm_triage.workflows import survey
+from llm_triage.workflows.classify import classify_file
 from llm_triage.workflows.evidence import next_band
 from llm_triage.workflows.reopen import reopen
 from llm_triage.workflows.workers import Workers
@@ -168,3 +169,8 @@ def test_the_end_of_a_long_document_counts(embedder):
     surveyor = survey.Surveyor([corpus(["zorb"])], Evidence(embedder=embedder), Runtime())
     long, end = surveyor.embed(["the " * 5000 + "zorb " * 4000, "zorb"])
     assert torch.dot(long, end) > 0.6
+
+
+def test_new_thresholds_drop_the_next_bands_class(run):
+    assert classify_file(run.out, Thresholds()).checkpoints[0].next_band is not None
+    assert classify_file(run.out, Thresholds(no_op_threshold=99)).checkpoints[0].next_band is None

@@ -12,6 +12,7 @@ from llm_triage.results.fields import Notice
 from llm_triage.results.io import FILE_NAME, read_results, results_path
 from llm_triage.settings import Thresholds, flag
 from llm_triage.verdict import decide, doubts
+from llm_triage.workflows.footprints import judge
 from llm_triage.workflows.shift_table import read_shifts
 
 UNKNOWN_PROTOCOL = Notice(
@@ -44,6 +45,10 @@ def classify_file(source: str | Path, thresholds: Thresholds) -> Results:
         raise InputError("holds no CoFi shift. Run the audit with cofi in --metrics", path)
     for checkpoint in measured:
         _decide(checkpoint, results.thresholds)
+        if changed:  # its class is by the old thresholds, and its corpora's shifts were not kept
+            checkpoint.next_band = None
+            checkpoint.warnings = [n for n in checkpoint.warnings if n.code != "depends-on-band"]
+    judge(results)
     return results
 
 

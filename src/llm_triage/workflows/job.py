@@ -142,6 +142,9 @@ def prepare(request: Request) -> Job:
         *(warning for corpus in corpora for warning in corpus.warnings),
         *mixups(corpora, draws, protocol),
     ]
+    if roles is not request.roles:  # only a dry run stops here
+        message = "The adjacent corpus is not picked yet, so the whole pile stands in for it"
+        warnings.append(Notice(code="not-chosen", message=message))
     return Job(
         request=request,
         protocol=protocol,

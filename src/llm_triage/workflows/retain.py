@@ -53,7 +53,7 @@ def choose_adjacent(job: Job, workers: Workers) -> Job:
                 corpus.source = str(path)
         rows_of_copies = ([*found.model_dump().values()] for found in survey.copies.values())
         write_beside_earlier(
-            folder / "copies.csv", [csv_text([Copy.model_fields, *rows_of_copies])]
+            folder / "copies.csv", [csv_text([[*Copy.model_fields], *rows_of_copies])]
         )
 
     roles = dict(zip(ROLES, (forget, adjacent, generic), strict=True))

@@ -28,7 +28,9 @@ def _blocks(group: Group) -> list[Block]:
         *_classes(group),
     ]
     if choice.piles[1:]:
-        rows = [[p.name, p.documents, p.chosen, 100 * p.chosen / p.documents] for p in choice.piles]
+        rows: list[list[Content]] = [
+            [p.name, p.documents, p.chosen, 100 * p.chosen / p.documents] for p in choice.piles
+        ]
         columns = ["Corpus", "Documents", "Picked", "Picked (%)"]
         blocks.append(Table(f"piles{group.suffix}", "Where the picks came from.", columns, rows))
     return blocks + _copies(choice, group.suffix)

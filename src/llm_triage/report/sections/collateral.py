@@ -6,7 +6,7 @@ import altair as alt
 
 from llm_triage.report import deletion, words
 from llm_triage.report.blocks import Block, Content, Figure, Fold, Section, Table
-from llm_triage.report.theme import MUTED, chart
+from llm_triage.report.theme import MUTED, chart, tooltips
 from llm_triage.report.view import Entry, Group, View
 from llm_triage.results.deletion import Collateral
 
@@ -94,7 +94,7 @@ def _figure(entry: Entry, collateral: Collateral, suffix: str) -> Figure:
         chart(means).mark_line(strokeWidth=2).encode(x=x, y=y, color=color),
         chart(worst)
         .mark_point(size=60, strokeWidth=1.2)
-        .encode(x=x, y=y, color=color, tooltip=["document:N", "change:Q"]),
+        .encode(x=x, y=y, color=color, tooltip=tooltips("document:N", "change:Q")),
     ]
     caption = (
         f"Retained documents under {entry.name}. Lines join means, and the worst are ringed."

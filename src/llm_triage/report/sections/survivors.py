@@ -6,7 +6,7 @@ import altair as alt
 
 from llm_triage.report import deletion, words
 from llm_triage.report.blocks import Block, Content, Figure, Fold, Section, Table
-from llm_triage.report.theme import chart
+from llm_triage.report.theme import chart, tooltips
 from llm_triage.report.view import Entry, Group, View
 from llm_triage.results.deletion import Documents, Fate
 
@@ -55,7 +55,8 @@ def _counts(found: list[tuple[Entry, Documents]], suffix: str) -> Table:
     caption = "What became of the forget documents."
     if any(d.holdout for _, d in found):
         columns += [("Membership AUC", "Before"), ("Membership AUC", "After")]
-        rows = [[*row, d.auc_base, d.auc] for row, (_, d) in zip(rows, found, strict=True)]
+        for row, (_, d) in zip(rows, found, strict=True):
+            row += [d.auc_base, d.auc]
         caption += (
             " The AUC says how well min-k tells them from unseen documents: 1 is memorised, "
             "0.5 is chance, and well under 0.5 gives the unlearning away."
@@ -105,7 +106,7 @@ def _figure(entry: Entry, documents: Documents, suffix: str) -> Figure:
         y=alt.Y("run:Q", title="Longest run, after (%)", scale=alt.Scale(domain=[0, 100])),
         color=alt.Color("fate:N", title=None, scale=alt.Scale(domain=titles, range=colors)),
         shape=alt.Shape("fate:N", title=None, scale=alt.Scale(domain=titles, range=shapes)),
-        tooltip=["document:N", alt.Tooltip("before:Q", title="run before"), "run:Q", "nll:Q"],
+        tooltip=tooltips("document:N", "before:Q", "run:Q", "nll:Q"),
     )
     caption = (
         f"Forget documents under {entry.name}. Those at the top left are still known by heart."

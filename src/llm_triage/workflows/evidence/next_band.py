@@ -26,11 +26,6 @@ def plan(job: Job) -> Step | None:
         return partial(_measure, job, job.chosen.next_band) if job.chosen.next_band else None
     if is_given(job.request.retain):  # before the choice, where a dry run ends
         Embedder(job.request.evidence.embedder, job.request.runtime)
-        message = (
-            "The adjacent corpus is not picked yet, so the whole pile stands in for it. "
-            "Embedding the pile and measuring the next band add to the time"
-        )
-        job.warnings.append(Notice(code="not-chosen", message=message))
     return None
 
 
