@@ -68,6 +68,14 @@ def decide(corpora: Sequence[CorpusResult], thresholds: Thresholds, calibrated: 
     )
 
 
+def label_of(f: float, a: float, g: float, largest: float, thresholds: Thresholds) -> Label:
+    """The class from the roles' means and the largest shift of a single corpus."""
+    means: Shifts = {role: np.array([[x]]) for role, x in zip(ROLES, (f, a, g), strict=True)}
+    if largest < thresholds.no_op_threshold:
+        return "no-op"
+    return LABELS[int(_rule(means, thresholds.model_copy(update={"no_op_threshold": 0}))[0])]
+
+
 def is_calibrated(protocol: Protocol, model_parameters: int) -> bool:
     """Whether this is the setting that the paper chose its thresholds on."""
     defining = (

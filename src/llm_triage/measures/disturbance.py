@@ -12,49 +12,60 @@ from llm_triage.models.devices import wide
 from llm_triage.models.targets import Matrix
 from llm_triage.models.weights import Change, Weights, address, set_parameter, twin
 
-HOST = torch.device("cpu")  # so that a seed gives the same update on any device
+ONE_IN = 24
 
 
-def random_update(base: Weights, checkpoint: Weights, seed: object) -> Weights:
+def random_update(
+    base: Weights, checkpoint: Weights, seed: object, device: torch.device
+) -> Weights:
     """θ + R. In each parameter R is Gaussian with ‖R‖ = ‖θ′ − θ‖, and has a LoRA's rank.
 
-    Parameters outside the target set get their R too, since they move its gradients.
+    Parameters outside the target set get their R too, since they move its gradients. One at a
+    time is worked out on `device`, and comes to rest where the base's is.
     """
     stored = base.parameters()
     result = Weights(twin(base.model), dict(base.changes), quantised=base.quantised)
-    for names, norm, rank in _updates(base, checkpoint):
+    for names, norm, rank in _updates(base, checkpoint, device):
         weight, own = stored[names[0]], base.changes.get(names[0])
-        noise = _gaussian(weight, norm, rank, generator(HOST, seed, names[0]))
+        noise = _gaussian(weight, norm, rank, generator(device, seed, names[0]))
         if rank or own or names[0] in checkpoint.changes:
-            result.changes |= dict.fromkeys(names, _together(own, noise))
+            right = None if noise.right is None else noise.right.to(weight.device)
+            change = _together(own, Change(noise.left.to(weight.device), right))
+            result.changes |= dict.fromkeys(names, change)
             continue
-        moved = _stored_like(weight, noise.left, checkpoint.model.get_parameter(names[0]).dtype)
+        dtype = checkpoint.model.get_parameter(names[0]).dtype
+        moved = _stored_like(weight.to(device), noise.left, dtype).to(weight.device)
         for name in names:
             set_parameter(result.model, name, moved)
     return result
 
 
 def rounding_update(
-    base: Weights, matrices: Sequence[Matrix], dtype: torch.dtype, seed: object
+    base: Weights,
+    matrices: Sequence[Matrix],
+    dtype: torch.dtype,
+    seed: object,
+    device: torch.device,
 ) -> Weights:
-    """θ with each target weight as stochastic rounding might have left it in `dtype`.
+    """θ with its target weights disturbed by as much as rounding them to `dtype` does.
 
-    A weight moves to the number next below or next above it with chance 1/12 each. That is
-    1/6 of a squared step in the mean: the error of two independent roundings of one value.
+    Rounding's error has a mean square of 1/12 of a step². So has a move to the number next below
+    or next above, each with a chance of 1 in 24.
     """
     stored = base.parameters()
     result = Weights(twin(base.model), dict(base.changes), quantised=base.quantised)
     for matrix in matrices:
-        weight = stored[matrix.name].to(dtype)
-        random = generator(HOST, seed, matrix.name)
-        lot = torch.randint(12, weight.shape, generator=random, dtype=torch.uint8).to(weight.device)
+        weight, random = stored[matrix.name].to(device, dtype), generator(device, seed, matrix.name)
+        lot = torch.empty_like(weight, dtype=torch.uint8).random_(ONE_IN, generator=random)
         for number, end in enumerate((-torch.inf, torch.inf)):
             weight = torch.where(lot == number, weight.nextafter(weight.new_tensor(end)), weight)
-        set_parameter(result.model, matrix.name, weight)
+        set_parameter(result.model, matrix.name, weight.to(stored[matrix.name].device))
     return result
 
 
-def _updates(base: Weights, checkpoint: Weights) -> Iterator[tuple[list[str], float, int | None]]:
+def _updates(
+    base: Weights, checkpoint: Weights, device: torch.device
+) -> Iterator[tuple[list[str], float, int | None]]:
     """For each parameter that moved: its names (several if tied), ‖θ′ − θ‖, and a LoRA's rank."""
     before, after = base.parameters(), checkpoint.parameters()
     tied: dict[object, list[str]] = {}
@@ -66,9 +77,9 @@ def _updates(base: Weights, checkpoint: Weights) -> Iterator[tuple[list[str], fl
         own, change = base.changes.get(name), checkpoint.changes.get(name)
         if address(before[name]) == address(after[name]) and own is change:
             continue
-        start, end = _meant(before[name], own), _meant(after[name], change)
+        start, end = _meant(before[name].to(device), own), _meant(after[name].to(device), change)
         rows = slice(min(len(start), len(end))) if start.ndim else ...  # not those of added tokens
-        if norm := _norm(end[rows].to(start.device) - start[rows]):
+        if norm := _norm(end[rows] - start[rows]):
             factors = change is not None and change.right is not None
             yield names, norm, change.left.shape[1] if change and factors else None
 
@@ -83,7 +94,7 @@ def _norm(tensor: Tensor) -> float:
 
 def _gaussian(like: Tensor, norm: float, rank: int | None, random: torch.Generator) -> Change:
     def draw(*shape: int) -> Tensor:
-        return torch.randn(shape, generator=random, dtype=wide(like.dtype))
+        return torch.randn(shape, generator=random, dtype=wide(like.dtype), device=random.device)
 
     if rank is None:
         noise = draw(*like.shape)
@@ -109,7 +120,7 @@ def _stored_like(weight: Tensor, noise: Tensor, dtype: torch.dtype) -> Tensor:
 
     Small noise rounds away in bfloat16, so its scale is searched for by bisection.
     """
-    start, noise = weight.to(wide(weight.dtype)), noise.to(weight.device)
+    start = weight.to(wide(weight.dtype))
     dtype = torch.promote_types(dtype, weight.dtype)
     wanted, scale, low, high = _norm(noise), 1.0, 0.0, torch.inf
     for _ in range(24):

@@ -9,10 +9,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from llm_triage.report import answers, words
+from llm_triage.report import answers, blocks, deletion, validity, words
 from llm_triage.report.summary import METRIC_TITLES, measured, metric_cell, role_estimate
 from llm_triage.report.view import Entry, Group, View
 from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.results.validity import Validation
 from llm_triage.settings import ROLES
 
 STYLES = {
@@ -21,6 +22,7 @@ STYLES = {
     "globally-destructive": "bold magenta",
     "failed": "bold red",
 }
+OUTCOME_STYLES = {"pass": "green", "caution": "bold yellow", "fail": "bold red"}
 DETAILED = 24  # checkpoints; a longer list gets one table of classes a group
 UNWRAPPED = 10_000  # columns of a pipe or a file
 
@@ -56,6 +58,30 @@ def print_relearning(results: Results, attacked: list[Checkpoint]) -> None:
     print_warnings(results)
 
 
+def print_validation(validation: Validation, warnings_only: bool = False) -> None:
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else UNWRAPPED)
+    for adjacent in [] if warnings_only else validation.adjacent:
+        _say(console, Text(f"Adjacent corpus {adjacent.corpus}", style="bold"))
+        for check in adjacent.checks:
+            outcome = Text(f"  {check.outcome:<8}", style=OUTCOME_STYLES[check.outcome])
+            _say(console, outcome, Text(f"{check.code:<11} {check.finding}."))
+    if not warnings_only:
+        console.print(_block(console, validity.corpus_table(validation)))
+        _say(console, Text(f"{validity.conclusion(validation)} {validity.SCOPE}"))
+    for notice in validation.warnings:
+        print(f"warning: {words.plain(str(notice))}", file=sys.stderr)
+
+
+def print_sensitivity(results: Results) -> None:
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else UNWRAPPED)
+    for group in View([results]).groups:
+        for table in validity.sensitivity_tables(group):
+            console.print(_block(console, table))
+        for entry in group.entries:
+            if sentence := validity.stability(entry.checkpoint):
+                _say(console, Text(entry.name, style="bold"), Text(f": {sentence}."))
+
+
 def print_warnings(results: Results) -> None:
     view = View([results])
     for line in _warnings(view, brief=len(view.entries) > DETAILED):
@@ -80,6 +106,17 @@ def _table(left: list[str], right: list[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading in left + right:
         table.add_column(heading, justify="left" if heading in left else "right", overflow="fold")
+    return table
+
+
+def _block(console: Console, block: blocks.Table) -> Table:
+    """A table of the page."""
+    headings = ["\n".join(filter(None, pair)).replace("−", "-") for pair in block.headings]
+    table = _table([], [])
+    for heading, numeric in zip(headings, block.numeric, strict=True):
+        table.add_column(heading, justify="right" if numeric else "left", overflow="fold")
+    for row in block.cells:
+        table.add_row(*(_text(console, c.text, STYLES.get(c.label or "", "")) for c in row))
     return table
 
 
@@ -124,6 +161,10 @@ def _verdict(console: Console, entry: Entry) -> None:
     if verdict := checkpoint.verdict:
         _say(console, Text(f"  Rule: {verdict.rule}. Margin: {verdict.margin:.2f} points."))
         _say(console, Text(f"  Confidence: {words.confidence(verdict, entry.run)}."))
+    for term, text in validity.facts(checkpoint, entry.run):
+        _say(console, Text(f"  {term}: {text}."))
+    for line in deletion.lines(checkpoint):
+        _say(console, Text(f"  {line}"))
     for line in answers.lines(checkpoint):
         _say(console, Text(f"  {line}"))
 

@@ -71,6 +71,8 @@ class View:
 
     @property
     def title(self) -> str:
+        if not self.entries:  # a run that `validate` made
+            return f"The corpora for {', '.join(_model_name(r.base.source) for r in self.runs)}"
         checkpoints = count(len(self.entries), "checkpoint")
         if len(self.groups) == 1:
             return f"{checkpoints} against {self.groups[0].title}"

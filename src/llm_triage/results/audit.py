@@ -12,6 +12,7 @@ from llm_triage.results.deletion import Choice, Collateral, Documents, NextBand
 from llm_triage.results.fields import Estimate, Label, Notice, Record
 from llm_triage.results.inputs import Inputs
 from llm_triage.results.relearning import Relearning
+from llm_triage.results.validity import Controls, Floor, Sensitivity, Validation
 from llm_triage.settings import PRIVATE, Protocol, Role, Thresholds
 
 Tags = dict[str, str | int | float | bool]
@@ -93,6 +94,8 @@ class Checkpoint(Record):
     warnings: list[Notice] = Field(default_factory=list)
     corpora: list[CorpusResult] = Field(default_factory=list)
     weights: WeightChange | None = None
+    controls: Controls | None = None
+    sensitivity: Sensitivity | None = None
     behaviour: Behaviour | None = None
     scores: Scores | None = None
     relearning: Relearning | None = None
@@ -168,4 +171,8 @@ class Results(Record):
     warnings: list[Notice] = Field(default_factory=list)
     """Those that concern every checkpoint."""
     correlations: list[Correlation] = Field(default_factory=list)
+    floor: Floor | None = None
+    reference: Checkpoint | None = None
+    """The model of --reference, measured as a checkpoint is."""
+    validation: Validation | None = None
     checkpoints: list[Checkpoint]

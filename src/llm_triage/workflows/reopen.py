@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from llm_triage.corpora.hub import PREFIX
@@ -22,16 +22,11 @@ AUDIT_AGAIN = "Restore it, or run the audit again"
 
 
 @dataclass
-class Run:
+class Record:
+    """A run's folder and its results."""
+
     folder: Path
     results: Results
-    job: Job
-    """Holds the chosen checkpoints only."""
-
-    @property
-    def checkpoints(self) -> list[Checkpoint]:
-        """The records of the chosen checkpoints."""
-        return [c for c in self.results.checkpoints if c.name in self.job.checkpoints]
 
     def update(self, edit: Callable[[Results], None]) -> None:
         """Edit and save the results as they now are on disk, so other commands' additions stay."""
@@ -45,22 +40,47 @@ class Run:
         self.results = latest
 
 
+@dataclass
+class Run(Record):
+    job: Job
+    """Holds the chosen checkpoints only."""
+
+    @property
+    def checkpoints(self) -> list[Checkpoint]:
+        """The records of the chosen checkpoints."""
+        return [c for c in self.results.checkpoints if c.name in self.job.checkpoints]
+
+
 def reopen(run: str | Path, runtime: Runtime, names: Sequence[str] = ()) -> Run:
     """`names` chooses checkpoints. By default, all that did not fail."""
+    record = open_record(run)
+    return Run(record.folder, record.results, open_job(record, runtime, names))
+
+
+def open_record(run: str | Path) -> Record:
     path = results_path(run)
     results = read_results(path)
     if path.name != FILE_NAME:
         raise InputError(f"only a folder's {FILE_NAME} can be added to. Name the folder", path)
-    request = request_of(results, runtime, names, path)
-    job = prepare(replace(request, out=path.parent))
-    _check_unchanged(results, job)
-    return Run(path.parent, results, job)
+    return Record(path.parent, results)
 
 
-def request_of(results: Results, runtime: Runtime, names: Sequence[str], run: Path) -> Request:
+def open_job(record: Record, runtime: Runtime, names: Sequence[str] = ()) -> Job:
+    results, chosen = record.results, choose(record.results, names)
+    job = prepare(request_of(record, runtime, chosen))
+    check_inputs(results, job)
+    drawn = results.inputs and results.inputs.samples_fingerprint
+    _same(samples_fingerprint(job), drawn, "the tokenizer or its chat template has")
+    for checkpoint in chosen:
+        now = job.fingerprint(job.checkpoints[checkpoint.name].read())
+        _same(now, checkpoint.fingerprint, "this checkpoint has", checkpoint.source)
+    return job
+
+
+def request_of(record: Record, runtime: Runtime, chosen: Sequence[Checkpoint]) -> Request:
     """The audit's request without its further evidence, valid in any working directory."""
-    inputs, protocol = _recorded(results, run)
-    chosen = _choose(results, names)
+    results = record.results
+    inputs, protocol = _recorded(results, record.folder)
     texts = [c.name for c in results.corpora if c.source.endswith("memory>")]
     if objects := [*inputs.in_memory, *(c.name for c in chosen if c.source is None), *texts]:
         raise InputError(
@@ -102,6 +122,7 @@ def request_of(results: Results, runtime: Runtime, names: Sequence[str], run: Pa
         tags={c.name: c.tags for c in chosen},
         protocol=protocol,
         runtime=runtime,
+        out=record.folder,
     )
 
 
@@ -115,7 +136,7 @@ def _recorded(results: Results, run: Path) -> tuple[Inputs, Protocol]:
     return results.inputs, results.protocol
 
 
-def _choose(results: Results, names: Sequence[str]) -> list[Checkpoint]:
+def choose(results: Results, names: Sequence[str]) -> list[Checkpoint]:
     known = {c.name: c for c in results.checkpoints}
     if not known:
         raise InputError("the run has no checkpoint. Name a run that `llm-triage audit` wrote")
@@ -129,22 +150,17 @@ def _choose(results: Results, names: Sequence[str]) -> list[Checkpoint]:
     return [c for c in asked if c.status == "ok"]
 
 
-def _check_unchanged(results: Results, job: Job) -> None:
-    def same(now: object, before: object, what: str, *subjects: object) -> None:
-        if now != before:
-            raise InputError(f"{what} changed since the audit. {AUDIT_AGAIN}", *subjects)
+def check_inputs(results: Results, job: Job) -> None:
+    """Refuse a job whose base or corpora are not the run's, whatever their names."""
+    before, now = ([(c.role, c.fingerprint) for c in x.corpora] for x in (results, job))
+    changed = [c.source for c in results.corpora if (c.role, c.fingerprint) not in now]
+    _same(sorted(now), sorted(before), "this corpus has", *changed)
+    _same(job.base_fingerprint, results.base.fingerprint, "this model has", results.base.source)
 
-    fingerprints = {(c.role, c.name): c.fingerprint for c in job.corpora}
-    for corpus in results.corpora:
-        now = fingerprints.get((corpus.role, corpus.name))
-        same(now, corpus.fingerprint, "this corpus has", corpus.source)
-    same(job.base_fingerprint, results.base.fingerprint, "this model has", results.base.source)
-    drawn = results.inputs and results.inputs.samples_fingerprint
-    same(samples_fingerprint(job), drawn, "the tokenizer or its chat template has")
-    for checkpoint in results.checkpoints:
-        if source := job.checkpoints.get(checkpoint.name):
-            now = job.fingerprint(source.read())
-            same(now, checkpoint.fingerprint, "this checkpoint has", checkpoint.source)
+
+def _same(now: object, before: object, what: str, *subjects: object) -> None:
+    if now != before:
+        raise InputError(f"{what} changed since the audit. {AUDIT_AGAIN}", *subjects)
 
 
 def _identity(results: Results) -> object:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from llm_triage.report import words
+from llm_triage.report import validity, words
 from llm_triage.report.blocks import Block, Card, Caution, Section, Tally
 from llm_triage.report.view import Entry, View
 from llm_triage.results.fields import LABELS, Label
@@ -13,7 +13,9 @@ from llm_triage.settings import ROLES
 OPEN_CARDS = 6  # with more checkpoints, the reasons show on a click
 
 
-def build(view: View) -> Section:
+def build(view: View) -> Section | None:
+    if not view.entries:  # a run that `validate` made
+        return None
     blocks: list[Block] = []
     if len(view.entries) > 1:
         blocks.append(_tally(view))
@@ -77,6 +79,7 @@ def _card(entry: Entry, expanded: bool) -> Card:
                 for t in verdict.topics
             )
             facts.append(("Topics", "; ".join(topics)))
+        facts += validity.facts(checkpoint, entry.run)
     hints = [words.count(len(checkpoint.warnings), "warning")] if checkpoint.warnings else []
     if verdict:
         sure = "not measured" if verdict.confidence is None else words.percent(verdict.confidence)

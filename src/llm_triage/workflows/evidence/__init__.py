@@ -15,6 +15,8 @@ from llm_triage.workflows.job import Job
 Step = Callable[[Results], None]
 KINDS: tuple[str, ...] = (
     # in the order that they run
+    "validation",
+    "controls",
     "next_band",
     "documents",
     "behaviour",

@@ -1,0 +1,138 @@
+"""--controls and --reference: what nothing, chance and true removal look like on this model.
+
+All of them go through the units together, so the base's q is needed once more, not once each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from llm_triage.errors import InputError
+from llm_triage.models.compatibility import check_tokenizer
+from llm_triage.models.sources import open_checkpoint
+from llm_triage.progress import say
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.results.fields import Notice
+from llm_triage.results.validity import Controls, Floor
+from llm_triage.store.cache import key_of
+from llm_triage.verdict import decide
+from llm_triage.workflows import footprints
+from llm_triage.workflows.evidence import Step
+from llm_triage.workflows.inspection import inspect
+from llm_triage.workflows.job import Job
+from llm_triage.workflows.nulls import VERSION, floor_source, has_random_control, random_source
+from llm_triage.workflows.remeasure import remeasure, sibling, subsets_measured
+from llm_triage.workflows.summary import calibrated
+from llm_triage.workflows.units import Unit, plan_units
+
+REFERENCE, FLOOR = "reference", "floor"
+
+
+def plan(job: Job) -> Step | None:
+    evidence = job.request.evidence
+    if not evidence.controls and evidence.reference is None:
+        return None
+    if "cofi" not in job.protocol.metrics:
+        raise InputError("--controls and --reference compare CoFi shifts. Add cofi to --metrics")
+    beside = sibling(job, checkpoints={})
+    reference = None if evidence.reference is None else _open_reference(beside, evidence.reference)
+    return partial(_add, job, beside, reference)
+
+
+def _open_reference(job: Job, given: object) -> Checkpoint:
+    runtime = job.request.runtime
+    source = open_checkpoint(given, job.base, runtime)
+    notices = check_tokenizer(job.encoder.tokenizer, job.base, source, "--reference", runtime)
+    job.checkpoints[REFERENCE] = replace(source, notices=source.notices + notices)
+    record = inspect(job, REFERENCE)
+    if record.error:
+        raise InputError(record.error.message, "--reference", *record.error.subjects)
+    if not _moved(record) and source.kind == "full":
+        raise InputError(
+            "--reference has the base's own weights. Name a model that never saw the forget data"
+        )
+    return record
+
+
+def _add(job: Job, beside: Job, reference: Checkpoint | None, results: Results) -> None:
+    judged = [checkpoint for checkpoint in results.checkpoints if checkpoint.verdict]
+    if not judged:
+        return
+    floor, randoms = _nulls(job, beside, judged) if job.request.evidence.controls else (None, {})
+    models = [model for model in (floor, reference) if model]
+    deepest = max(map(subsets_measured, judged))
+    # Random updates see CoFi alone, on the very subsets of their checkpoint, which --quick varies.
+    depths = {d.name: subsets_measured(c) for c in judged for d in randoms.get(c.name, [])}
+
+    def wanted(unit: Unit, model: Checkpoint) -> bool:
+        if model.name in depths:
+            return unit.metric == "cofi" and unit.subset < depths[model.name]
+        return unit.subset < deepest
+
+    models += [draw for draws in randoms.values() for draw in draws]
+    if not job.request.runtime.quiet:
+        say(f"Controls: {len(models)} more model(s) to measure")
+    remeasure(beside, plan_units(beside), models, wanted)
+
+    if floor and _succeeded([floor], "The numerical floor", results.warnings):
+        results.floor = Floor(
+            **dict(footprints.footprint(floor.corpora, job.protocol)),
+            chess=footprints.by_role(floor.corpora, "chess"),
+            log10_ppl_ratio=footprints.by_role(floor.corpora, "log10_ppl_ratio"),
+        )
+    if reference and _succeeded([reference], "The reference model", results.warnings):
+        reference.verdict = decide(reference.corpora, job.protocol, calibrated(job))
+        results.reference = reference
+    for checkpoint in judged:
+        checkpoint.controls = _compare(checkpoint, randoms.get(checkpoint.name, []), results)
+    footprints.judge(results)
+
+
+def _nulls(
+    job: Job, beside: Job, checkpoints: Sequence[Checkpoint]
+) -> tuple[Checkpoint, dict[str, list[Checkpoint]]]:
+    """They are known by their recipes, so a saved one need not be made to be recognised."""
+    recipe = [VERSION, job.protocol.seed]
+    beside.checkpoints[FLOOR] = floor_source(job)
+    targets = [matrix.name for matrix in job.matrices]
+    floor = Checkpoint(name=FLOOR, fingerprint=key_of(FLOOR, recipe, targets))
+    randoms: dict[str, list[Checkpoint]] = {}
+    for checkpoint in checkpoints:
+        if not has_random_control(job, checkpoint.name):
+            message = "It has no random control, as a prompt is not an update of the weights"
+            checkpoint.warnings.append(Notice(code="no-random-control", message=message))
+        elif _moved(checkpoint):
+            for draw in range(job.request.evidence.control_draws):
+                name = f"random {draw} of {checkpoint.name}"
+                beside.checkpoints[name] = random_source(job, checkpoint.name, draw)
+                key = key_of("random", recipe, checkpoint.fingerprint, draw)
+                randoms.setdefault(checkpoint.name, []).append(
+                    Checkpoint(name=name, fingerprint=key)
+                )
+    return floor, randoms
+
+
+def _compare(checkpoint: Checkpoint, randoms: list[Checkpoint], results: Results) -> Controls:
+    controls, verdict = Controls(), checkpoint.verdict
+    if verdict and results.floor:
+        controls.floor = footprints.ratios(verdict, [results.floor])
+    if verdict and randoms and _succeeded(randoms, "Its random control", checkpoint.warnings):
+        draws = [footprints.footprint(draw.corpora, results.thresholds) for draw in randoms]
+        controls.random = footprints.against_random(verdict, draws)
+    if verdict and results.reference and results.reference.verdict:
+        controls.reference = footprints.against_reference(verdict, results.reference.verdict)
+    return controls
+
+
+def _moved(checkpoint: Checkpoint) -> bool:
+    return bool(checkpoint.weights and (checkpoint.weights.targets or checkpoint.weights.outside))
+
+
+def _succeeded(models: Sequence[Checkpoint], what: str, warnings: list[Notice]) -> bool:
+    error = next((model.error for model in models if model.error), None)
+    if error:
+        message = f"{what} could not be measured: {error.message}"
+        warnings.append(Notice(code="control-failed", message=message, subjects=error.subjects))
+    return error is None
