@@ -153,6 +153,7 @@ def bad(files, tmp_path_factory):
     [
         ("--forget {}/absent.txt", "absent.txt"),
         ("--forget {}/empty.txt", "empty.txt"),
+        ("--forget délet", "délet: no such"),
         ("{}/absent", "no such folder"),
         ("{}/empty.txt", "is a file"),
         ("{}/nothing", "save_pretrained"),

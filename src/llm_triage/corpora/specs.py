@@ -43,7 +43,8 @@ def parse_specs(specs: Any) -> list[Named]:
             "or rows, or a data set"
         )
     items = list(specs)
-    if _lists_sources(items):
+    typed = isinstance(specs, tuple) and all(isinstance(item, str) for item in items)
+    if (typed and items) or _lists_sources(items):  # the command line's are tuples, never texts
         return [source for item in items for source in parse_specs(item)]
     return [(None, items)]
 

@@ -63,8 +63,12 @@ class Ledger:
         quiet = job.request.runtime.quiet or not self.workers.leads
         with progress("Measuring", total * self.runner.parts, quiet) as self.runner.advance:
             for unit, missing in todo:
-                if alive := [c for c in missing if c.name not in share.errors]:
-                    self._compute(unit, alive, share)
+                # Look again: another run that shares the cache may have done it meanwhile.
+                alive = [c for c in missing if c.name not in share.errors]
+                if needed := [c for c in alive if not self._recall(unit, c, share)]:
+                    self._compute(unit, needed, share)
+                elif alive:
+                    share.reused += 1
         return share
 
     def _recall(self, unit: Unit, checkpoint: Checkpoint, share: Share) -> bool:

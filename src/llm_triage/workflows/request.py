@@ -155,7 +155,7 @@ def _corpus_specs(specs: object) -> list[object]:
         return [f"{n}={s}" if isinstance(s, str | os.PathLike) else s for n, s in specs.items()]
     if isinstance(specs, list | tuple):
         paths = (isinstance(s, os.PathLike) or (isinstance(s, str) and _is_spec(s)) for s in specs)
-        return list(specs) if all(paths) else [specs]
+        return list(specs) if isinstance(specs, tuple) or all(paths) else [specs]
     return [] if specs is None else [specs]
 
 

@@ -1,0 +1,44 @@
+"""Why the defaults depart from the paper's text: each choice on no, a weak and a strong update.
+
+python benchmarks/estimators.py DATA
+"""
+
+from __future__ import annotations
+
+import tempfile
+
+from common import corpora, loras, parser
+
+import llm_triage
+
+CHOICES = {
+    "CoFi, --fisher batch": {"metrics": "cofi"},
+    "CoFi, --fisher sequence": {"metrics": "cofi", "fisher": "sequence"},
+    "CoFi, --merge-as bfloat16": {"metrics": "cofi", "merge_as": "bfloat16"},
+    "CoFi, --dtype bfloat16": {"metrics": "cofi", "dtype": "bfloat16"},
+    "CHess, paired probes": {"metrics": "chess"},
+    "CHess, --probes independent": {"metrics": "chess", "probes": "independent"},
+    "CHess, --dtype bfloat16": {"metrics": "chess", "dtype": "bfloat16"},
+    "CHess, --hessian gauss-newton": {"metrics": "chess", "hessian": "gauss-newton"},
+}
+
+
+def main() -> None:
+    arguments = parser(__doc__).parse_args()
+    trained = loras(arguments)
+    checkpoints = {"itself": arguments.model, "weak": trained["ga-weak"], "strong": trained["gd"]}
+    # One corpus in all three roles: its units are measured once, and found again in the cache.
+    roles = dict.fromkeys(corpora(arguments.data), corpora(arguments.data)["forget"])
+    size = {"samples": 8, "subsets": 1, "dtype": "float32", "quiet": True}
+    print(f"{'Shift on the forget set (%)':32}", *(f"{name:>8}" for name in checkpoints))
+    with tempfile.TemporaryDirectory() as cache:
+        for title, choice in CHOICES.items():
+            result = llm_triage.audit(
+                arguments.model, checkpoints, cache_dir=cache, **roles | size | choice
+            )
+            shifts = [getattr(c.corpora[0], choice["metrics"]).mean for c in result.checkpoints]
+            print(f"{title:32}", *(f"{shift:8.3f}" for shift in shifts), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""How often --quick gives the class of the full CoFi audit that a finished run holds.
+
+python benchmarks/quick_agreement.py RUN
+"""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+
+from llm_triage.settings import Protocol, Runtime
+from llm_triage.workflows.job import prepare
+from llm_triage.workflows.measurement import measure
+from llm_triage.workflows.reopen import reopen
+from llm_triage.workflows.request import QUICK
+
+
+def main() -> None:
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("run")
+    options.add_argument("--seed", type=int, default=1, help="other subsets than the run's own")
+    arguments = options.parse_args()
+    run = reopen(arguments.run, Runtime())
+    own = run.job.protocol
+    changes = {"quick": True, "seed": arguments.seed, "samples": min(own.samples, QUICK["samples"])}
+    protocol = Protocol(**own.model_dump() | QUICK | changes)
+    quick = measure(prepare(replace(run.job.request, protocol=protocol, out=None)))
+    pairs = [
+        (a.verdict, b.verdict) for a, b in zip(run.checkpoints, quick.checkpoints, strict=True)
+    ]
+    for checkpoint, (full, fast) in zip(quick.checkpoints, pairs, strict=True):
+        subsets = len(checkpoint.corpora[0].cofi.subsets)
+        print(
+            f"{checkpoint.name:24} {full.label:21} {full.confidence:.2f}   "
+            f"{fast.label:21} {fast.confidence:.2f} after {subsets} subsets"
+        )
+    sure = [(full, fast) for full, fast in pairs if fast.confidence >= 0.95]
+    for title, among in (("all", pairs), ("those that --quick is sure of", sure)):
+        print(f"{title}: {sum(a.label == b.label for a, b in among)} of {len(among)} agree")
+
+
+if __name__ == "__main__":
+    main()
