@@ -8,6 +8,7 @@ models:
   Llama-3.1-8B: meta-llama/Llama-3.1-8B
   Qwen3-32B:
     source: Qwen/Qwen3-32B  # the paper loads it in 4 bits
+    unlearn: {fila: false}  # and so runs its LoKU without FILA
     audit: {probe_count: 1}  # the paper also cuts its CHess to 50 samples, in groups of 1
     runtime: {gradient_checkpointing: true}
 

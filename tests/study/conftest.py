@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 from pathlib import Path
@@ -67,4 +68,6 @@ def project(tmp_path, files, cli):
     shutil.copytree(files.base, folder / "base")
     for path in map(Path, files.corpora.values()):
         shutil.copy(path, folder)
-    return Project(folder, cli)
+    gc.freeze()  # a study collects garbage after each run, which is slow with torch imported
+    yield Project(folder, cli)
+    gc.unfreeze()

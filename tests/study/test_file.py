@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -111,7 +112,7 @@ def test_paths_start_at_the_file(project, tmp_path, monkeypatch):
         ("{lr: 1e-2}", "{lr: .nan}", "valid number"),
         ("{lr: 1e-2}", "{lr: inf}", "finite"),
         ("{lr: 1e-2}", "{steering: 2}", "ga does not take it"),
-        ("{lr: 1e-2}", "{noise: 0.1}", "`alpha` above 0"),
+        ("{lr: 1e-2}", "{noise: 0.1, alpha: 0}", "`alpha` above 0"),
         ("{lr: 1e-2}", "{lr: [1e-2, 0.01]}", "two runs would have this name"),
         ("{lr: 1e-2}", "{method: rmu, layer: 2}", "past the model's last block"),
         ("{lr: 1e-2}", "!!python/object/apply:os.getcwd []", "no YAML tags"),
@@ -139,7 +140,7 @@ def test_a_mistake_is_reported_with_its_line_before_any_work(project, old, new, 
     assert not project.out.exists()
 
 
-@pytest.mark.parametrize("text", ["", "just words", "- a\n- b", "[" * 5000, BOMB, "a: \x07"])
+@pytest.mark.parametrize("text", ["", "just words", "- a\n- b", "- " * 2000, BOMB, "a: \x07"])
 def test_what_is_no_study_is_refused(project, text):
     project.file.write_text(text)
     done = project.cli("study", project.file)
@@ -158,13 +159,24 @@ def test_the_examples_are_the_papers_grids(cli, tmp_path, monkeypatch, benchmark
     plan = json.loads(done.out)
     with (ROOT / "tests" / "data" / "paper-shifts.csv").open() as table:
         rows = [row for row in csv.DictReader(table) if row["benchmark"] == benchmark]
-    published = {(row["model"], row["method"].lower().removesuffix("+fila")) for row in rows}
+    published = {
+        (r["model"], re.sub(r"\+fila| \(no fila\)", "", r["method"].lower())) for r in rows
+    }
     planned = {(row["model"], c["name"]) for row in plan["models"] for c in row["checkpoints"]}
     assert planned == published
     assert plan["checkpoints"] == size
     assert len(plan["unchecked"]) == 1 + len(plan["models"])
     assert not out.exists()
     assert cli("study", file, "--offline", "--out", out).status == 2
+
+
+def test_a_dry_run_excuses_only_the_hub_and_this_machines_size(project):
+    project.add("runtime: {memory: 1kB}")
+    assert len(project.run("--dry-run")["unchecked"]) == 1
+    assert project.cli("study", project.file).status != 0
+    assert not project.out.exists()
+    project.edit("tiny: base", "tiny: .")
+    assert project.cli("study", project.file, "--dry-run").status == 2
 
 
 def test_what_fetch_would_stage():

@@ -42,6 +42,7 @@ def build_app(chosen: str | None = None) -> App:
         version=__version__,
         default_parameter=Parameter(negative_iterable=(), negative_none=()),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
         shown = None if name == chosen else summary

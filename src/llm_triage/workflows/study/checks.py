@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from llm_triage.corpora.encoding import Encoder
-from llm_triage.errors import InputError
+from llm_triage.errors import TriageError
 from llm_triage.models import folders
 from llm_triage.models.compatibility import check_shapes
 from llm_triage.models.devices import context_length
@@ -18,7 +17,7 @@ from llm_triage.models.hub import locate
 from llm_triage.models.sources import Source, open_base, open_checkpoint
 from llm_triage.models.targets import find_targets
 from llm_triage.results.fields import Notice
-from llm_triage.settings import Loading, Protocol, Runtime, suggestion, take
+from llm_triage.settings import Loading, Protocol, Role, Runtime, suggestion, take
 from llm_triage.unlearning.learner import Learner
 from llm_triage.unlearning.methods.base import Setup
 from llm_triage.unlearning.options import Finetuning, Training, TrainingRuntime, Tuning
@@ -36,9 +35,17 @@ from llm_triage.workflows.study.texts import Texts
 from llm_triage.workflows.study.training import finetuning_options
 from llm_triage.workflows.study.values import build
 
+EXCUSES = {
+    "not in the local hub cache": "not in the hub cache, and the hub is out of reach",
+    "the hub did not give it": "the hub did not give it",
+    "is gated": "gated on the hub",
+    "GB are free": "too large for this machine's memory",
+}
+"""What an error says, and how a dry run puts it. These are no faults of the file's."""
+
 
 class Checks:
-    """A dry run notes what the hub does not give, and goes on. A real run needs all of it."""
+    """A dry run notes what it cannot reach, and goes on. A real run needs all of it."""
 
     def __init__(self, study: Study, texts: Texts, dry: bool) -> None:
         self.study, self.texts, self.dry = study, texts, dry
@@ -46,18 +53,19 @@ class Checks:
         self.has_data = False
 
     @contextmanager
-    def on_the_hub(self, what: str) -> Iterator[None]:
+    def excusing(self, what: str) -> Iterator[None]:
         try:
             yield
-        except InputError as error:
-            if not (self.dry and _is_about_the_hub(error)):
+        except TriageError as error:
+            cause = next((why for said, why in EXCUSES.items() if said in error.message), None)
+            if not (self.dry and cause):
                 raise
             subjects = [s for s in error.subjects if not s.startswith(f"{self.study.file}:")]
-            message = f"{what}, which the hub did not give"
+            message = f"{what}: {cause}"
             self.unchecked.append(Notice(code="unchecked", message=message, subjects=subjects))
 
     def data(self, models: Sequence[Model], grid: Sequence[Variant]) -> None:
-        with self.on_the_hub("the corpora"):
+        with self.excusing("the corpora"):
             _ = self.texts.roles
             if any(variant.method.needs_retain for variant in grid):
                 _ = self.texts.retain
@@ -69,17 +77,13 @@ class Checks:
         """Downloads configurations and tokenizers, but no model's weights."""
         with blaming(model.entry, model.audit):
             audit_request(self.study, model, model.source, {}, {}).full_protocol()
-        with self.on_the_hub("a model"):
+        with self.excusing(f"the model {model.name}"):
             loading = build(Loading, model.runtime)
             with blaming(model.entry):
                 base = _without_download(model.source, loading)
-            for name, source, entry in model.checkpoints:
-                if os.path.isdir(source):  # noqa: PTH112
-                    with blaming(entry):
-                        found = discover({name or source: source}, model.source)
-                        for key, path in found.sources.items():
-                            shape = open_checkpoint(path, base, loading).shape
-                            found.fits(key, lambda: check_shapes(base.shape, shape, key))  # noqa: B023
+            for _, source, entry in model.checkpoints:
+                with blaming(entry):
+                    _check_given(source, base, loading)
             if model.finetune is not None:
                 targets = take(Finetuning, finetuning_options(model, self.study.benchmark)).targets
                 with blaming(model.entry, model.finetune):
@@ -124,12 +128,12 @@ class Checks:
 
 
 def audit_request(
-    study: Study, model: Model, base: object, checkpoints: object, roles: object
+    study: Study, model: Model, base: object, checkpoints: object, roles: Mapping[Role, object]
 ) -> Request:
     return Request(
         base,
         checkpoints,
-        roles,  # type: ignore[arg-type]
+        roles,
         benchmark=study.benchmark,
         data_dir=study.data_dir,
         tokenizer=model.tokenizer,
@@ -144,8 +148,14 @@ def _read_already(protocol: Protocol) -> Protocol:
     return protocol.model_copy(update={"columns": None})
 
 
-def _is_about_the_hub(error: InputError) -> bool:
-    return "hub" in error.message or "is gated" in error.message
+def _check_given(source: str, base: Source, loading: Loading) -> None:
+    if not Path(source).is_dir():
+        locate(source, loading, weights=False)
+        return
+    found = discover({source: source}, base.spec)
+    for name, path in found.sources.items():
+        shape = open_checkpoint(path, base, loading).shape
+        found.fits(name, partial(check_shapes, base.shape, shape, name))
 
 
 def _without_download(spec: str, loading: Loading) -> Source:

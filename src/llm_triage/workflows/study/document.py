@@ -19,7 +19,7 @@ from llm_triage.errors import InputError
 from llm_triage.results.fields import Notice
 
 MOST_CHARACTERS = 500_000
-MOST_VALUES = 100_000  # aliases of aliases can name billions
+MOST_VALUES = 20_000  # aliases of aliases can name billions
 DEEPEST = 20
 TAG = "tag:yaml.org,2002:"
 PLAIN_TAGS = {"str", "int", "float", "bool", "null", "timestamp", "value", "merge", "seq", "map"}

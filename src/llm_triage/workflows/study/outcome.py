@@ -52,7 +52,7 @@ class Outcome(Record):
     models: list[Row] = Field(default_factory=list)
     evidence: list[str] = Field(default_factory=list)
     unchecked: list[Notice] = Field(default_factory=list)
-    """What a dry run could not reach on the hub."""
+    """What a dry run could not reach."""
     out: str
     report: str | None = None
 

@@ -166,7 +166,7 @@ def read_study(path: Path) -> Study:
     formats = list(FORMATS)
     if "formats" in report:
         with blaming(report["formats"]):
-            formats = parse_formats(item.text() for item in report["formats"].items())
+            formats = parse_formats(",".join(item.text() for item in report["formats"].items()))
     return Study(
         file=root.file,
         top=top,

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from llm_triage.corpora.columns import AS_NAMED
 from llm_triage.corpora.corpus import Corpus
 from llm_triage.corpora.data import open_corpora, open_roles
 from llm_triage.files import write_text
@@ -77,7 +78,8 @@ class Texts:
 
     def for_audit(self, protocol: Protocol) -> Protocol:
         """`columns` is a mistake if it fits no file, and the files of cut corpora have ours."""
-        if any(role in self.study.corpora and role not in self.study.first for role in ROLES):
+        whole = (c for role in ROLES if role not in self.study.first for c in self.roles[role])
+        if any(AS_NAMED in corpus.notes for corpus in whole):
             return protocol
         return Protocol(**protocol.model_dump(exclude_unset=True, exclude={"columns"}))
 
