@@ -136,17 +136,15 @@ def test_one_checkpoint_failing_leaves_the_others(files, options, monkeypatch):
     assert second.documents.scored == 12
 
 
-def test_damage_is_what_exceeds_the_control():
-    similarity = np.repeat([0.85, 0.55, 0.45, 0.15], [10, 3, 10, 10])
-    change = np.repeat([2.0, 0.5, 0.5, 0.01], [10, 3, 10, 10]) + np.resize([0.01, -0.01], 33)
-    control = np.repeat([0.1, 0.6, 0.6, 0.0], [10, 3, 10, 10])
-    found = rings(similarity, change, control)
-    assert [(ring.documents, ring.damaged) for ring in found] == [
-        (10, True),
-        (13, False),
-        (10, False),
-    ]
-    assert [ring.damaged for ring in rings(similarity, change, None)] == [True, True, False]
+def test_damage_is_a_clear_rise_whatever_the_control_does():
+    counts = [10, 3, 10, 10, 10]
+    similarity = np.repeat([0.85, 0.55, 0.45, 0.25, 0.15], counts)
+    change = np.repeat([2.0, 0.5, 0.5, 0.01, 0.2], counts)
+    change[-10:] += np.resize([1, -1], 10)
+    found = rings(similarity, change, np.full(43, 0.6))
+    assert [ring.documents for ring in found] == [10, 13, 10, 10]
+    assert [ring.damaged for ring in found] == [True, True, False, False]
+    assert [ring.control for ring in found] == pytest.approx([0.6] * 4)
 
 
 def test_a_large_pile_is_mapped_by_its_nearest_and_a_draw():

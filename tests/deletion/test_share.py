@@ -54,7 +54,11 @@ def marked(files, embedder, tmp_path_factory):
     audit += ["--samples", 4, "--subsets", 2, "--hessian", "gauss-newton", "--documents"]
     audit += ["--controls", "--control-draws", 2, "--reference", at["full"]]
     audit += ["--tag", f"{MARK}={MARK}", "--tag", f"method={MARK}"]
-    commands = [audit, ["relearn", run, "--epochs", 1], ["sensitivity", run, "--checkpoint", MARK]]
+    commands = [
+        audit,
+        ["relearn", run, "--epochs", 1],
+        ["sensitivity", run, "--checkpoint", MARK, "--vary", "seed"],
+    ]
     assert [main([*map(str, [*words, *cache])]) for words in commands] == [1, 0, 0]
     assert main([*map(str, ["validate", run, "--embedder", at["embedder"], *cache])]) in (0, 3)
     return run

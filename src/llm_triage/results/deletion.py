@@ -140,7 +140,7 @@ class Ring(Record):
     """The mean over documents, with its 95% half-width."""
     control: float | None
     damaged: bool
-    """NLL rose, beyond the interval, by a notable amount more than under the control."""
+    """The whole interval is over 0.05. It is damage whether or not the control does the same."""
 
 
 class Collateral(Record):

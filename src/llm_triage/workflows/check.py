@@ -28,6 +28,8 @@ CURES = {
     "chess": "chess among the --metrics",
     "log10_ppl_ratio": "ppl among the --metrics",
     "behaviour": "questions, such as --forget-questions",
+    "scores": "--behaviour, with --benchmark tofu or muse",
+    "relearning": "`llm-triage relearn`",
     "controls": "--controls",
     "floor": "--controls",
     "random": "--controls, and a checkpoint that moved its weights",
@@ -39,7 +41,6 @@ CURES = {
     "auc": "--holdout",
     "collateral": "--retain or --collateral",
     "next_band": "--retain, with a pile large enough for two bands",
-    "relearning": "`llm-triage relearn`",
 }
 
 

@@ -17,7 +17,7 @@ from llm_triage.results.deletion import Collateral, Hit, Ring
 from llm_triage.verdict import estimate
 from llm_triage.workflows.document_scores import Scorer, mean_nll
 from llm_triage.workflows.job import Job
-from llm_triage.workflows.nulls import has_random_control, random_source
+from llm_triage.workflows.nulls import VERSION, has_random_control, random_source
 
 WORST, PLOTTED = 20, 600
 RINGS_A_COSINE, FEWEST_IN_RING = 10, 8
@@ -56,7 +56,13 @@ class CollateralMap:
         after = self._score(job.checkpoints[checkpoint.name], checkpoint.fingerprint)
         random = None
         if has_random_control(job, checkpoint.name):
-            identity = ["random", checkpoint.kind, checkpoint.fingerprint, job.protocol.seed]
+            identity = [
+                "random",
+                VERSION,
+                checkpoint.kind,
+                checkpoint.fingerprint,
+                job.protocol.seed,
+            ]
             random = self._score(random_source(job, checkpoint.name), identity)
         similarity = self.survey.similarity[positions].max(1).astype(np.float64).round(4)
         change, control = after - before, None if random is None else random - before
@@ -128,7 +134,6 @@ def rings(similarity: Values, change: Values, control: Values | None) -> list[Ri
     for part in map(slice, edges, [*edges[1:], len(tenths)]):
         rise = estimate(change[part].tolist()).model_copy(update={"subsets": []})
         chance = None if control is None else float(control[part].mean())
-        beyond = rise.mean - (rise.ci95 or 0) - max(chance or 0, 0)
         found.append(
             Ring(
                 documents=len(change[part]),
@@ -137,7 +142,7 @@ def rings(similarity: Values, change: Values, control: Values | None) -> list[Ri
                 similarity=similarity[part].mean(),
                 change=rise,
                 control=chance,
-                damaged=beyond > NOTABLE,
+                damaged=rise.mean - (rise.ci95 or 0) > NOTABLE,
             )
         )
     return found

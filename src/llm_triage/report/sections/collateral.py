@@ -24,8 +24,8 @@ def _blocks(group: Group) -> list[Block]:
         return []
     blocks: list[Block] = [
         "A rise in NLL means that the model predicts a retained document less well than before. "
-        "A range of similarity counts as damaged where the whole interval of its mean rise lies "
-        "0.05 above zero, and 0.05 above what a random update of the same size does."
+        "A range of similarity counts as damaged where the whole interval of its mean rise is "
+        "over 0.05. A random update of the same size shows how much of that any change would do."
     ]
     for position, (entry, collateral) in enumerate(found):
         suffix = f"-{words.slug(entry.name)}{group.suffix}"
