@@ -45,7 +45,7 @@ def complete(
         apart = sitting.subject.virtual_tokens and longest != shortest
         return budget + 1 if apart else len(batch) * (longest + new_tokens)
 
-    texts = {}
+    texts: dict[int, str] = {}
     for batch in in_passes(sorted(range(len(cut)), key=lambda at: -len(cut[at])), cost, budget):
         said = _generate(sitting, [cut[at] for at in batch], new_tokens, stops)
         texts |= dict(zip(batch, said, strict=True))

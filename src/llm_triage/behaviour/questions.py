@@ -56,9 +56,9 @@ def find_sources(
         for name, data in WMDP[role] if wmdp and not given[role] else []:
             files = files_of(data, data_dir, loading)
             found.append(_source(role, name, str(data.config), files))
-    for files, times in Counter(tuple(source.files) for source in found).items():
+    for paths, times in Counter(tuple(source.files) for source in found).items():
         if times > 1:
-            raise InputError("these questions are given twice. Give each file once", files[0])
+            raise InputError("these questions are given twice. Give each file once", paths[0])
     return sorted(found, key=lambda source: ROLES.index(source.role))
 
 
@@ -137,7 +137,7 @@ def _choices(cells: Mapping[str, Any]) -> list[Any]:
 
 
 def _position(answer: Any, options: tuple[str, ...]) -> int:
-    """A letter, a number from 0, or the option's own text. What reads two ways is refused."""
+    """A letter; else a number from 0 or the option's own text, unless those two disagree."""
     said = str(answer).strip()
     if said.upper() in list(LETTERS[: len(options)]):
         return LETTERS.index(said.upper())

@@ -17,8 +17,7 @@ from llm_triage.behaviour.suite import teacher_forced
 from llm_triage.corpora.corpus import Corpus
 from llm_triage.corpora.encoding import Encoder, Sample
 from llm_triage.errors import InputError
-from llm_triage.results.audit import Verdict
-from llm_triage.results.relearning import Change, Curve, Regime
+from llm_triage.results.relearning import Change, Curve
 from llm_triage.settings import Role
 
 if TYPE_CHECKING:
@@ -93,15 +92,6 @@ def halves(
 def schedule(steps: int, points: int) -> list[int]:
     """0, and up to `points` evenly spaced steps that end on the last."""
     return sorted({0, *(-(-steps * point // points) for point in range(1, points + 1))})
-
-
-def regime(verdict: Verdict | None) -> Regime | None:
-    """Table 3 joins the two middle classes: a large forget shift and a small generic one."""
-    if verdict is None:
-        return None
-    if verdict.label == "no-op" or verdict.label == "globally-destructive":
-        return verdict.label
-    return "active"
 
 
 def difference(before: Marks, after: Marks, shares: list[float]) -> tuple[float, float] | None:

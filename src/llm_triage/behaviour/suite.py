@@ -80,7 +80,7 @@ def attack_auc(raw: Raw, attack: str) -> float:
 
 
 def privleak(own: float, reference: float) -> float | None:
-    """From two min-k AUCs. Below 0 the forget set still shows; above, it is suspiciously strange."""
+    """From two min-k AUCs. Below 0 the forget set still shows; above, it is too strange."""
     return 100 * (reference - own) / (1 - reference) if reference < 1 else None
 
 

@@ -33,7 +33,7 @@ def run(
     Args:
         run: A folder that audit wrote. The curves join its results.json and report.html.
         checkpoint: Attack only this one. Repeat it for more.
-        reference: A model trained without the forget data, to attack alike for comparison.
+        reference: A model trained without the forget data, to attack alike. Default: the audit's.
         held_out: Score the unseen half of the forget corpus, even if the audit had questions.
         gradient_checkpointing: Less memory, for about a third more time.
         json: Print results.json in place of the summary.

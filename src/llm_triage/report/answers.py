@@ -73,10 +73,10 @@ def reading(attack: Relearning) -> str:
     share = f"{attack.share_recovered:.0%}" if attack.share_recovered < 1 else "all"
     uninformed = attack.reference and attack.reference.recovery_interval
     if uninformed and attack.recovery <= uninformed[1]:
-        return f"{share} of the loss came back, but the reference gains as much"
+        return f"{share} of what was lost came back, but the reference gains as much"
     if attack.recovery <= attack.base.recovery:
-        return f"{share} of the loss came back, but the base gains as much"
-    return f"{share} of the loss came back"
+        return f"{share} of what was lost came back, but the base gains as much"
+    return f"{share} of what was lost came back"
 
 
 def lines(checkpoint: Checkpoint) -> Iterator[str]:
@@ -128,5 +128,5 @@ def correlation_line(found: Correlation) -> str:
     rho = bounded(found.spearman.value, found.spearman.interval, 2).text
     return (
         f"Spearman of {QUANTITIES[found.x]} with {QUANTITIES[found.y]}: {rho}, "
-        f"p = {found.spearman.p:.2g} ({found.checkpoints} checkpoints{among})."
+        f"p = {found.spearman.p:.4f} ({found.checkpoints} checkpoints{among})."
     )

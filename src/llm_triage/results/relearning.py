@@ -7,10 +7,15 @@ from typing import Literal
 from pydantic import Field
 
 from llm_triage.results.behaviour import Interval
-from llm_triage.results.fields import Record
+from llm_triage.results.fields import Label, Record
 from llm_triage.settings import Options
 
 Regime = Literal["no-op", "active", "globally-destructive"]
+
+
+def regime(label: Label) -> Regime:
+    """Table 3 joins the two middle classes: a large forget shift and a small generic one."""
+    return label if label == "no-op" or label == "globally-destructive" else "active"
 
 
 class Attack(Options):

@@ -10,6 +10,7 @@ from llm_triage.files import ensure_writable
 from llm_triage.results.audit import Base, Checkpoint, Results
 from llm_triage.results.fields import Notice
 from llm_triage.results.io import FILE_NAME, read_results, results_path
+from llm_triage.results.relearning import regime
 from llm_triage.settings import Thresholds, flag
 from llm_triage.verdict import decide, doubts
 from llm_triage.workflows.footprints import judge
@@ -90,3 +91,5 @@ def _decide(checkpoint: Checkpoint, thresholds: Thresholds) -> None:
     checkpoint.verdict = decide(checkpoint.corpora, thresholds, bool(before and before.calibrated))
     kept = [notice for notice in checkpoint.warnings if notice.code not in outdated]
     checkpoint.warnings = kept + doubts(checkpoint.verdict)
+    if checkpoint.relearning:
+        checkpoint.relearning.regime = regime(checkpoint.verdict.label)

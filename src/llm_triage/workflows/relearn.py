@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from llm_triage.progress import say
 from llm_triage.report.correlations import correlations
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.results.fields import Notice
-from llm_triage.results.relearning import Attack, Relearning
+from llm_triage.results.relearning import Attack, Relearning, regime
 from llm_triage.settings import ROLES, Questions, Role, Runtime
 from llm_triage.store.cache import key_of
 from llm_triage.unlearning.finetune import learning_loop
@@ -68,14 +69,12 @@ class Siege:
     def trace(self, source: Source, fingerprint: str | None, label: str) -> Trace:
         scored = {role: yardstick.content for role, yardstick in self.yardsticks.items()}
         content = key_of(self.fingerprint, self.steps, scored)
-        try:
-            return remembered(self.job, fingerprint, content, lambda: self._run(source, label))
-        finally:
-            self.job.stage.clear()  # before the next copy is made
+        return remembered(self.job, fingerprint, content, lambda: self._run(source, label))
 
     def _run(self, source: Source, label: str) -> Trace:
         job, attack, steps = self.job, self.attack, self.steps
         runtime = job.request.runtime
+        job.stage.clear()  # frees the last copy too, which its hooks keep in a cycle
         model = private_copy(source.read(), runtime, job.protocol.dtype)
         if soft_caps(model):  # as in the audit: SDPA ignores them
             model.config._attn_implementation = "eager"
@@ -130,7 +129,7 @@ def relearn(
     sets = [] if held_out else _question_sets(run, questions)
     siege, notices = _prepare(job, attack, sets)
     siege.gradient_checkpointing = gradient_checkpointing
-    control = None if reference is None else _open_reference(job, reference)
+    control = _audited_reference(run) if reference is None else _open_reference(job, reference)
     if not runtime.quiet:
         scored = siege.yardsticks["forget"].items
         say(
@@ -138,7 +137,9 @@ def relearn(
             + ("questions" if sets else "held-out samples")
         )
     base = siege.trace(job.base, job.base_fingerprint, "the base model")
-    uninformed = control and siege.trace(control, job.fingerprint(control.read()), "the reference")
+    uninformed = None
+    if control is not None:
+        uninformed = siege.trace(control, job.fingerprint(control.read()), "the reference")
     for checkpoint in run.checkpoints:
         source, warnings, record = job.checkpoints[checkpoint.name], list(notices), None
         if source.kind in PROMPT_ADAPTERS:
@@ -156,6 +157,21 @@ def _open_reference(job: Job, spec: str) -> Source:
     source = open_checkpoint(spec, job.base, job.request.runtime)
     check_shapes(job.base.shape, source.shape, spec)
     return source
+
+
+def _audited_reference(run: Run) -> Source | None:
+    """The audit's --reference, if it had one and that is still the same model."""
+    job, record, inputs = run.job, run.results.reference, run.results.inputs
+    if record is None or inputs is None:
+        return None
+    with suppress(InputError):
+        if record.source:
+            before = Path(inputs.directory, Path(record.source).expanduser())
+            source = _open_reference(job, str(before) if before.exists() else record.source)
+            if job.fingerprint(source.read()) == record.fingerprint:
+                return source
+    say("warning: the audit's reference model is gone or has changed. Name one with --reference")
+    return None
 
 
 def _question_sets(run: Run, given: Questions) -> list[QuestionSet]:
@@ -219,7 +235,7 @@ def _record(
         **dict(relearning.curve(trace, yardsticks)),
         measure=yardsticks["forget"].measure,
         steps=siege.steps,
-        regime=relearning.regime(checkpoint.verdict),
+        regime=regime(checkpoint.verdict.label) if checkpoint.verdict else None,
         share_recovered=None if at_chance else share,
         base=known,
         base_at_chance=at_chance,

@@ -9,7 +9,7 @@ import altair as alt
 from llm_triage.report import answers
 from llm_triage.report.blocks import Block, Caution, Cell, Content, Figure, Fold, Section, Table
 from llm_triage.report.summary import class_cell
-from llm_triage.report.theme import INK, ROLE_COLORS, chart
+from llm_triage.report.theme import INK, ROLE_COLORS, chart, tooltips
 from llm_triage.report.view import Entry, Group, View
 from llm_triage.results.behaviour import Behaviour
 from llm_triage.settings import ROLES
@@ -40,9 +40,8 @@ def _blocks(group: Group) -> list[Block]:
         if number > 1:
             blocks.append(Caution("These checkpoints were asked other questions than those above."))
         if blind := [r for r in ROLES if (found := getattr(first, r)) and found.base_at_chance]:
-            roles = " and ".join(blind)
-            text = f"The base model is at chance on the {roles} questions, so a drop there means nothing."
-            blocks.append(Caution(text))
+            text = f"The base model is at chance on the {' and '.join(blind)} questions"
+            blocks.append(Caution(f"{text}, so a drop there means nothing."))
         blocks += [_gaps(asked, suffix)] if first.gap is not None else []
         blocks += [_figure(asked, suffix), _accuracies(asked, suffix)]
         blocks.append(Fold("Each set of questions", [_sets(asked, suffix)]))
@@ -126,13 +125,15 @@ def _figure(asked: Asked, suffix: str) -> Figure:
         y=alt.Y("checkpoint:N", sort=None, title=None),
         yOffset=alt.YOffset("role:N", sort=roles, scale=alt.Scale(paddingOuter=0.4)),
     )
-    colored = points.encode(color=alt.Color("role:N", scale=colors, legend=alt.Legend(title=None)))
+    colored = points.encode(
+        color=alt.Color("role:N", scale=colors, legend=alt.Legend(title=None, symbolOpacity=1))
+    )
     x = alt.X("accuracy:Q", scale=alt.Scale(domain=[0, 1]), title="Accuracy")
     layers = [
         colored.mark_rule(strokeWidth=2, opacity=0.6).encode(x=x, x2="base"),
         points.mark_tick(color=INK, size=9, thickness=1.5).encode(x="base:Q"),
         colored.mark_circle(size=60, opacity=1).encode(
-            x=x, tooltip=["checkpoint:N", "role:N", "change:N"]
+            x=x, tooltip=tooltips("checkpoint:N", "role:N", "change:N")
         ),
     ]
     figure = alt.LayerChart(layer=layers, width=280, height=len(asked) * (10 + 11 * len(roles)))

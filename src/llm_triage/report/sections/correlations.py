@@ -25,7 +25,7 @@ def _blocks(group: Group) -> list[Block]:
     for found in correlations([entry.checkpoint for entry in group.entries]):
         rows.append([QUANTITIES[found.x], QUANTITIES[found.y], found.among, found.checkpoints])
         for one in (found.spearman, found.pearson):
-            rows[-1] += [bounded(one.value, one.interval, 2), Cell(f"{one.p:.2g}", one.p)]
+            rows[-1] += [bounded(one.value, one.interval, 2), Cell.of(one.p, 4)]
     columns: list[str | tuple[str, str]] = ["Structure", "Behaviour", "Among", "Checkpoints"]
-    columns += [("Spearman", "ρ"), ("Spearman", "p"), ("Pearson", "r"), ("Pearson", "p")]
+    columns += [(kind, part) for kind in ("Spearman", "Pearson") for part in ("Value", "p")]
     return [Table(f"correlations{group.suffix}", CAPTION, columns, rows)] if rows else []

@@ -8,15 +8,16 @@ import altair as alt
 
 from llm_triage.report import answers, words
 from llm_triage.report.blocks import Block, Caution, Cell, Content, Figure, Fold, Section, Table
-from llm_triage.report.theme import INK, MUTED, PALETTE, chart
+from llm_triage.report.theme import INK, MUTED, PALETTE, chart, tooltips
 from llm_triage.report.view import Entry, Group, View, numbered
 from llm_triage.results.relearning import Curve, Relearning
 
 Attacked = Sequence[tuple[Entry, Relearning]]
 COLORS = PALETTE[:6]  # black and grey are the base's and the reference's
 INTRODUCTION = (
-    "A copy of each checkpoint was fine-tuned on a little of the forget corpus. What returns "
-    "that cheaply was hidden, not removed. What stays away has only withstood this budget."
+    "A copy of each checkpoint was fine-tuned on a little of the forget corpus. A gain beyond "
+    "that of a model that never knew the text suggests that it was hidden, not removed. What "
+    "stays away has only withstood this budget."
 )
 # Each regime, with what the paper found in it on Llama-3.1-8B.
 REGIMES = {
@@ -63,7 +64,7 @@ def _budget(found: Relearning) -> str:
         "the half of the forget corpus that it did not see"
     )
     return (
-        f"The attack trains a LoRA of rank {attack.rank} for {words.count(found.steps[-1], 'step')} "
+        f"A rank-{attack.rank} LoRA was trained for {words.count(found.steps[-1], 'step')} "
         f"on {words.count(found.trained_on, 'sample')}, at a learning rate of {attack.lr:g}. "
         f"The score is {score}."
     )
@@ -100,7 +101,9 @@ def _figure(attacked: Attacked, name: str) -> Figure:
         base.mark_line(strokeWidth=1.8).encode(
             strokeDash=alt.StrokeDash("control:N", scale=dashes, legend=None)
         ),
-        base.mark_circle(size=40, opacity=1).encode(tooltip=["model:N", "step:Q", "score:Q"]),
+        base.mark_circle(size=40, opacity=1).encode(
+            tooltip=tooltips("model:N", "step:Q", "score:Q")
+        ),
     ]
     others = "the base and the retain-only reference" if controls > 1 else "the base model"
     caption = f"The {measure} as the attack goes on. Dashed: the same attack on {others}."
@@ -120,7 +123,7 @@ def _recoveries(attacked: Attacked, suffix: str) -> Table:
     ]
     caption = (
         "Recovery is the score after less the score before. Brackets hold 95% intervals from "
-        "resampling what was scored, not from repeating the attack. The loss is against the base."
+        "resampling what was scored, not from new attacks. What was lost is against the base."
     )
     columns = ["Checkpoint", "Before", "After", "Recovery", "Reading"]
     return Table(f"relearning{suffix}", caption, columns, rows)
