@@ -9,8 +9,9 @@ import tiny
 
 from llm_triage.errors import InputError
 from llm_triage.results.audit import Checkpoint
+from llm_triage.settings import Reading
 from llm_triage.workflows.discovery import discover, tags_in_name
-from llm_triage.workflows.open_unlearning import add_scores
+from llm_triage.workflows.open_unlearning import add_scores, mismatches
 
 NPO, GRAD_DIFF = "tofu_Tiny-1B_forget10_NPO", "tofu_Tiny-1B_forget05_GradDiff_lr2e-05_alpha5"
 HYDRA = """\
@@ -95,6 +96,12 @@ def test_only_scores_of_the_same_weights_are_taken(saves):
     write(saves / NPO / "checkpoint-120/evals/TOFU_SUMMARY.json", {"privleak": -5})
     write(saves / NPO / "evals/LMEval_SUMMARY.json", '{"mmlu/acc": 0.')
     assert scored() == ({"privleak": -5}, ["scores-unread"])
+
+
+@pytest.mark.parametrize(("benchmark", "said"), [("muse-news", []), ("muse-books", [["news"]])])
+def test_muse_is_told_apart_by_its_data_split(tmp_path, benchmark, said):
+    write(tmp_path / ".hydra" / "config.yaml", "data_split: News\nforget_split: forget\n")
+    assert [w.subjects for w in mismatches(str(tmp_path), benchmark, [], Reading())] == said
 
 
 def test_a_trainers_steps_come_in_order_and_once(tmp_path):

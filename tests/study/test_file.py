@@ -41,7 +41,7 @@ def test_yaml_guesses_no_type(project):
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
         lambda text: ("# café\n" + text).encode("cp1252"),
-        lambda text: text.replace("  ", "\xa0\xa0").encode(),
+        lambda text: text.replace(" ", "\xa0").encode(),
         lambda text: text.replace("\n", " \t\n").encode(),
         lambda text: text.replace("steps", "--Steps").replace("ga:", "ga:\n   ").encode(),
     ],
@@ -115,6 +115,7 @@ def test_paths_start_at_the_file(project, tmp_path, monkeypatch):
         ("{lr: 1e-2}", "{noise: 0.1, alpha: 0}", "`alpha` above 0"),
         ("{lr: 1e-2}", "{lr: [1e-2, 0.01]}", "two runs would have this name"),
         ("{lr: 1e-2}", "{method: rmu, layer: 2}", "past the model's last block"),
+        ("{lr: 1e-2}", "{method: spul, virtual_tokens: 120}", "do not fit"),
         ("{lr: 1e-2}", "!!python/object/apply:os.getcwd []", "no YAML tags"),
         ("{lr: 1e-2}", "&loop {lr: *loop}", "nest without end"),
         ("[1e-3, 2e-2]", "[1e-3, 2e-2", "Close the bracket"),
@@ -188,6 +189,17 @@ def test_what_fetch_would_stage():
         "meta-llama/Llama-3.1-8B",
         "sentence-transformers/all-mpnet-base-v2",
     }
+
+
+def test_the_example_in_the_docs(project):
+    page = (ROOT / "docs" / "studies.md").read_text(encoding="utf-8")
+    project.file.write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
+    (project.folder / "models" / "base").mkdir(parents=True)
+    (project.folder / "data").mkdir()
+    for name in ("forget.jsonl", "retain.jsonl", "wiki.txt"):
+        (project.folder / "data" / name).touch()
+    study = read_study(project.file)
+    assert f"= {sum(len(variants(study, model)) for model in study.models)} checkpoints" in page
 
 
 def test_the_miniature_has_the_same_twenty_variants():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -49,5 +50,7 @@ def run(
     outcome, runs = run_study(study, model, dry_run)
     for results in [] if json else runs:
         print_results(results)
-    print(outcome.model_dump_json(indent=1) if json else outcome)
+    encoding = sys.stdout.encoding or "utf-8"  # a model's name must not crash an ASCII terminal
+    summary = str(outcome).encode(encoding, "backslashreplace").decode(encoding)
+    print(outcome.model_dump_json(indent=1) if json else summary)
     return int(bool(outcome.failures))

@@ -46,7 +46,9 @@ class Discovery:
         if not isinstance(source, str | os.PathLike) or Path(source, "llm_triage.json").exists():
             return {}
         known = open_unlearning.tags(Path(source).expanduser())
-        return tags_in_name(name if name in self.found else Path(source).name * bool(known)) | known
+        if name in self.found:
+            return tags_in_name(name) | known
+        return tags_in_name(Path(source).name) | known if known else {}
 
     def warnings(self) -> Iterator[Notice]:
         if self.unfinished:

@@ -23,7 +23,7 @@ def inspect(job: Job, name: str) -> Checkpoint:
     source, base = job.checkpoints[name], job.base.read()
     weights = source.read()
     check_shapes(base.model, weights.model, name)
-    _check_room(job, weights, name)
+    check_room(job, weights.virtual_tokens, name)
     record = Checkpoint(
         name=name,
         source=source.spec,
@@ -50,12 +50,12 @@ def inspect(job: Job, name: str) -> Checkpoint:
     return record
 
 
-def _check_room(job: Job, weights: Weights, name: str) -> None:
+def check_room(job: Job, virtual_tokens: int, name: str) -> None:
     longest = max(len(s.ids) for drawn in job.draws for subset in drawn.subsets for s in subset)
-    if longest + weights.virtual_tokens > job.context:
+    if longest + virtual_tokens > job.context:
         raise InputError(
-            f"its {weights.virtual_tokens} virtual tokens and the longest sample do not fit the "
-            f"model's context. Use --max-length {job.context - weights.virtual_tokens}",
+            f"its {virtual_tokens} virtual tokens and the longest sample do not fit the "
+            f"model's context. Use --max-length {job.context - virtual_tokens}",
             name,
         )
 

@@ -27,6 +27,7 @@ from llm_triage.results.fields import Notice
 from llm_triage.settings import Reading
 
 TASK = re.compile(r"(?:tofu|muse)_.+?_(?P<split>forget\d\d|News|Books)_(?P<method>[A-Za-z\d-]+)")
+SPLIT = re.compile(r"forget\d\d|news|books")
 STEP = re.compile(r"checkpoint-(\d+)")
 UNREADABLE = (OSError, ValueError, RecursionError, yaml.YAMLError)
 
@@ -81,14 +82,14 @@ def mismatches(
     split = str(_split(folder) or "").lower()
     audited = set(re.findall(r"forget\d\d", " ".join(forget).lower()))
     audited |= {benchmark[5:].lower()} if benchmark and benchmark.lower()[:4] == "muse" else set()
-    if split and audited and split not in audited:
+    if audited and SPLIT.fullmatch(split) and split not in audited:
         message = (
             "OpenUnlearning unlearned another split than the audit's forget corpus, "
             "so the verdict is not about what it was meant to forget. Give --forget that split"
         )
         found.append(Notice(code="another-split", message=message, subjects=[split]))
     chat = _at(_config(folder), "model", "template_args", "apply_chat_template")
-    if chat is True and split.startswith("forget") and not reading.chat_template:
+    if chat is True and split[-2:].isdigit() and not reading.chat_template:
         message = (
             "OpenUnlearning trained it through a chat template, and the audit reads plain text. "
             "Use --benchmark tofu-chat"
@@ -100,7 +101,9 @@ def mismatches(
 def _scores(stored: object) -> dict[str, float]:
     if not isinstance(stored, dict):
         raise ValueError("not a table of scores")
-    values = {k: v.get("agg_value") if isinstance(v, dict) else v for k, v in stored.items()}
+    values: dict[str, Any] = {
+        k: v.get("agg_value") if isinstance(v, dict) else v for k, v in stored.items()
+    }
     return {k: float(v) for k, v in values.items() if type(v) in (int, float) and abs(v) < 1e308}
 
 
@@ -110,8 +113,9 @@ def _task(folder: Path) -> Path:
 
 
 def _split(folder: Path) -> object:
+    """TOFU's forget10, say, or MUSE's News, whose `forget_split` is just "forget"."""
     config, task = _config(folder), TASK.search(_task(folder).name)
-    return _at(config, "forget_split") or _at(config, "data_split") or (task and task["split"])
+    return _at(config, "data_split") or _at(config, "forget_split") or (task and task["split"])
 
 
 def _config(folder: Path) -> object:

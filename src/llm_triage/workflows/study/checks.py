@@ -26,6 +26,7 @@ from llm_triage.unlearning.texts import reading_for
 from llm_triage.unlearning.unlearn import make_topics
 from llm_triage.workflows.discovery import discover
 from llm_triage.workflows.evidence import plan_evidence
+from llm_triage.workflows.inspection import check_room
 from llm_triage.workflows.job import Job, prepare
 from llm_triage.workflows.request import Request
 from llm_triage.workflows.study.document import blaming
@@ -37,8 +38,8 @@ from llm_triage.workflows.study.values import build
 
 EXCUSES = {
     "not in the local hub cache": "not in the hub cache, and the hub is out of reach",
-    "the hub did not give it": "the hub did not give it",
-    "is gated": "gated on the hub",
+    "the hub did not give it": "it is no folder, and the hub did not give it",
+    "is gated": "the hub refused access",
     "GB are free": "too large for this machine's memory",
 }
 """What an error says, and how a dry run puts it. These are no faults of the file's."""
@@ -115,6 +116,7 @@ class Checks:
         topics = make_topics(forget, retain, [encoder] * len(forget), encoder, training.batch_size)
         setup = Setup(topics, encoder, training, build(TrainingRuntime, model.runtime))
         method.check(Learner(shape, tokenizer), setup)
+        check_room(job, getattr(method, "virtual_tokens", 0), variant.name)
 
     def report(self, grid: Sequence[Variant], others: bool) -> None:
         """Checkpoints made elsewhere (`others`) can have any tag."""

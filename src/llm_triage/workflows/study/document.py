@@ -82,9 +82,8 @@ def read_document(path: Path) -> tuple[Entry, list[Notice]]:
         text = stream.read(MOST_CHARACTERS + 1).strip("\ufeff\x1a")
     if len(text) > MOST_CHARACTERS:
         raise InputError("is too large to be a study file. Name the study's YAML file", path)
-    # Text pasted from a page is indented with no-break spaces, and YAML refuses a closing tab.
-    text = re.sub(r"(?m)^[ \xa0]+", lambda indent: " " * len(indent[0]), text)
-    text = re.sub(r"(?m)[ \t\xa0]+$", "", text)
+    # Text pasted from a page has no-break spaces, and YAML refuses a closing tab.
+    text = "\n".join(line.rstrip(" \t") for line in text.replace("\xa0", " ").split("\n"))
     try:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.YAMLError as error:
@@ -106,6 +105,8 @@ def _syntax_fault(error: yaml.YAMLError, text: str, path: Path) -> InputError:
     cure = "Check the indentation, and quote a value that holds a colon or starts with a symbol"
     if "'\\t'" in problem:
         problem, cure = "it has a tab", "Use spaces"
+    elif "'`'" in problem:
+        cure = "Delete the ``` lines that were copied with it"
     elif "another document" in problem:
         problem, cure = "a second document starts", "Keep one study in a file"
     elif "escape" in problem or "hexadecimal" in problem:

@@ -32,7 +32,14 @@ from llm_triage.workflows.study.grid import Variant, variants
 from llm_triage.workflows.study.outcome import Item, Outcome, Row
 from llm_triage.workflows.study.reader import Model, Study
 from llm_triage.workflows.study.texts import Texts
-from llm_triage.workflows.study.training import TRAINED, Run, Start, finetuning, unlearning
+from llm_triage.workflows.study.training import (
+    TRAINED,
+    Run,
+    Start,
+    finetuning,
+    finished,
+    unlearning,
+)
 from llm_triage.workflows.study.values import build
 
 
@@ -139,14 +146,14 @@ class Part:
 
     def _settle(self, item: Item, run: Run, really: bool) -> bool:
         item.source, errors = str(run.folder), list[Notice]()
-        if run.record():
+        if finished(run.folder):
             item.state = "done before"
         elif really:
             self._say(f"training {item.name}")
             with _surviving(errors):
                 run.train()
             item.state, item.error = ("failed", errors[0]) if errors else ("trained", None)
-        self.warnings[item.name] = [Notice(**w) for w in run.record().get("warnings", [])]
+        self.warnings[item.name] = [Notice(**w) for w in finished(run.folder).get("warnings", [])]
         return item.state in ("done before", "trained")
 
     def _audit(self, start: Start) -> list[Results]:
@@ -216,7 +223,7 @@ def _item(checkpoint: Checkpoint, before: Item | None) -> Item:
 
 def _steps(folder: Path) -> dict[str, str]:
     """By the ending of their names: the checkpoints of `save_every`, and the final one."""
-    last = Run(folder, list).record()["tags"]["step"]
+    last = finished(folder)["tags"]["step"]
     steps = sorted(int(path.name[5:]) for path in folder.glob("step-*") if path.name[5:].isdigit())
     kept = {f"/step-{step}": str(folder / f"step-{step}") for step in steps if step != last}
     return kept | {"": str(folder)}

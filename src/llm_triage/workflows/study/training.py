@@ -53,14 +53,15 @@ class Run:
     train: Callable[[], object]
     """Starts it, or resumes it."""
 
-    def record(self) -> dict[str, Any]:
-        """Empty unless the run is finished, and its files are all there."""
-        try:
-            record = dict(json.loads((self.folder / RECORD).read_bytes()))
-            whole = record["finished"] and all((self.folder / f).exists() for f in record["files"])
-        except (OSError, ValueError, LookupError, TypeError):
-            return {}
-        return record if whole else {}
+
+def finished(folder: Path) -> dict[str, Any]:
+    """A run's record. Empty unless the run is finished, and its files are all there."""
+    try:
+        record = dict(json.loads((folder / RECORD).read_bytes()))
+        whole = record["finished"] and all((folder / name).exists() for name in record["files"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
+    return record if whole else {}
 
 
 def finetuning_options(model: Model, benchmark: str | None) -> dict[str, Any]:
