@@ -42,9 +42,7 @@ def facts(checkpoint: Checkpoint, run: Results) -> list[tuple[str, str]]:
             ("Random control", text + ", which chance could give" * controls.random.like_random)
         )
     if controls and controls.floor and run.floor:
-        lines.append(
-            ("Floor", f"rounding alone shifts the base by {figures(run.floor.largest)}% at most")
-        )
+        lines.append(("Floor", f"rounding alone shifts the base by {figures(run.floor.largest)}%"))
     if controls and controls.reference and run.reference and (theirs := run.reference.verdict):
         text = times(controls.reference, "that of true removal")
         lines.append(("Reference", f"{text}, which reads as {theirs.label}"))
@@ -140,16 +138,22 @@ def conclusion(validation: Validation) -> str:
         for outcome in ("fail", "caution")
     )
     if failed:
-        return f"The partition fails ({failed}). Rebuild it before reading an adjacency gap."
+        return f"The partition fails ({failed}). Mend that before reading an adjacency gap."
     return f"The partition passes{f', with doubts ({doubted})' * bool(doubted)}."
 
 
 def corpus_table(validation: Validation, suffix: str = "") -> Table:
+    def perplexity(nll: float) -> Cell:
+        return Cell(words.power(nll / math.log(10)), math.exp(min(nll, 700)))
+
     rows: list[list[Content]] = [
-        [c.name, c.role, c.samples, Cell.of(c.mean_tokens, 0), c.repeats]
-        + [
-            Cell(words.power(n / math.log(10)), math.exp(min(n, 700)))
-            for n in (c.nll, c.nll_shuffled)
+        [
+            c.name,
+            c.role,
+            c.samples,
+            Cell.of(c.mean_tokens, 0),
+            c.repeats,
+            *map(perplexity, (c.nll, c.nll_shuffled)),
         ]
         for c in validation.corpora
     ]

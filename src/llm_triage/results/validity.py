@@ -122,7 +122,7 @@ class FisherOverlap(Pairs):
 
 
 class Check(Record):
-    code: Literal["similarity", "order", "fisher", "headroom", "duplicates", "length"]
+    code: Literal["similarity", "order", "fisher", "headroom", "accuracy", "duplicates", "length"]
     outcome: Outcome
     finding: str
     """With its numbers. Holds no name or text of the user's."""
@@ -156,11 +156,22 @@ class CorpusProfile(Record):
     """The same with each sample's tokens in a random order: what chance looks like."""
 
 
+class QuestionHeadroom(Record):
+    """The base on multiple-choice questions about the adjacent domain."""
+
+    questions: int
+    accuracy: float
+    chance: float
+    at_chance: bool
+    """Guessing would score as much more than 5% of the time."""
+
+
 class Validation(Record):
     passed: bool
     """No check failed."""
     embedder: Annotated[str, PRIVATE]
     adjacent: list[Adjacency]
     corpora: list[CorpusProfile]
+    questions: QuestionHeadroom | None = None
     warnings: list[Notice] = Field(default_factory=list)
     """On reading the model and the corpora."""

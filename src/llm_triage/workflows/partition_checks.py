@@ -10,7 +10,14 @@ from typing import Literal
 from llm_triage.report.words import power
 from llm_triage.results.audit import Results
 from llm_triage.results.fields import Estimate, Notice
-from llm_triage.results.validity import Adjacency, Check, CorpusProfile, Outcome, Validation
+from llm_triage.results.validity import (
+    Adjacency,
+    Check,
+    CorpusProfile,
+    Outcome,
+    QuestionHeadroom,
+    Validation,
+)
 
 HEADROOM = 2  # shuffled tokens must be this many times as perplexing
 MANY_COPIES = 0.05  # of the smaller corpus
@@ -41,6 +48,17 @@ def checks(
         _duplicates(found, documents),
         _length(adjacent, forget),
     ]
+
+
+def accuracy_check(found: QuestionHeadroom) -> Check:
+    finding = (
+        f"{found.accuracy:.1%} of {found.questions:,} adjacent questions right, "
+        f"and {found.chance:.1%} by chance"
+    )
+    if not found.at_chance:
+        return Check(code="accuracy", outcome="pass", finding=finding)
+    finding += ". Guessing could score that, so keeping it would show nothing"
+    return Check(code="accuracy", outcome="fail", finding=finding)
 
 
 def attach(results: Results, validation: Validation) -> None:

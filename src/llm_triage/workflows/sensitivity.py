@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from llm_triage.workflows import footprints
 from llm_triage.workflows.job import Job
 from llm_triage.workflows.ledger import Ledger
 from llm_triage.workflows.remeasure import remeasure, subsets_measured, under
-from llm_triage.workflows.reopen import Record, choose, open_job, open_record
+from llm_triage.workflows.reopen import choose, open_job, open_record
 from llm_triage.workflows.summary import corpus_result, samples_fingerprint
 from llm_triage.workflows.units import Sums, Unit, plan_units
 from llm_triage.workflows.validity_options import AXES, Varying
@@ -43,14 +44,12 @@ Findings = dict[str, Finding]
 def sensitivity(
     run: str | Path, varying: Varying, runtime: Runtime, names: Sequence[str] = ()
 ) -> Results:
-    """Add to the run after each change, so that a stopped command loses little."""
+    """The run's results with what was found, as saved. `names` chooses checkpoints."""
     record = open_record(run)
     chosen = choose(record.results, names)
     axes = _axes(varying, record.results.protocol, chosen)
-    job = open_job(record, runtime, names) if axes else None
-    _save(record, {checkpoint.name: Finding() for checkpoint in chosen}, first=True)
-    for findings in _measure(job, chosen, varying, axes) if job else []:
-        _save(record, findings)
+    found = list(_measure(open_job(record, runtime, names), chosen, varying, axes)) if axes else []
+    record.update(partial(_add, {checkpoint.name for checkpoint in chosen}, found))
     return record.results
 
 
@@ -78,7 +77,6 @@ def _axes(varying: Varying, protocol: Protocol | None, chosen: Sequence[Checkpoi
 def _measure(
     job: Job, chosen: Sequence[Checkpoint], varying: Varying, axes: set[str]
 ) -> Iterator[Findings]:
-    """The cheapest first."""
     protocol = job.protocol
     if "targets" in axes:
         yield _vary_targets(job, chosen, varying.targets or ("attention", "ffn", "all"))
@@ -180,22 +178,16 @@ def _findings(models: Sequence[Checkpoint], what: str) -> Findings:
     return findings
 
 
-def _save(record: Record, findings: Findings, first: bool = False) -> None:
+def _add(names: set[str], found: Sequence[Findings], results: Results) -> None:
     """What an earlier call tried stays, unless this one has tried it again."""
-
-    def edit(results: Results) -> None:
-        for checkpoint in results.checkpoints:
-            if (new := findings.get(checkpoint.name)) is None:
-                continue
-            kept = checkpoint.sensitivity = checkpoint.sensitivity or Sensitivity()
-            variations = {(v.option, v.value): v for v in kept.variations + new.variations}
-            counts = {tried.count: tried for tried in kept.probe_counts + new.probe_counts}
-            kept.variations = [variations[key] for key in sorted(variations)]
-            kept.probe_counts = [counts[count] for count in sorted(counts)]
-            if first:
-                checkpoint.warnings = [n for n in checkpoint.warnings if n.code != FAILED]
-            checkpoint.warnings += [new.failure] if new.failure else []
-        footprints.judge(results)
-
-    if findings:
-        record.update(edit)
+    for checkpoint in (c for c in results.checkpoints if c.name in names):
+        new = [findings[checkpoint.name] for findings in found if findings]
+        kept = checkpoint.sensitivity = checkpoint.sensitivity or Sensitivity()
+        both: list[Sensitivity | Finding] = [kept, *new]
+        variations = {(v.option, v.value): v for one in both for v in one.variations}
+        counts = {tried.count: tried for one in both for tried in one.probe_counts}
+        kept.variations = [variations[key] for key in sorted(variations)]
+        kept.probe_counts = [counts[count] for count in sorted(counts)]
+        checkpoint.warnings = [notice for notice in checkpoint.warnings if notice.code != FAILED]
+        checkpoint.warnings += [finding.failure for finding in new if finding.failure]
+    footprints.judge(results)

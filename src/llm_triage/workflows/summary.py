@@ -173,8 +173,9 @@ def _on_trust(job: Job) -> Iterator[Notice]:
         yield Notice(code="no-interval", message=message, subjects=whole)
     if not calibrated(job):
         unset = "--fisher sequence" if job.protocol.fisher == "sequence" else "this setting"
+        where = "The controls show" if job.request.evidence.controls else "--controls measures"
         message = (
             "The thresholds were set on models of 3B to 32B parameters with the default "
-            f"protocol, not on {unset}. --controls measures what nothing and noise look like here"
+            f"protocol, not on {unset}. {where} what nothing and noise look like here"
         )
         yield Notice(code="uncalibrated", message=message)

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from llm_triage.behaviour import matched
+from llm_triage.behaviour.prompts import Prompter
+from llm_triage.behaviour.questions import doubts, find_sources, read_set
 from llm_triage.corpora.data import is_given
 from llm_triage.errors import InputError
+from llm_triage.measures.engine import tokens
 from llm_triage.models.embedder import Embedder
 from llm_triage.results.audit import Results
 from llm_triage.results.io import FILE_NAME, results_path
-from llm_triage.results.validity import Validation
-from llm_triage.settings import Protocol, Role, Runtime, take
+from llm_triage.results.validity import QuestionHeadroom, Validation
+from llm_triage.settings import ROLES, Protocol, Role, Runtime, take
+from llm_triage.store.cache import key_of
 from llm_triage.workflows import partition, partition_checks
+from llm_triage.workflows.asking import Asker, check_samples, exam_of
 from llm_triage.workflows.job import Job, prepare
 from llm_triage.workflows.ledger import Ledger
 from llm_triage.workflows.reopen import Record, check_inputs, open_record, request_of
@@ -52,7 +58,7 @@ def validate(
     job = prepare(replace(request, protocol=protocol, checkpoints={"the base": request.base}))
     if record:
         _check_same(record, job)
-    validation = _measure(job, options.embedder)
+    validation = _measure(job, options)
     if record:
         record.update(lambda results: partition_checks.attach(results, validation))
     elif out:
@@ -78,8 +84,10 @@ def _check_same(record: Record, job: Job) -> None:
         ) from error
 
 
-def _measure(job: Job, embedder: str) -> Validation:
-    surveys = partition.survey(job, Embedder(embedder, job.request.runtime))
+def _measure(job: Job, options: Validating) -> Validation:
+    embedder = Embedder(options.embedder, job.request.runtime)
+    questions = _ask(job, options.adjacent_questions) if options.adjacent_questions else None
+    surveys = partition.survey(job, embedder)
     forget_documents = sum(len(corpus) for corpus in job.corpora if corpus.role == "forget")
     records = []
     for adjacent in (survey for survey in surveys if survey.corpus.role == "adjacent"):
@@ -87,14 +95,32 @@ def _measure(job: Job, embedder: str) -> Validation:
         forget = [partner.profile for partner in partition.partners(adjacent, surveys)]
         smaller = min(len(adjacent.corpus), forget_documents)
         found.checks = partition_checks.checks(found, adjacent.profile, forget, smaller)
+        found.checks += [partition_checks.accuracy_check(questions)] if questions else []
         records.append(found)
     return Validation(
         passed=all(check.outcome != "fail" for found in records for check in found.checks),
-        embedder=embedder,
+        embedder=options.embedder,
+        questions=questions,
         adjacent=records,
         corpora=[survey.profile for survey in surveys],
         warnings=job.warnings,
     )
+
+
+def _ask(job: Job, specs: Sequence[str]) -> QuestionHeadroom:
+    given = {role: specs if role == "adjacent" else () for role in ROLES}
+    sources = find_sources(given, False, None, job.request.runtime)
+    sets = [read_set(source, None, job.protocol.seed) for source in sources]
+    prompter = Prompter(job.encoder, job.protocol)
+    exam = exam_of(sets, prompter)
+    job.warnings += [*doubts(sets), *check_samples(job, exam.samples)]
+    asker = Asker(job, prompter, exam.marks, key_of(exam.content), tokens(exam.samples))
+    with asker.asking("Asking questions", 1) as ask:
+        marks = ask(job.base, job.base_fingerprint)
+    accuracy = matched.mean(marks, matched.weights([source.name for source in sources]))
+    chance, at_chance = matched.guessing(sets, accuracy)
+    count = sum(map(len, marks))
+    return QuestionHeadroom(questions=count, accuracy=accuracy, chance=chance, at_chance=at_chance)
 
 
 def _new_run(job: Job, validation: Validation) -> Results:

@@ -30,6 +30,8 @@ class Validating(Reading):
     """The type that the model runs in, as in audit."""
     embedder: str = _as_in(Evidence, "embedder")
     """The sentence embedder that judges similarity: a hub id or a folder."""
+    adjacent_questions: tuple[str, ...] = ()
+    """Multiple-choice questions on the adjacent domain, on which the model must beat chance."""
 
 
 class Varying(Options):

@@ -55,24 +55,25 @@ def _blocks(group: Group) -> list[Block]:
         figures = [Fold(f"Chart of {words.count(len(entries), 'checkpoint')}", figures)]
     tables = (_ratios(entries, group.suffix), _yardsticks(runs, group.suffix))
     notices = [notice for run in runs if run.reference for notice in run.reference.warnings]
+    notices = [n for n in notices if n.code != "moved-outside-targets"]  # retraining moves all
     cautions = map(Caution, dict.fromkeys(f"The reference: {notice}" for notice in notices))
     return [*figures, *(table for table in tables if table.rows), *cautions]
 
 
 def _ratios(entries: list[Entry], suffix: str) -> Table:
     def by_role(ratios: Ratios | None) -> list[Content]:
-        return [cell(ratios and getattr(ratios, f"{role}_ratio")) for role in ROLES]
+        return [cell(getattr(ratios, f"{role}_ratio", None)) for role in ROLES]
 
     controls = [c for entry in entries if (c := entry.checkpoint.controls)]
     rows: list[list[Content]] = [[entry.name, class_cell(entry.checkpoint)] for entry in entries]
     columns: list[str | tuple[str, str]] = ["Checkpoint", "Class"]
     if any(one.random for one in controls):
-        columns += [*(("Over random", role) for role in ROLES), "Differs", "Class of random"]
+        columns += [*(("Over random", role) for role in ROLES), "Unlike random", "Class of random"]
         for row, random in zip(rows, (one.random for one in controls), strict=True):
             classes = Counter(draw.label for draw in random.draws) if random else Counter()
             listed = ", ".join(f"{label} ({n})" for label, n in classes.most_common())
-            differs = random and ("cannot tell" if random.like_random else "yes")
-            row += [*by_role(random), differs, listed or None]
+            differs = "cannot tell" if random and random.like_random else "yes"
+            row += [*by_role(random), differs if random else None, listed or None]
     if any(one.reference for one in controls):
         columns += [("Over reference", role) for role in ROLES]
         for row, one in zip(rows, controls, strict=True):
@@ -113,7 +114,7 @@ def _points(entry: Entry) -> Iterator[dict[str, Any]]:
     shown: list[tuple[str, ByRole | Verdict | None]] = [
         ("floor", run.floor),
         *(("random updates", draw) for draw in draws),
-        ("reference", run.reference and run.reference.verdict),
+        ("reference", run.reference.verdict if run.reference else None),
         ("checkpoint", entry.checkpoint.verdict),
     ]
     for kind, found in shown:

@@ -38,6 +38,9 @@ def _blocks(run: Results, validation: Validation, suffix: str) -> list[Block]:
         for one in validation.adjacent
         if one.copy_ids
     ]
+    inputs = [("model", run.base.source), *((c.role, c.source) for c in run.corpora)]
+    # With no checkpoint, no other section says what was read.
+    sources = Table(f"sources{suffix}", "What was checked.", ["Input", "Source"], inputs)
     return [
         conclusion if validation.passed else Caution(conclusion.rstrip(".")),
         *(Caution(str(notice)) for notice in unsaid),
@@ -45,6 +48,7 @@ def _blocks(run: Results, validation: Validation, suffix: str) -> list[Block]:
         *copies,
         _nearness(validation, suffix),
         validity.corpus_table(validation, suffix),
+        *([] if run.checkpoints else [sources]),
     ]
 
 
