@@ -39,4 +39,4 @@ def run(
 
     sets = [options for options in (training, reading, runtime) if options]
     given = {k: v for options in sets for k, v in options.model_dump(exclude_unset=True).items()}
-    print(finetune(model, data=list(data), out=out, tokenizer=tokenizer, **given))
+    print(finetune(model, data=data, out=out, tokenizer=tokenizer, **given))

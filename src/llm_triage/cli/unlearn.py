@@ -50,8 +50,8 @@ def run(
     folder = unlearn(
         method,
         model,
-        forget=list(forget) or None,
-        retain=list(retain) or None,
+        forget=forget or None,
+        retain=retain or None,
         out=out,
         tokenizer=tokenizer,
         benchmark=benchmark,
