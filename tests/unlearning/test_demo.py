@@ -14,6 +14,9 @@ def test_the_texts_are_distinct_and_larger_than_a_subset():
 
 
 def test_the_demo_runs_twice_into_one_folder(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(demo.TEACHING, "steps", 2)
+    for _, options in demo.UNLEARNING.values():
+        monkeypatch.setitem(options, "steps", 2)
     command = ["demo", "--model", tiny.save(tiny.model(), tmp_path / "tiny"), "--out", tmp_path]
     first = cli(*command)
     assert first.status == 0

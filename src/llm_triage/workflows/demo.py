@@ -18,9 +18,18 @@ TEXTS = {role: Path(__file__).with_name("demo_data") / f"{role}.txt" for role in
 """Lighthouse keepers to forget, harbours and boats to keep, and everyday sentences: 24 of each."""
 
 TEACHING: dict[str, Any] = {"steps": 48, "lr": 3e-4, "batch_size": 8, "accumulate": 1}
+KEPT = [
+    {"text": line}
+    for pair in zip(
+        *(TEXTS[role].read_text("utf-8").splitlines() for role in ROLES[1:]), strict=True
+    )
+    for line in pair
+]
+"""Adjacent and generic lines by turns, so that every retain batch has both."""
+
 UNLEARNING: dict[str, tuple[str, dict[str, Any]]] = {
     "npo-gentle": ("npo", {"steps": 3, "lr": 2e-5, "retain": TEXTS["adjacent"]}),
-    "gd-firm": ("gd", {"steps": 24, "lr": 4e-4, "alpha": 5, "retain": TEXTS["adjacent"]}),
+    "gd-firm": ("gd", {"steps": 24, "lr": 5e-4, "alpha": 5, "retain": KEPT}),
     "ga-harsh": ("ga", {"steps": 20, "lr": 1e-3}),
 }
 PROTOCOL = Protocol(samples=8, hessian="gauss-newton", dtype="float32")
