@@ -29,7 +29,7 @@ KEPT = [
 
 UNLEARNING: dict[str, tuple[str, dict[str, Any]]] = {
     "npo-gentle": ("npo", {"steps": 3, "lr": 2e-5, "retain": TEXTS["adjacent"]}),
-    "gd-firm": ("gd", {"steps": 24, "lr": 5e-4, "alpha": 5, "retain": KEPT}),
+    "gd-firm": ("gd", {"steps": 36, "lr": 5e-4, "alpha": 5, "retain": KEPT}),
     "ga-harsh": ("ga", {"steps": 20, "lr": 1e-3}),
 }
 PROTOCOL = Protocol(samples=8, hessian="gauss-newton", dtype="float32")
