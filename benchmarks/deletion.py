@@ -115,23 +115,24 @@ def survivors(arguments):
         forget=[record(number) for number in range(40) if number not in spared],
         retain=[record(number) for number in spared],
         out=folder / "unlearned",
-        **{"lr": 4e-4, "steps": 18, "alpha": 5, "batch_size": 4, "retain_term": "ce"},
+        **{"lr": 4e-4, "steps": 36, "alpha": 6, "batch_size": 4, "retain_term": "ce"},
         **TRAINING,
     )
     result = llm_triage.audit(
         taught,
         unlearned,
         forget=texts["delete"],
-        retain=texts["keep"],
+        adjacent=texts["keep"],
         holdout=texts["unseen"],
         generic=TEXTS["generic"],
-        **{"metrics": "cofi", "samples": 8, "cache_size": 0, "out": folder / "run"},
+        **{"metrics": "ppl", "samples": 2, "subsets": 1},
     )
     documents = result["unlearned"].documents
     print(json.dumps(documents.model_dump(exclude={"listed"})))
     for found in documents.listed[:8]:
         print(found.id, found.fate, f"{found.checkpoint.verbatim} of {found.tokens} tokens")
-    return {found.id for found in documents.listed[:5]} == {f"ticket-{n:03}.txt" for n in spared}
+    first = {found.id for found in documents.listed[:5] if found.fate == "survivor"}
+    return first == {f"ticket-{number:03}.txt" for number in spared}
 
 
 def scale(arguments):

@@ -174,3 +174,8 @@ def test_the_end_of_a_long_document_counts(embedder):
 def test_new_thresholds_drop_the_next_bands_class(run):
     assert classify_file(run.out, Thresholds()).checkpoints[0].next_band is not None
     assert classify_file(run.out, Thresholds(no_op_threshold=99)).checkpoints[0].next_band is None
+
+
+def test_the_labels_of_a_question_are_not_embedded():
+    turns = (("user", "zorb?"), ("assistant", "vex"))
+    assert survey._brief(Document("0", "Question: zorb?\nAnswer: vex", turns)) == "zorb?\nvex"

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from llm_triage.corpora.copies import CopyFinder
-from llm_triage.corpora.corpus import Corpus
+from llm_triage.corpora.corpus import Corpus, Document
 from llm_triage.corpora.pile import Pile, Survey
 from llm_triage.errors import NumericalError
 from llm_triage.models.embedder import Embedder
@@ -28,7 +28,7 @@ from llm_triage.settings import Evidence, Loading
 from llm_triage.store.cache import Cache, key_of
 from llm_triage.workflows.workers import Workers
 
-ALGORITHM = 1
+ALGORITHM = 2
 CHUNK = 2048  # documents
 PASSAGE, PASSAGES = 1000, 4  # characters, and how many stand for a long document
 BACKGROUND, BACKGROUND_CHARACTERS = 2000, 20_000
@@ -41,8 +41,8 @@ class Surveyor:
 
     def __init__(self, forget: Sequence[Corpus], evidence: Evidence, loading: Loading) -> None:
         self.forget, self.evidence, self.quiet = Pile(forget), evidence, loading.quiet
-        self._embedder = Embedder(evidence.embedder, loading)
         self._folder = locate(evidence.embedder, loading)
+        self._embedder = Embedder(str(self._folder), loading)
 
     def survey(self, pile: Pile, cache: Cache, workers: Workers) -> Survey:
         setup = [ALGORITHM, self._identity(), self.forget.fingerprints, pile.fingerprints]
@@ -83,7 +83,7 @@ class Surveyor:
     def _forget_vectors(self) -> Tensor:
         positions = range(len(self.forget))
         chunks = (positions[start : start + CHUNK] for start in positions[::CHUNK])
-        return torch.cat([self.embed([_brief(self.forget[p].text) for p in c]) for c in chunks])
+        return torch.cat([self.embed([_brief(self.forget[p]) for p in c]) for c in chunks])
 
     def _finder(self, pile: Pile) -> CopyFinder:
         spread = range(0, len(pile), -(-len(pile) // BACKGROUND))
@@ -95,8 +95,9 @@ class Surveyor:
     def _compare(self, pile: Pile, positions: range, finder: CopyFinder) -> dict[str, Any]:
         texts, matches = [], []
         for position in positions:
-            matches.append(finder(text := pile[position].text))
-            texts.append(_brief(text))
+            document = pile[position]
+            matches.append(finder(document.text))
+            texts.append(_brief(document))
         vectors, starts = self.embed(texts), self.forget.starts
         found = [
             _nearest(vectors, self._forget_vectors[start:end]) for start, end in pairwise(starts)
@@ -147,8 +148,9 @@ def passages(text: str) -> list[str]:
     return [text[start : start + min(PASSAGE, len(text) // count)] for start in starts]
 
 
-def _brief(text: str) -> str:
-    """All of a text that the embedder will see."""
+def _brief(document: Document) -> str:
+    """What the embedder sees. The labels Question and Answer would make all questions alike."""
+    text = "\n".join(said for _, said in document.turns) or document.text
     return text if len(text) <= PASSAGE * PASSAGES else "".join(passages(text))
 
 

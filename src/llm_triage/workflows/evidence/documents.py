@@ -42,7 +42,7 @@ def plan(job: Job) -> Step | None:
     if request.evidence.documents or holdout:
         parts["documents"] = cast(Part, Survivors(job, holdout))
     mapped = request.evidence.collateral
-    if mapped or (mapped is None and is_given(request.retain)):
+    if (job.chosen and mapped is not False) or (mapped and not is_given(request.retain)):
         parts["collateral"] = CollateralMap(job, _survey(job))
     warnings = [warning for corpus in holdout for warning in corpus.warnings]
     return partial(_measure, job, parts, warnings) if parts else None
