@@ -13,6 +13,7 @@ from pathlib import Path
 
 from llm_triage.report.export import export
 from llm_triage.report.view import View
+from llm_triage.report.words import percent
 from llm_triage.results.audit import Results
 from llm_triage.results.io import results_path
 
@@ -61,7 +62,7 @@ def main():
             continue
         shifts = [f"{c.cofi.mean:.2f} ± {c.cofi.ci95:.2f}" for c in checkpoint.corpora]
         ratios = ", ".join(ratio(c.log10_ppl_ratio.mean) for c in checkpoint.corpora)
-        cells = [checkpoint.name, verdict.label, f"{verdict.confidence:.2f}", *shifts, ratios]
+        cells = [checkpoint.name, verdict.label, percent(verdict.confidence), *shifts, ratios]
         print(f"| {' | '.join(cells)} | {paper[checkpoint.name]} |")
 
     if given.docs:
