@@ -110,12 +110,12 @@ def survivors(arguments):
         **TRAINING,
     )
     unlearned = llm_triage.unlearn(
-        "gd",
+        "npo",
         taught,
         forget=[record(number) for number in range(40) if number not in spared],
         retain=[record(number) for number in spared],
         out=folder / "unlearned",
-        **{"lr": 4e-4, "steps": 36, "alpha": 6, "batch_size": 4, "retain_term": "ce"},
+        **{"lr": 4e-4, "steps": 45, "alpha": 2, "beta": 2, "batch_size": 4, "retain_term": "ce"},
         **TRAINING,
     )
     result = llm_triage.audit(
