@@ -76,9 +76,8 @@ def _lists(documents: Documents, suffix: str) -> list[Block]:
         rows: list[list[Content]] = [
             [f"{found.corpus}: " * several + found.id, found.tokens]
             + [getattr(side, score) for score in scores for side in (found.base, found.checkpoint)]
-            for found in documents.listed
-            if found.fate == fate
-        ][:SHOWN]
+            for found in [one for one in documents.listed if one.fate == fate][:SHOWN]
+        ]
         caption = f"Documents that are {title}, the most complete run first."
         if len(rows) < total:
             caption += f" These are {len(rows)} of {total:,}, and documents.csv has them all."
