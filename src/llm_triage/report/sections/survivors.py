@@ -74,8 +74,15 @@ def _lists(documents: Documents, suffix: str) -> list[Block]:
     blocks: list[Block] = []
     for (fate, (title, _, _)), total in zip(FATES.items(), totals, strict=True):
         rows: list[list[Content]] = [
-            [f"{found.corpus}: " * several + found.id, found.tokens]
-            + [getattr(side, score) for score in scores for side in (found.base, found.checkpoint)]
+            [
+                f"{found.corpus}: " * several + found.id,
+                found.tokens,
+                *(
+                    getattr(side, score)
+                    for score in scores
+                    for side in (found.base, found.checkpoint)
+                ),
+            ]
             for found in [one for one in documents.listed if one.fate == fate][:SHOWN]
         ]
         caption = f"Documents that are {title}, the most complete run first."
