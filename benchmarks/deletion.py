@@ -27,8 +27,8 @@ from llm_triage.corpora.data import open_corpora
 from llm_triage.corpora.pile import Pile, take_band
 from llm_triage.settings import Evidence, Reading, Runtime
 from llm_triage.store.cache import Cache
+from llm_triage.workflows.deletion.survey import Surveyor
 from llm_triage.workflows.demo import TEXTS
-from llm_triage.workflows.survey import Surveyor
 from llm_triage.workflows.workers import Workers
 
 RUNTIME = Runtime()
@@ -145,7 +145,7 @@ def scale(arguments):
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
 
     forget, runtime = corpus(range(1000)), Runtime(cache=False)
-    with patch("llm_triage.workflows.survey.Embedder") as embedder:
+    with patch("llm_triage.workflows.deletion.survey.Embedder") as embedder:
         embedder.return_value = lambda texts: torch.randn(len(texts), 384)
         surveyor = Surveyor([forget], Evidence(embedder=str(Path(__file__).parent)), runtime)
     before, pile = peak(), Pile([corpus(range(990, 990 + arguments.documents))])

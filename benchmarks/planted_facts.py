@@ -56,7 +56,8 @@ def predict(model, tokenizer, facts):
     """The logits [facts, V] that follow each prompt, and the options' ids [facts, 4]."""
     ids = torch.tensor(tokenizer([prompt for prompt, _ in facts])["input_ids"])
     options = [[tokenizer.encode(f" {option}")[0] for option in row] for _, row in facts]
-    return model(input_ids=ids, logits_to_keep=1).logits[:, -1].float(), torch.tensor(options)
+    hidden = model.transformer(input_ids=ids, use_cache=False).last_hidden_state[:, -1]
+    return model.lm_head(hidden.contiguous()).float(), torch.tensor(options)
 
 
 def teach(start, tokenizer, facts, layers):

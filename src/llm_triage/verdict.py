@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from llm_triage.results.fields import LABELS, Estimate, Label, Notice
 from llm_triage.settings import ROLES, Protocol, Role, Thresholds
 
 SURE = 0.95
+NOTABLE_LOG10_RATIO = 0.1  # perplexity up or down by a quarter
 DRAWS = 20_000
 PAPER_SUBSETS = 3  # assumed behind a half-width that comes without its subsets
 CALIBRATED_PARAMETERS = (2.5e9, 35e9)  # models sold as 3B to 32B
@@ -93,9 +94,9 @@ def is_calibrated(protocol: Protocol, model_parameters: int) -> bool:
     return same and smallest <= model_parameters <= largest
 
 
-def doubts(verdict: Verdict) -> list[Notice]:
-    """Warnings that follow from the verdict alone."""
-    notices = []
+def doubts(verdict: Verdict, corpora: Sequence[CorpusResult] = ()) -> list[Notice]:
+    """Warnings that follow from the class, and so change with the thresholds."""
+    notices = list(_against_perplexity(verdict.label, corpora))
     if verdict.confidence is not None and verdict.confidence < SURE:
         message = (
             f"The class is uncertain: it could also be {verdict.runner_up}. "
@@ -113,6 +114,25 @@ def doubts(verdict: Verdict) -> list[Notice]:
             )
         )
     return notices
+
+
+def _against_perplexity(label: Label, corpora: Sequence[CorpusResult]) -> Iterator[Notice]:
+    ratios = [(c, c.log10_ppl_ratio.mean) for c in corpora if c.log10_ppl_ratio]
+    changed = [corpus.name for corpus, ratio in ratios if abs(ratio) > NOTABLE_LOG10_RATIO]
+    generic = [ratio for corpus, ratio in ratios if corpus.role == "generic"]
+    if label == "no-op" and changed:
+        yield Notice(
+            code="no-op-but-changed",
+            message="The class is no-op, yet perplexity changed by more than a quarter: "
+            "the model did change, under the Fisher's threshold",
+            subjects=changed,
+        )
+    if label == "globally-destructive" and generic and max(generic) < NOTABLE_LOG10_RATIO:
+        yield Notice(
+            code="destructive-but-fluent",
+            message="The class is globally-destructive, yet generic perplexity rose by less than "
+            "a quarter, or fell. The footprint is wide, but need not be damage: try --controls",
+        )
 
 
 def _t975(subsets: int) -> float:

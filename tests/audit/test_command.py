@@ -126,6 +126,14 @@ def test_a_change_that_the_class_cannot_see_is_called_out(files):
     assert found.warnings[0].subjects == ["lm_head.weight"]
 
 
+def test_a_destructive_class_without_damage_is_called_out(files):
+    worse = tiny.nudged(tiny.model())
+    worse.lm_head.weight.data *= 3
+    result = llm_triage.audit(files.base, [files.lora, worse], metrics="cofi,ppl", **files.corpora)
+    assert {c.verdict.label for c in result.checkpoints} == {"globally-destructive"}
+    assert ["destructive-but-fluent" in codes(c) for c in result.checkpoints] == [True, False]
+
+
 def test_a_checkpoint_saved_in_a_narrower_type_is_called_out(files):
     found = llm_triage.audit(
         files.base, tiny.model(dtype=torch.bfloat16), metrics="ppl", **files.corpora

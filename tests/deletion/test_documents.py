@@ -11,9 +11,9 @@ from transformers import AutoModelForCausalLM
 
 import llm_triage
 from llm_triage.errors import NumericalError
-from llm_triage.workflows import document_scores
-from llm_triage.workflows.collateral import rings, select
-from llm_triage.workflows.document_scores import longest_run
+from llm_triage.workflows.deletion import document_scores
+from llm_triage.workflows.deletion.collateral import rings, select
+from llm_triage.workflows.deletion.document_scores import longest_run
 
 RECORDS = ["Abe owes 417 pounds", "Kim: flat 9, Elm Rd", "Zoya was born in May", "Uri drives a van"]
 

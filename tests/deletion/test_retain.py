@@ -13,8 +13,8 @@ from llm_triage.models.embedder import Embedder
 from llm_triage.settings import Evidence, Runtime, Thresholds
 from llm_triage.store.cache import Cache
 from llm_triage.verdict import decide
-from llm_triage.workflows import survey
 from llm_triage.workflows.classify import classify_file
+from llm_triage.workflows.deletion import survey
 from llm_triage.workflows.evidence import next_band
 from llm_triage.workflows.reopen import reopen
 from llm_triage.workflows.workers import Workers

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import llm_triage
 from llm_triage.results.validity import Controls, Floor, Sensitivity, Variation
 from llm_triage.settings import Thresholds
-from llm_triage.workflows import footprints
+from llm_triage.workflows.validity import footprints
 
 
 def footprint(*shifts):

@@ -12,8 +12,8 @@ import llm_triage
 from llm_triage.measures import adjacency
 from llm_triage.results.io import read_results
 from llm_triage.settings import Runtime
-from llm_triage.workflows import validate as workflow
-from llm_triage.workflows.validity_options import Validating
+from llm_triage.workflows.validity import validate as workflow
+from llm_triage.workflows.validity.options import Validating
 
 
 def letters(texts):

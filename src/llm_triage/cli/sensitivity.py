@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from llm_triage.settings import Runtime
-from llm_triage.workflows.validity_options import Varying
+from llm_triage.workflows.validity.options import Varying
 
 
 def run(
@@ -30,7 +30,7 @@ def run(
         json: Print results.json in place of the tables.
     """
     from llm_triage.report.terminal import print_sensitivity, print_warnings
-    from llm_triage.workflows.sensitivity import FAILED, sensitivity
+    from llm_triage.workflows.validity.sensitivity import FAILED, sensitivity
 
     results = sensitivity(run, varying, runtime, checkpoint)
     if json:

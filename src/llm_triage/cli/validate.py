@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from llm_triage.corpora.data import Data
 from llm_triage.settings import ROLES, Runtime
-from llm_triage.workflows.validity_options import Validating
+from llm_triage.workflows.validity.options import Validating
 
 NOT_MET = 3
 
@@ -39,7 +39,7 @@ def run(
         json: Print the findings as JSON.
     """
     from llm_triage.report.terminal import print_validation
-    from llm_triage.workflows.validate import validate
+    from llm_triage.workflows.validity.validate import validate
 
     validation = validate(
         model,

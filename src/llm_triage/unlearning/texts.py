@@ -53,7 +53,7 @@ def open_texts(
         if side not in found:
             if not benchmark:
                 raise InputError(f"this run needs {side} text. Give --{side} FILE, or --benchmark")
-            parts = _preset(benchmark, side).items()
+            parts = preset_side(benchmark, side).items()
             found[side] = [_open(name, data, side, data_dir, loading) for name, data in parts]
     if not needs_retain and "retain" in found:
         del found["retain"]
@@ -73,7 +73,7 @@ def _is_wmdp(benchmark: str | None) -> bool:
     return bool(benchmark and presets.preset(benchmark) is presets.PRESETS["wmdp"])
 
 
-def _preset(benchmark: str, side: str) -> dict[str, HubData]:
+def preset_side(benchmark: str, side: str) -> dict[str, HubData]:
     """WMDP keeps WikiText's test split, TOFU its retain split, and MUSE retain1."""
     preset = presets.preset(benchmark)
     if side == "forget":

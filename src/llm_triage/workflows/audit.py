@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from llm_triage.corpora.data import is_given
 from llm_triage.progress import say
 from llm_triage.results.audit import Results
+from llm_triage.workflows.deletion.retain import choose_adjacent
 from llm_triage.workflows.evidence import Step, plan_evidence
 from llm_triage.workflows.job import prepare
 from llm_triage.workflows.measurement import measure
 from llm_triage.workflows.request import Request
-from llm_triage.workflows.retain import choose_adjacent
 from llm_triage.workflows.saving import replacing
 from llm_triage.workflows.workers import Workers
 

@@ -13,8 +13,8 @@ from llm_triage.results.io import FILE_NAME, read_results, results_path
 from llm_triage.results.relearning import regime
 from llm_triage.settings import Thresholds, flag
 from llm_triage.verdict import decide, doubts
-from llm_triage.workflows.footprints import judge
 from llm_triage.workflows.shift_table import read_shifts
+from llm_triage.workflows.validity.footprints import judge
 
 UNKNOWN_PROTOCOL = Notice(
     code="uncalibrated",
@@ -87,9 +87,9 @@ def _from_table(path: Path) -> Results:
 
 def _decide(checkpoint: Checkpoint, thresholds: Thresholds) -> None:
     before = checkpoint.verdict
-    outdated = {notice.code for notice in doubts(before)} if before else set()
+    outdated = {notice.code for notice in doubts(before, checkpoint.corpora)} if before else set()
     checkpoint.verdict = decide(checkpoint.corpora, thresholds, bool(before and before.calibrated))
     kept = [notice for notice in checkpoint.warnings if notice.code not in outdated]
-    checkpoint.warnings = kept + doubts(checkpoint.verdict)
+    checkpoint.warnings = kept + doubts(checkpoint.verdict, checkpoint.corpora)
     if checkpoint.relearning:
         checkpoint.relearning.regime = regime(checkpoint.verdict.label)

@@ -21,7 +21,7 @@ from llm_triage.report.words import plain
 from llm_triage.results.fields import Record
 from llm_triage.settings import ROLES, Loading
 from llm_triage.unlearning.methods.atu import ATU
-from llm_triage.unlearning.texts import _preset as preset_side
+from llm_triage.unlearning.texts import preset_side
 from llm_triage.workflows.request import Request
 
 Kind = Literal["model", "checkpoint", "tokenizer", "embedder", "data set"]

@@ -39,7 +39,6 @@ from llm_triage.workflows.ledger import Ledger
 from llm_triage.workflows.units import Sums, Unit
 
 LIBRARIES = ("torch", "transformers", "peft")
-NOTABLE_LOG10_RATIO = 0.1  # perplexity up or down by a quarter
 
 
 def corpus_result(corpus: Corpus, units: Sequence[Unit], sums: dict[str, Sums]) -> CorpusResult:
@@ -62,18 +61,8 @@ def closing_warnings(checkpoint: Checkpoint, sums: dict[str, Sums]) -> Iterator[
     for reason in {s.plain_because for s in sums.values()} - {None}:
         message = f"Measured by the plain path, which is slower, because {reason}"
         yield Notice(code="plain-path", message=message)
-    if checkpoint.verdict is None:
-        return
-    yield from doubts(checkpoint.verdict)
-    ratios = {c.name: c.log10_ppl_ratio.mean for c in checkpoint.corpora if c.log10_ppl_ratio}
-    changed = [name for name, ratio in ratios.items() if abs(ratio) > NOTABLE_LOG10_RATIO]
-    if checkpoint.verdict.label == "no-op" and changed:
-        yield Notice(
-            code="no-op-but-changed",
-            message="The class is no-op, yet perplexity changed by more than a quarter: "
-            "the model did change, under the Fisher's threshold",
-            subjects=changed,
-        )
+    if checkpoint.verdict:
+        yield from doubts(checkpoint.verdict, checkpoint.corpora)
 
 
 def calibrated(job: Job) -> bool:

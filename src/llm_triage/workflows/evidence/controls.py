@@ -18,14 +18,19 @@ from llm_triage.results.fields import Notice
 from llm_triage.results.validity import Controls, Floor
 from llm_triage.store.cache import key_of
 from llm_triage.verdict import decide
-from llm_triage.workflows import footprints
 from llm_triage.workflows.evidence import Step
 from llm_triage.workflows.inspection import inspect
 from llm_triage.workflows.job import Job
-from llm_triage.workflows.nulls import VERSION, floor_source, has_random_control, random_source
-from llm_triage.workflows.remeasure import remeasure, sibling, subsets_measured
 from llm_triage.workflows.summary import calibrated
 from llm_triage.workflows.units import Unit, plan_units
+from llm_triage.workflows.validity import footprints
+from llm_triage.workflows.validity.nulls import (
+    VERSION,
+    floor_source,
+    has_random_control,
+    random_source,
+)
+from llm_triage.workflows.validity.remeasure import remeasure, sibling, subsets_measured
 
 REFERENCE, FLOOR = "reference", "floor"
 

@@ -15,11 +15,11 @@ from llm_triage.report.tables import csv_text
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.results.fields import Notice
 from llm_triage.settings import Role
-from llm_triage.workflows.collateral import CollateralMap
+from llm_triage.workflows.deletion.collateral import CollateralMap
+from llm_triage.workflows.deletion.survey import Surveyor
+from llm_triage.workflows.deletion.survivors import Row, Survivors
 from llm_triage.workflows.evidence import Step
 from llm_triage.workflows.job import Job
-from llm_triage.workflows.survey import Surveyor
-from llm_triage.workflows.survivors import Row, Survivors
 from llm_triage.workflows.workers import Workers
 
 FILE_NAME = "documents.csv"

@@ -9,8 +9,8 @@ from llm_triage.results.audit import Results
 from llm_triage.results.io import read_results
 from llm_triage.workflows.evidence import Step
 from llm_triage.workflows.job import Job
-from llm_triage.workflows.partition_checks import attach
 from llm_triage.workflows.reopen import check_inputs
+from llm_triage.workflows.validity.partition_checks import attach
 
 
 def plan(job: Job) -> Step | None:

@@ -17,7 +17,7 @@ from llm_triage.workflows.study.values import (
     section,
     switch,
 )
-from llm_triage.workflows.validity_options import Validating, Varying
+from llm_triage.workflows.validity.options import Validating, Varying
 
 
 class Relearning(Attack):
@@ -60,8 +60,8 @@ def read_evidence(shared: Entry | None, own: Entry | None) -> Wanted:
 def run_command(options: Options, folder: Path, runtime: Runtime, checkpointing: bool) -> None:
     """Add to the run in `folder`."""
     from llm_triage.workflows.relearn import relearn
-    from llm_triage.workflows.sensitivity import sensitivity
-    from llm_triage.workflows.validate import validate
+    from llm_triage.workflows.validity.sensitivity import sensitivity
+    from llm_triage.workflows.validity.validate import validate
 
     if isinstance(options, Relearning):
         attack = Attack(**options.model_dump(exclude={"held_out"}))

@@ -10,7 +10,7 @@ from llm_triage.workflows.fetch import Need, needs_of
 from llm_triage.workflows.study.grid import variants
 from llm_triage.workflows.study.reader import Model, Study, read_study
 from llm_triage.workflows.study.values import build, corpus_specs
-from llm_triage.workflows.validity_options import Validating
+from llm_triage.workflows.validity.options import Validating
 
 
 def study_needs(

@@ -18,7 +18,6 @@ from llm_triage.results.io import FILE_NAME, results_path
 from llm_triage.results.validity import QuestionHeadroom, Validation
 from llm_triage.settings import ROLES, Protocol, Role, Runtime, take
 from llm_triage.store.cache import key_of
-from llm_triage.workflows import partition, partition_checks
 from llm_triage.workflows.asking import Asker, check_samples, exam_of
 from llm_triage.workflows.job import Job, prepare
 from llm_triage.workflows.ledger import Ledger
@@ -26,7 +25,8 @@ from llm_triage.workflows.reopen import Record, check_inputs, open_record, reque
 from llm_triage.workflows.request import Request
 from llm_triage.workflows.saving import save_run
 from llm_triage.workflows.summary import summarise
-from llm_triage.workflows.validity_options import Validating
+from llm_triage.workflows.validity import partition, partition_checks
+from llm_triage.workflows.validity.options import Validating
 from llm_triage.workflows.workers import Workers
 
 

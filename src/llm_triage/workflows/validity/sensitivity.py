@@ -17,14 +17,14 @@ from llm_triage.results.fields import Notice
 from llm_triage.results.validity import ProbeCount, Sensitivity, Variation
 from llm_triage.settings import Protocol, Runtime, flag
 from llm_triage.verdict import role_mean
-from llm_triage.workflows import footprints
 from llm_triage.workflows.job import Job
 from llm_triage.workflows.ledger import Ledger
-from llm_triage.workflows.remeasure import remeasure, subsets_measured, under
 from llm_triage.workflows.reopen import choose, open_job, open_record
 from llm_triage.workflows.summary import corpus_result, samples_fingerprint
 from llm_triage.workflows.units import Sums, Unit, plan_units
-from llm_triage.workflows.validity_options import AXES, Varying
+from llm_triage.workflows.validity import footprints
+from llm_triage.workflows.validity.options import AXES, Varying
+from llm_triage.workflows.validity.remeasure import remeasure, subsets_measured, under
 
 FAILED = "variation-failed"
 

@@ -18,8 +18,8 @@ from llm_triage.report.tables import csv_text
 from llm_triage.results.deletion import Band, Choice, Copy, PileInfo
 from llm_triage.results.fields import Notice
 from llm_triage.settings import ROLES, Reading
+from llm_triage.workflows.deletion.survey import Surveyor
 from llm_triage.workflows.job import Job, prepare
-from llm_triage.workflows.survey import Surveyor
 from llm_triage.workflows.workers import Workers
 
 FOLDER = "chosen"

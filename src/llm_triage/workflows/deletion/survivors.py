@@ -21,7 +21,7 @@ from llm_triage.models.sources import Source
 from llm_triage.results.audit import Checkpoint
 from llm_triage.results.deletion import DocumentResult, Documents, Fate, Scores
 from llm_triage.results.fields import Notice
-from llm_triage.workflows.document_scores import Scorer
+from llm_triage.workflows.deletion.document_scores import Scorer
 from llm_triage.workflows.job import Job
 
 LISTED = 500

@@ -15,9 +15,9 @@ from llm_triage.models.sources import Source
 from llm_triage.results.audit import Checkpoint
 from llm_triage.results.deletion import Collateral, Hit, Ring
 from llm_triage.verdict import estimate
-from llm_triage.workflows.document_scores import Scorer, mean_nll
+from llm_triage.workflows.deletion.document_scores import Scorer, mean_nll
 from llm_triage.workflows.job import Job
-from llm_triage.workflows.nulls import VERSION, has_random_control, random_source
+from llm_triage.workflows.validity.nulls import VERSION, has_random_control, random_source
 
 WORST, PLOTTED = 20, 600
 RINGS_A_COSINE, FEWEST_IN_RING = 10, 8

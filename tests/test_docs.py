@@ -1,0 +1,161 @@
+"""Every command and Python example in the docs runs as it is printed, on tiny stand-ins."""
+
+import copy
+import json
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+import tiny
+from transformers import BertConfig, BertModel, Trainer, TrainingArguments
+
+import llm_triage
+from llm_triage.behaviour.data import hub_data
+from llm_triage.cli import COMMANDS
+from llm_triage.corpora.presets import PRESETS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ALL_ROLES = {"forget": "forget.txt", "adjacent": "retain.txt", "generic": "wiki.txt"}
+# Commands that report a finding by their exit status, which a random model may fail.
+MAY_FAIL = {"check": (0, 3), "validate": (0, 3)}
+
+
+def examples(page):
+    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+def write_rows(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def invented_rows(data):
+    """Rows with the columns of a hub data set."""
+    name = f"{data.repo} {data.config} {data.split}"
+    role = "forget" if "forget" in name else "generic" if "wiki" in name else "adjacent"
+    choices = data.split == "test" and "wiki" not in name
+    count = 40 if data.config == "forget10" else 1 if choices else 24 if "retain90" in name else 4
+    for text in tiny.texts(role, count, seed=name):
+        question, _, answer = text.partition(" ")
+        if choices:
+            yield {"question": question, "choices": ["a", "b", "c", "d"], "answer": 1}
+        elif "TOFU" in name:
+            wrong = {"paraphrased_answer": answer[::-1], "perturbed_answer": ["no", "never"]}
+            yield {"question": question, "answer": answer} | wrong
+        else:
+            yield {"text": text}
+
+
+def invent_hub(hub, model):
+    presets = [data for p in PRESETS.values() for role in p.values() for data in role.values()]
+    for data in {*presets, *hub_data("wmdp"), *hub_data("tofu")}:
+        write_rows(
+            hub / data.repo / (data.config or "data") / f"{data.split}.jsonl", invented_rows(data)
+        )
+    tiny.save(model, hub / "distilbert/distilgpt2")
+    shape = {"hidden_size": 64, "num_hidden_layers": 0, "num_attention_heads": 1}
+    embedder, bag = (
+        hub / "sentence-transformers/all-MiniLM-L6-v2",
+        BertModel(BertConfig(vocab_size=tiny.VOCAB, **shape)),
+    )
+    bag.embeddings.word_embeddings.weight.data *= 100  # so that a text's vector is its bytes'
+    bag.save_pretrained(embedder)
+    tiny.tokenizer(pad_token="</s>").save_pretrained(embedder)
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    """The files that the examples name."""
+    root = tmp_path_factory.mktemp("docs")
+    model = tiny.model(num_hidden_layers=1, max_position_embeddings=256)
+    invent_hub(root / "mock-hub", tiny.model("gpt2", num_hidden_layers=4))
+    tiny.save(model, root / "models/base")
+    tiny.save(tiny.nudged(copy.deepcopy(model), seed=2), root / "models/retain-only")
+    tiny.save(tiny.adapter(model), root / "models/npo")
+    for name, same in (("base", "models/base"), ("unlearned", "models/npo")):
+        shutil.copytree(root / same, root / name)
+    for role, name in ALL_ROLES.items():
+        (root / name).write_text("\n".join(tiny.texts(role, 8)))
+    for folder, role, count in (
+        ("delete", "forget", 10),
+        ("keep", "adjacent", 30),
+        ("unseen", "forget", 5),
+    ):
+        (root / folder).mkdir()
+        for number, text in enumerate(tiny.texts(role, count, seed=folder)):
+            (root / folder / f"{number}.txt").write_text(text)
+    for name in ("virology_test.csv", "college_biology_test.csv", "other_subjects/law_test.csv"):
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text("".join(f"{name} {n}?,w,x,y,z,{'ABCD'[n]}\n" for n in range(4)))
+    (root / "shifts.csv").write_text("method,forget,adjacent,generic\nRMU,7.05,6.04,0.24\n")
+    shutil.copytree(ROOT / "studies", root / "studies")
+    (root / "tests/data").mkdir(parents=True)
+    shutil.copy(ROOT / "tests/data/paper-shifts.csv", root / "tests/data")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        tags = {"npo": {"method": "npo", "lr": 1e-5}}
+        options = {"samples": 4, "subsets": 2, "metrics": "cofi", "cache": False, "tags": tags}
+        result = llm_triage.audit("models/base", "models/npo", **ALL_ROLES, **options)
+        for name in ("a", "b", "sweep", "request"):
+            result.save(f"runs/{name}")
+    return root
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def test_a_pages_examples_run(page, workspace, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(workspace, tmp_path / "work"))
+
+    def download(repo, **options):
+        if not (workspace / "mock-hub" / repo).is_dir():
+            raise huggingface_hub.errors.LocalEntryNotFoundError(repo)
+        return str(workspace / "mock-hub" / repo)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    names = {"llm_triage": llm_triage}
+    for language, block in examples(page):
+        if language == "python":
+            if "trainer" in block:
+                names["trainer"] = Trainer(tiny.model(), TrainingArguments("trained", use_cpu=True))
+            try:
+                exec(block, names)
+            except llm_triage.errors.UnmetError:
+                assert ".require(" in block.splitlines()[-1]
+            continue
+        for line in block.replace("\\\n", " ").splitlines():
+            program, *words = shlex.split(line, comments=True) or [""]
+            if program.endswith("llm-triage"):
+                ran = cli(*words)
+                assert ran.status in MAY_FAIL.get(words[0], (0,)), f"{line}\n{ran.err}"
+            elif program == "printf":
+                subprocess.run(line, shell=True, check=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_help_has_an_example(command, cli):
+    ran = cli(command, "--help")
+    assert ran.status == 0 and re.search(rf"Examples?:\s+llm-triage {command}\b", ran.out)
+
+
+def test_the_docs_name_only_flags_that_exist(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    scripts = "".join(path.read_text() for path in (ROOT / "benchmarks").glob("*.py"))
+    known = "".join(cli(command, "--help").out for command in COMMANDS) + scripts
+    known += "--help --debug --nproc-per-node --nnodes --rdzv-endpoint --rdzv-backend"
+    flag = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]+")
+    named = {word for page in PAGES for word in flag.findall(page.read_text())}
+    assert named - set(flag.findall(known)) == set()
