@@ -15,12 +15,13 @@ from llm_triage.measures.plain import Plain
 from llm_triage.measures.selfcheck import obstacle
 from llm_triage.models.devices import is_out_of_memory
 from llm_triage.models.sources import Source
-from llm_triage.models.weights import behaviour_settings
+from llm_triage.models.weights import Weights, address, behaviour_settings
 from llm_triage.progress import Advance, say
 from llm_triage.workflows.job import Job, longest_sequence
 
 T = TypeVar("T")
 FEWEST_TOKENS = 64
+KEPT_BYTES = 1 << 27  # of small adapters, which every unit would otherwise read again
 
 
 class Runner:
@@ -32,6 +33,8 @@ class Runner:
         self.plain_because: str | None = None
         """Why the latest model could not take the fast path."""
         self._obstacles: dict[str, str | None] = {}
+        self._kept: list[tuple[Source, Weights]] = []
+        self._room = KEPT_BYTES
 
     def run(self, source: Source, work: Callable[[Engine], T]) -> T:
         """`work` on one model. If memory runs out, it starts again with less at a time."""
@@ -47,7 +50,7 @@ class Runner:
 
     @contextmanager
     def _engine(self, source: Source) -> Iterator[Engine]:
-        job, weights = self.job, source.read()
+        job, weights = self.job, self._read(source)
         with job.stage.open(weights) as subject:
             fast = job.request.runtime.engine == "fast"
             settings = behaviour_settings(subject.model.config), subject.virtual_tokens
@@ -58,6 +61,18 @@ class Runner:
             self.plain_because = self._obstacles.get(design)
             path = Packed if fast and self.plain_because is None else Plain
             yield path(subject, self.batch_tokens, self.advance)
+
+    def _read(self, source: Source) -> Weights:
+        for known, weights in self._kept:
+            if known is source:
+                return weights
+        weights = source.read()
+        shared = {address(tensor) for _, tensor in self.job.base.read().tensors()}
+        own = sum(t.nbytes for _, t in weights.tensors() if address(t) not in shared)
+        if own <= self._room:
+            self._room -= own
+            self._kept.append((source, weights))
+        return weights
 
     def _take_less(self) -> None:
         if self.batch_tokens > FEWEST_TOKENS:
