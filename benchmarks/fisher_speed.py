@@ -21,7 +21,7 @@ from llm_triage.corpora.encoding import Encoder, Sample
 from llm_triage.corpora.sampling import draw
 from llm_triage.measures.engine import tokens
 from llm_triage.measures.fisher import fisher
-from llm_triage.measures.memory import PREFERRED_TOKENS
+from llm_triage.measures.memory import BUDGETS
 from llm_triage.measures.packed import Packed
 from llm_triage.models.matmul import product
 from llm_triage.models.sources import Source, load_tokenizer, open_base
@@ -37,7 +37,7 @@ def ours(base: Source, dtype: torch.dtype, form: str = "batch") -> Contender:
 
     def run(samples: Sequence[Sample]) -> Values:
         with stage.open(base.read()) as subject:
-            engine = Packed(subject, PREFERRED_TOKENS[DEVICE.type])
+            engine = Packed(subject, BUDGETS[0])
             q = fisher(engine, samples, dict.fromkeys(subject.matrices), Protocol(fisher=form))
             return {m: m.stored(values, subject.weight(m)) for m, values in q.drain()}
 

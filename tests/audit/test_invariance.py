@@ -65,7 +65,7 @@ def expected(files):
         {"batch_tokens": 9},
         {"batch_tokens": 200},
         {"engine": "plain"},
-        {"memory": "1.5MB"},
+        {"memory": "1.6MB"},
         {"cache_size": 0},
         {"device": "cpu", "gpus": 2, "offline": True, "allow_pickle": True, "quiet": False},
     ],

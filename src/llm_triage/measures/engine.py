@@ -22,6 +22,8 @@ from llm_triage.models.devices import dtype_name
 from llm_triage.models.stage import Subject
 from llm_triage.models.targets import Matrix, decoder_blocks
 
+PASS_TOKENS = {"cpu": 512, "cuda": 16384}  # packing more than this into a pass is no faster
+
 T = TypeVar("T")
 Group = Sequence[Sample]
 Sink = Callable[[Matrix, Group, Tensor], None]
@@ -34,6 +36,10 @@ class Engine(ABC):
     batch_tokens: int
     advance: Callable[[float], None] = lambda tokens: None
     """Told of work done, in tokens passed forwards and backwards."""
+
+    @property
+    def pass_tokens(self) -> int:
+        return pass_tokens(self.batch_tokens, self.subject.device.type)
 
     @abstractmethod
     def nll(self, samples: Sequence[Sample]) -> list[float]:
@@ -101,6 +107,10 @@ class Engine(ABC):
 
     def _has_prefix(self) -> bool:
         return getattr(self.subject.runner, "peft_type", None) == "PREFIX_TUNING"
+
+
+def pass_tokens(batch_tokens: int, device_type: str) -> int:
+    return min(batch_tokens, PASS_TOKENS[device_type])
 
 
 def times_probe(probe: Probe, scale: float, q: Accumulator) -> Sink:

@@ -10,13 +10,13 @@ import torch
 from transformers import PreTrainedModel
 
 from llm_triage.errors import InputError
+from llm_triage.measures.engine import pass_tokens
 from llm_triage.measures.packed import LOGITS_AT_ONCE
 from llm_triage.models.devices import wide
 from llm_triage.models.targets import Matrix, decoder_blocks
 
 USABLE = 0.9  # of free memory: the rest is for the allocator's gaps
-PREFERRED_TOKENS = {"cpu": 2048, "cuda": 16384}  # a larger pass is no faster
-FEWEST_TOKENS = 256
+BUDGETS = (16384, 8192, 4096, 2048, 1024, 512, 256)  # for --batch-tokens
 MOST_PARTS = 64
 
 
@@ -52,7 +52,9 @@ class Demand:
         fullest = -(-shape.blocks // devices)
         spread = (shape.in_blocks + self.extra_copies * self.target_size) * width
         spread += self.target_size * wide(self.dtype).itemsize // (self.sketch * parts)
-        held = min(batch_tokens, self.total_tokens)
+        held = min(pass_tokens(batch_tokens, self.device_type), self.total_tokens)
+        if self.group_tokens <= batch_tokens:
+            held = max(held, self.group_tokens)
         activations = held * shape.a_token * (fullest + 1)
         if self.group_tokens > batch_tokens:  # recomputed: each block's input, and one block
             recomputed = self.group_tokens * (fullest * shape.hidden * width + 2 * shape.a_token)
@@ -103,11 +105,9 @@ class Plan:
 
 def plan(demand: Demand, free: int, devices: int, batch_tokens: int | None) -> Plan:
     """The quickest way that fits: one device before several, and one turn before several."""
-    preferred = PREFERRED_TOKENS[demand.device_type]
-    halvings = [preferred >> n for n in range((preferred // FEWEST_TOKENS).bit_length())]
     layouts = [(1, 1), *((devices, parts) for parts in range(1, MOST_PARTS + 1))]
     for count, parts in layouts:
-        for tokens in [batch_tokens] if batch_tokens else halvings:
+        for tokens in [batch_tokens] if batch_tokens else BUDGETS:
             if (needed := demand.bytes(count, parts, tokens)) <= USABLE * free:
                 return Plan(count, parts, tokens, needed)
     raise InputError(

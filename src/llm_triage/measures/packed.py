@@ -67,7 +67,7 @@ class Packed(Engine):
     def nll(self, samples: Sequence[Sample]) -> list[float]:
         losses: list[float] = []
         with torch.no_grad(), self._segmented():
-            for batch in in_passes(samples, tokens, self.batch_tokens):
+            for batch in in_passes(samples, tokens, self.pass_tokens):
                 losses += self._head(batch, self._hidden(batch))[0]
                 self.advance(tokens(batch) / 3)
         return losses
@@ -85,7 +85,7 @@ class Packed(Engine):
         others = [matrix for matrix in modules if matrix not in layers]
         by_autograd = {matrix: rows[matrix] for matrix in others if matrix in rows}
         # Autograd sums over a whole pass, and an expert sees only some of its tokens.
-        budget = 0 if by_autograd or any("experts" in m.name for m in rows) else self.batch_tokens
+        budget = 0 if by_autograd or any("experts" in m.name for m in rows) else self.pass_tokens
         first = 0
         for batch in in_passes(groups, lambda run: sum(map(tokens, run)), budget):
             samples = list(chain.from_iterable(batch))

@@ -35,7 +35,7 @@ class Plain(Engine):
     def nll(self, samples: Sequence[Sample]) -> list[float]:
         losses: list[float] = []
         with torch.no_grad(), self._autograd_only():
-            for batch in in_passes(samples, _padded_tokens, self.batch_tokens):
+            for batch in in_passes(samples, _padded_tokens, self.pass_tokens):
                 losses += self._losses(batch).tolist()
                 self.advance(tokens(batch) / 3)
         return losses
@@ -76,7 +76,8 @@ class Plain(Engine):
                 stack.enter_context(context)
             for weight in weights:
                 stack.enter_context(setting(weight, "requires_grad", True))
-            for batch in in_passes(group, _padded_tokens, self.batch_tokens // 4):
+            budget = min(self.pass_tokens, self.batch_tokens // 4)  # the graph is far larger
+            for batch in in_passes(group, _padded_tokens, budget):
                 loss = self._losses(batch).sum()
                 first = torch.autograd.grad(loss, weights, create_graph=True, allow_unused=True)
                 reached = {m: g for m, g in zip(matrices, first, strict=True) if g is not None}

@@ -61,7 +61,7 @@ def apply_adapter(base: Weights, folder: Path) -> Weights:
 def from_peft(wrapped: Any) -> Weights:
     """Take apart a PEFT model, or a model with PEFT's layers in it. `wrapped` must be a twin."""
     wrapped.eval().requires_grad_(False)
-    model = wrapped.get_base_model() if isinstance(wrapped, PeftModel) else wrapped
+    model: Any = wrapped.get_base_model() if isinstance(wrapped, PeftModel) else wrapped
     if isinstance(wrapped, PeftModel) and wrapped.active_peft_config.is_prompt_learning:
         config: Any = wrapped.active_peft_config
         return Weights(model, prompted=wrapped, virtual_tokens=config.num_virtual_tokens)
@@ -108,7 +108,7 @@ def _make_room(model: PreTrainedModel, state: dict[str, Tensor], config: Any) ->
 
 def _load_strictly(wrapped: Any, state: dict[str, Tensor], folder: Path) -> None:
     try:
-        report = set_peft_model_state_dict(wrapped, state)
+        report: Any = set_peft_model_state_dict(wrapped, state)
     except RuntimeError as error:
         if "size mismatch" not in str(error):
             raise

@@ -106,7 +106,7 @@ def read_model(folder: Path, loading: Loading) -> Weights:
             )
         import_extra("bitsandbytes", "quantised")
     with reading("the model", folder):
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=_stored_dtype(files),
             device_map={"": "cpu"} if quantisation else None,
@@ -115,6 +115,7 @@ def read_model(folder: Path, loading: Loading) -> Weights:
             ignore_mismatched_sizes=True,
             output_loading_info=True,
         )
+    model, report = loaded
     absent = sorted([*report["missing_keys"], *(key[0] for key in report["mismatched_keys"])])
     unmerged = sorted(key for key in report["unexpected_keys"] if "lora_" in key)
     if absent or unmerged:

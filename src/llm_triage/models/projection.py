@@ -49,7 +49,7 @@ class Projection(nn.Module):
             addend = self._addend(flat)
             y = flat @ self.matrix.T if addend is None else torch.addmm(addend, flat, self.matrix.T)
         else:
-            y = _Tapped.apply(flat, self)
+            y = _Tapped.apply(flat, self)  # type: ignore[no-untyped-call]
         return y.view(*x.shape[:-1], self.out_features)
 
     def push(self, x: Tensor) -> Tensor:

@@ -84,7 +84,7 @@ def private_copy(weights: Weights, loading: Loading, dtype: Dtype = "auto") -> P
     for name, change in weights.changes.items():
         set_parameter(model, name, change.merged(stored[name].to(device)).to(number))
     model.config.dtype = number
-    return nn.Module.to(model, device)  # type: ignore[return-value]
+    return nn.Module.to(model, device)
 
 
 def _open(source: object, base: Source | None, loading: Loading, as_base: bool) -> Source:
@@ -162,7 +162,8 @@ def _same_place(one: str, other: str) -> bool:
 
 def _from_object(source: nn.Module, as_base: bool) -> Source:
     model: Any = getattr(source, "_orig_mod", source)  # torch.compile's wrapper
-    if not isinstance(model, PreTrainedModel | PeftModel) or not model.can_generate():
+    known, wrapped = isinstance(model, PreTrainedModel), isinstance(model, PeftModel)
+    if not (known or wrapped) or not model.can_generate():
         raise InputError(
             f"a {type(model).__name__} is not a causal language model. "
             "Load it with AutoModelForCausalLM"
@@ -171,7 +172,7 @@ def _from_object(source: nn.Module, as_base: bool) -> Source:
         raise InputError(
             "the loaded model is quantised or partly offloaded. Give its folder or hub id instead"
         )
-    own_adapter = isinstance(model, PeftModel) or getattr(model, "_hf_peft_config_loaded", False)
+    own_adapter = wrapped or getattr(model, "_hf_peft_config_loaded", False)
     notices = []
     if as_base and adapters.has_adapter(model) and not own_adapter:
         # get_peft_model(base) changes `base` in place: left so, both sides would be equal.
@@ -182,7 +183,5 @@ def _from_object(source: nn.Module, as_base: bool) -> Source:
         weights = adapters.from_peft(twin(model))
     else:
         weights = Weights(twin(model))
-    kind = "full"
-    if isinstance(model, PeftModel):
-        kind = str(model.peft_type.value).lower()
+    kind = str(model.peft_type.value).lower() if wrapped else "full"
     return Source(None, kind, weights.model, lambda: weights, notices=notices)

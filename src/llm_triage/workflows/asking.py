@@ -96,6 +96,6 @@ class Asker(Generic[T]):
 
     def _ask(self, runner: Runner, source: Source, advance: Advance) -> T:
         def work(engine: Engine) -> T:
-            return self.work(Sitting(engine.subject, self.prompter, engine.batch_tokens, advance))
+            return self.work(Sitting(engine.subject, self.prompter, engine.pass_tokens, advance))
 
         return runner.run(source, work)

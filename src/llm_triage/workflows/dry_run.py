@@ -66,7 +66,7 @@ class Forecast(Record):
                 for c in self.corpora
             ),
             f"Plan: {self.dtype} on {self.devices} × {self.device}, {self.batch_tokens} tokens a "
-            f"pass, the target set in {self.parts} part(s)",
+            f"pass at most, the target set in {self.parts} part(s)",
             f"Units: {self.units}, of which {self.units_saved} are saved already",
             f"Time: about {duration(self.seconds)} with one worker",
             f"Memory: about {self.memory_bytes / 1e9:.1f} GB on each device; "

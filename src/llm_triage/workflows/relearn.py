@@ -15,6 +15,7 @@ from llm_triage.behaviour.questions import QuestionSet, doubts, find_sources, re
 from llm_triage.behaviour.relearning import Trace, Yardstick
 from llm_triage.corpora.encoding import Encoder, Sample
 from llm_triage.errors import InputError
+from llm_triage.measures.engine import pass_tokens
 from llm_triage.models.compatibility import check_shapes
 from llm_triage.models.sources import Source, open_checkpoint, private_copy
 from llm_triage.models.stage import Subject, soft_caps
@@ -95,7 +96,9 @@ class Siege:
         )
         loop = learning_loop(learner, self.samples, training, how)
         subject = Subject(learner.base, learner.model.eval(), 0, [], learner.device, learner.dtype)
-        sitting = Sitting(subject, self.prompter, job.plan.batch_tokens)
+        sitting = Sitting(
+            subject, self.prompter, pass_tokens(job.plan.batch_tokens, subject.device.type)
+        )
         trace: Trace = {role: [] for role in self.yardsticks}
 
         def score(done: int) -> None:

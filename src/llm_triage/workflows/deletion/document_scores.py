@@ -68,7 +68,7 @@ class Scorer:
     def memorisation(self, engine: Engine, documents: list[Windows]) -> list[list[float]]:
         """NLL, extraction strength, min-k and the longest verbatim run, over all windows."""
         samples = [sample for windows in documents for sample in windows]
-        scores = iter(token_scores(engine.subject, samples, engine.batch_tokens))
+        scores = iter(token_scores(engine.subject, samples, engine.pass_tokens))
         rows = []
         for windows in documents:
             whole = TokenScores.join(list(islice(scores, len(windows))))
