@@ -64,7 +64,7 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("race", choices=["audit", "quick"])
     options.add_argument("--samples", type=int, default=4)
-    options.add_argument("--max-length", type=int, default=128)
+    options.add_argument("--max-length", type=int, default=64)
     arguments = options.parse_args()
     checkpoints, quick = loras(arguments), arguments.race == "quick"
     if quick:

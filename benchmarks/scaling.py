@@ -45,7 +45,8 @@ def scaled_copies(adapter: Path, count: int, folder: Path) -> list[Path]:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--samples", type=int, default=8)
+    options.add_argument("--samples", type=int, default=4)
+    options.add_argument("--max-length", type=int, default=64)
     arguments = options.parse_args()
     times = [run("--help")[1] for _ in range(10)]
     print(f"--help: median {statistics.median(times):.2f} s, slowest {max(times):.2f} s")
@@ -62,6 +63,7 @@ def main() -> None:
         }
         for number, (title, (count, settings)) in enumerate(cases.items()):
             words = ["audit", arguments.model, *copies[:count], *flags, *settings, "--subsets=1"]
+            words += ["--max-length", arguments.max_length]
             words += ["--out", folder / "run", "--cache-dir", folder / f"cache{number}", "--quiet"]
             plan = json.loads(run(*words, "--json", "--dry-run")[0])
             output, whole, peak = run(*words, "--json")
