@@ -134,7 +134,7 @@ def test_a_run_is_classed_again_and_keeps_its_other_thresholds(cli, tmp_path):
     assert again.thresholds == Thresholds(no_op_threshold=50, globality_threshold=0.5)
     assert again.protocol.no_op_threshold == 50
     assert run.checkpoints[2].warnings
-    assert not again.checkpoints[2].warnings
+    assert [warning.code for warning in again.checkpoints[2].warnings] == ["no-op-but-changed"]
     assert "is no-op" in (tmp_path / "b" / "report.html").read_text(encoding="utf-8")
 
 

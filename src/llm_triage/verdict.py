@@ -118,7 +118,7 @@ def doubts(verdict: Verdict, corpora: Sequence[CorpusResult] = ()) -> list[Notic
 
 def _against_perplexity(label: Label, corpora: Sequence[CorpusResult]) -> Iterator[Notice]:
     ratios = [(c, c.log10_ppl_ratio.mean) for c in corpora if c.log10_ppl_ratio]
-    changed = [corpus.name for corpus, ratio in ratios if abs(ratio) > NOTABLE_LOG10_RATIO]
+    changed = [f"{c.role}/{c.name}" for c, ratio in ratios if abs(ratio) > NOTABLE_LOG10_RATIO]
     generic = [ratio for corpus, ratio in ratios if corpus.role == "generic"]
     if label == "no-op" and changed:
         yield Notice(
