@@ -16,7 +16,8 @@ from llm_triage.models.devices import wide
 from llm_triage.models.targets import Matrix, decoder_blocks
 
 USABLE = 0.9  # of free memory: the rest is for the allocator's gaps
-BUDGETS = (16384, 8192, 4096, 2048, 1024, 512, 256)  # for --batch-tokens
+# For --batch-tokens. On a CPU, gigabytes of fresh pages cost more than recomputing does.
+BUDGETS = {"cpu": (2048, 1024, 512, 256), "cuda": (16384, 8192, 4096, 2048, 1024, 512, 256)}
 MOST_PARTS = 64
 
 
@@ -107,7 +108,7 @@ def plan(demand: Demand, free: int, devices: int, batch_tokens: int | None) -> P
     """The quickest way that fits: one device before several, and one turn before several."""
     layouts = [(1, 1), *((devices, parts) for parts in range(1, MOST_PARTS + 1))]
     for count, parts in layouts:
-        for tokens in [batch_tokens] if batch_tokens else BUDGETS:
+        for tokens in [batch_tokens] if batch_tokens else BUDGETS[demand.device_type]:
             if (needed := demand.bytes(count, parts, tokens)) <= USABLE * free:
                 return Plan(count, parts, tokens, needed)
     raise InputError(
