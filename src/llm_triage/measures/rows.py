@@ -24,10 +24,9 @@ def row_count(matrix: Matrix, rows: Tensor | None) -> int:
 
 def in_parts(rows: Rows, count: int) -> list[Rows]:
     """Split into about equal parts, to be measured one after another in less memory."""
-    total = sum(row_count(matrix, index) * matrix.columns for matrix, index in rows.items())
     parts: list[Rows] = [{} for _ in range(count)]
     loads = [0] * count
-    for matrix, index in rows.items() if total else []:  # interleaved, to spread over the devices
+    for matrix, index in rows.items():  # interleaved, to spread over the devices
         lightest = loads.index(min(loads))
         parts[lightest][matrix] = index
         loads[lightest] += row_count(matrix, index) * matrix.columns

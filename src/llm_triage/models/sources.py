@@ -65,15 +65,6 @@ def load_tokenizer(base: Source, tokenizer: object, loading: Loading) -> PreTrai
     return folders.read_tokenizer(base.tokenizer_folder, loading)
 
 
-def load_model(
-    source: object, loading: Loading, dtype: Dtype = "auto", tokenizer: object = None
-) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    """A private, frozen copy on its device with any adapter merged in: safe to train."""
-    opened = open_base(source, loading)
-    tokens = load_tokenizer(opened, tokenizer, loading)
-    return private_copy(opened.read(), loading, dtype), tokens
-
-
 def private_copy(weights: Weights, loading: Loading, dtype: Dtype = "auto") -> PreTrainedModel:
     if weights.prompted is not None:
         raise InputError("a prompt adapter cannot be merged into weights. Name its base model")
