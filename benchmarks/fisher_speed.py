@@ -37,7 +37,7 @@ def ours(base: Source, dtype: torch.dtype, form: str = "batch") -> Contender:
 
     def run(samples: Sequence[Sample]) -> Values:
         with stage.open(base.read()) as subject:
-            engine = Packed(subject, BUDGETS[DEVICE.type][0])
+            engine = Packed(subject, BUDGETS[DEVICE.type][0], sums_passes=True)
             q = fisher(engine, samples, dict.fromkeys(subject.matrices), Protocol(fisher=form))
             return {m: m.stored(values, subject.weight(m)) for m, values in q.drain()}
 

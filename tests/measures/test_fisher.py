@@ -19,9 +19,10 @@ from llm_triage.settings import Protocol, Reading
 SUBSET = samples(3, 30, 11, 7, 2, 19, 5)
 
 
-def measured(model, subset, path=Packed, tokens=4096, dtype=torch.float64, **options):
+def measured(model, subset, path=Packed, tokens=4096, dtype=torch.float64, sums=False, **options):
     with staged(model, dtype) as subject:
-        q = fisher(path(subject, tokens), subset, everything(subject), Protocol(**options))
+        engine = path(subject, tokens, sums_passes=sums)
+        q = fisher(engine, subset, everything(subject), Protocol(**options))
         return by_name(q, subject)
 
 
@@ -34,10 +35,29 @@ def test_case_03_uneven_texts_equal_a_float64_loop(path, form):
 
 
 @pytest.mark.parametrize("path", [Packed, Plain])
-@pytest.mark.parametrize("tokens", [1, 12, 55])
-def test_case_02_tokens_a_pass_do_not_change_the_fisher(path, tokens):
+@pytest.mark.parametrize("tokens", [1, 12, 33, 55])
+@pytest.mark.parametrize("sums", [False, True])
+def test_case_02_tokens_a_pass_do_not_change_the_fisher(path, tokens, sums):
     model = tiny.model(dtype=torch.float64)
-    assert relative_error(measured(model, SUBSET, path, tokens), measured(model, SUBSET)) < 1e-6
+    found = measured(model, SUBSET, path, tokens, sums=sums)
+    assert relative_error(found, measured(model, SUBSET)) < 1e-6
+
+
+def test_a_summed_group_keeps_an_expert_that_its_last_pass_misses():
+    model = tiny.model("mixtral", dtype=torch.float64, num_local_experts=8)
+    subset = samples(20, 20, 20, 2)
+    found = measured(model, subset, tokens=20, sums=True)
+    assert relative_error(found, measured(model, subset, Plain)) < 1e-5
+
+
+@pytest.mark.parametrize(("sums", "passed"), [(True, [33, 18]), (False, [51, 51])])
+def test_a_group_over_the_budget_is_summed_or_else_recomputed(sums, passed):
+    lengths = []
+    with staged(tiny.model()) as subject:
+        norm = subject.model.model.layers[0].input_layernorm
+        norm.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
+        fisher(Packed(subject, 33, sums_passes=sums), SUBSET[:4], everything(subject), Protocol())
+    assert lengths == passed
 
 
 def test_the_group_size_does_change_it():

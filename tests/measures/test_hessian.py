@@ -38,9 +38,9 @@ def dense(model):
         return torch.autograd.functional.hessian(loss, start)
 
 
-def estimate(model, path=Packed, tokens=4096, subset=GROUP, seed="s", **options):
+def estimate(model, path=Packed, tokens=4096, subset=GROUP, seed="s", sums=False, **options):
     with staged(model) as subject:
-        engine, protocol = path(subject, tokens), Protocol(**options)
+        engine, protocol = path(subject, tokens, sums_passes=sums), Protocol(**options)
         q = hessian(engine, subset, everything(subject), protocol, seed, tiny.VOCAB)
         return by_name(q, subject)
 
@@ -79,8 +79,9 @@ def test_neither_the_path_nor_the_pass_size_changes_it(estimator, architecture):
     model = tiny.model(architecture, dtype=torch.float64, num_hidden_layers=1)
     options = {"subset": samples(*range(3, 13)), "hessian": estimator, "probe_count": 1}
     expected = estimate(model, Plain, **options)
-    for tokens in (7, 4096):
-        assert relative_error(estimate(model, Packed, tokens, **options), expected) < 1e-4
+    for way in [(Packed, 7), (Packed, 4096), (Packed, 30), (Plain, 30)]:
+        found = estimate(model, *way, sums=way[1] == 30, **options)
+        assert relative_error(found, expected) < 1e-4
 
 
 def test_gauss_newton_equals_a_loop_over_drawn_labels(model):
@@ -107,7 +108,7 @@ def test_probes_are_balanced_signs_that_only_their_seed_and_matrix_change():
     like = torch.zeros(1)
     z = Probe("s").draw(one, like)
     assert z.unique().tolist() == [-1, 1]
-    assert torch.equal(z, Probe("s", -0.5).draw(one, like) * -2)
+    assert torch.equal(z, Probe("s", -0.5).displace(one, torch.zeros_like(z)) * -2)
     for unrelated in (
         torch.ones_like(z),
         z.roll(1),

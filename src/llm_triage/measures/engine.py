@@ -6,8 +6,9 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import Any, TypeVar
 
 import torch
@@ -18,7 +19,7 @@ from llm_triage.corpora.encoding import Sample
 from llm_triage.errors import NumericalError
 from llm_triage.measures.noise import LabelNoise, Probe
 from llm_triage.measures.rows import Accumulator, Rows, take
-from llm_triage.models.devices import dtype_name
+from llm_triage.models.devices import dtype_name, wide
 from llm_triage.models.stage import Subject
 from llm_triage.models.targets import Matrix, decoder_blocks
 
@@ -36,6 +37,8 @@ class Engine(ABC):
     batch_tokens: int
     advance: Callable[[float], None] = lambda tokens: None
     """Told of work done, in tokens passed forwards and backwards."""
+    sums_passes: bool = False
+    """Whether there is room to add up a group's gradient over passes, beside q."""
 
     @property
     def pass_tokens(self) -> int:
@@ -56,10 +59,50 @@ class Engine(ABC):
     ) -> None:
         """Give `sink` each group's gradient for each matrix in `rows`, as it appears.
 
-        With `probe`, the gradient is taken at θ + probe. With `labels`, the targets are drawn
+        With `probe`, the gradient is taken at θ + εz. With `labels`, the targets are drawn
         from the model's own prediction. The loss is a sum, not a mean, so that small gradients
         do not underflow in a narrow type: estimators divide afterwards.
         """
+
+    def held(self, samples: Sequence[Sample]) -> int:
+        """The tokens whose activations one pass over `samples` holds."""
+        return tokens(samples)
+
+    def pieces(self, group: Group) -> list[Group]:
+        """The group in passes within the budget. Their gradients add up to the group's."""
+        return list(in_passes(group, self.held, self.batch_tokens))
+
+    def whole_gradients(
+        self, groups: Sequence[Group], rows: Rows, sink: Sink, labels: LabelNoise | None = None
+    ) -> None:
+        """As `gradients`, but a group over the budget is summed over its pieces if there is room.
+
+        That spares recomputing, for a sink that must see the whole sum.
+        """
+        for split, run in groupby(groups, lambda g: self.sums_passes and len(self.pieces(g)) > 1):
+            for batch in [[group] for group in run] if split else [list(run)]:
+                if split:
+                    for matrix, total in self._summed(batch[0], rows, labels):
+                        sink(matrix, batch[0], total)
+                else:
+                    self.gradients(batch, rows, sink, labels=labels)
+                if labels is not None:
+                    labels = replace(labels, start=labels.start + sum(map(scored_tokens, batch)))
+
+    def _summed(
+        self, group: Group, rows: Rows, labels: LabelNoise | None
+    ) -> Iterator[tuple[Matrix, Tensor]]:
+        totals: dict[Matrix, Tensor] = {}
+
+        def add(matrix: Matrix, piece: Group, gradient: Tensor) -> None:
+            if matrix in totals:
+                totals[matrix] += gradient
+            else:
+                totals[matrix] = gradient.to(wide(gradient.dtype))
+
+        self.gradients(self.pieces(group), rows, add, labels=labels)
+        while totals:
+            yield totals.popitem()
 
     def check_finite(self, samples: Sequence[Sample], losses: Sequence[float]) -> None:
         for sample, loss in zip(samples, losses, strict=True):
@@ -101,7 +144,7 @@ class Engine(ABC):
             for matrix in matrices:
                 if probe is not None:
                     weight = self.subject.weight(matrix)
-                    moved = weight.data + matrix.stored(probe.draw(matrix, weight), weight)
+                    moved = matrix.stored(probe.displace(matrix, matrix.view(weight.data)), weight)
                     stack.enter_context(setting(weight, "data", moved))
             yield
 

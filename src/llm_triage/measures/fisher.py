@@ -25,7 +25,7 @@ def fisher(
     def square(matrix: Matrix, group: Group, gradient: Tensor) -> None:
         q.add_product(matrix, gradient, gradient, loss_scale(group, protocol) ** 2 / len(groups))
 
-    engine.gradients(groups, rows, square)
+    engine.whole_gradients(groups, rows, square)
     return q
 
 

@@ -41,16 +41,16 @@ def hessian(
     if protocol.hessian == "gauss-newton":
         return _gauss_newton(engine, groups, q, LabelNoise(seed, vocabulary))
     for number, group in enumerate(groups):
-        probes = [Probe(f"{seed} {number} {k}") for k in range(protocol.probe_count)]
-        scale = 1 / (scored_tokens(group) * len(groups) * len(probes))
+        seeds = [f"{seed} {number} {k}" for k in range(protocol.probe_count)]
+        scale = 1 / (scored_tokens(group) * len(groups) * len(seeds))
         if protocol.hessian == "exact":
             plain = Plain(engine.subject, engine.batch_tokens, engine.advance)
-            plain.add_hessian_products(group, probes, scale, q)
+            plain.add_hessian_products(group, [Probe(s) for s in seeds], scale, q)
             continue
-        for z in probes:
-            for step in (EPSILON, -EPSILON):
-                sink = times_probe(z, scale / (2 * step), q)
-                engine.gradients([group], rows, sink, probe=Probe(z.seed, step))
+        for z in (Probe(s, step) for s in seeds for step in (EPSILON, -EPSILON)):
+            # q is linear in the gradient, so a large group's pieces need no sum of their own.
+            sink = times_probe(z, scale / (2 * z.step), q)
+            engine.gradients(engine.pieces(group), rows, sink, probe=z)
     return q
 
 
@@ -62,5 +62,5 @@ def _gauss_newton(
     def square(matrix: Matrix, group: Group, gradient: Tensor) -> None:
         q.add_product(matrix, gradient, gradient, 1 / (scored_tokens(group) * len(groups)))
 
-    engine.gradients(groups, q.rows, square, labels=labels)
+    engine.whole_gradients(groups, q.rows, square, labels=labels)
     return q

@@ -16,8 +16,8 @@ from llm_triage.models.devices import wide
 from llm_triage.models.targets import Matrix, decoder_blocks
 
 USABLE = 0.9  # of free memory: the rest is for the allocator's gaps
-# For --batch-tokens. On a CPU, gigabytes of fresh pages cost more than recomputing does.
-BUDGETS = {"cpu": (2048, 1024, 512, 256), "cuda": (16384, 8192, 4096, 2048, 1024, 512, 256)}
+# For --batch-tokens. On a CPU, larger passes take more memory and are no faster.
+BUDGETS = {"cpu": (1024, 512, 256), "cuda": (16384, 8192, 4096, 2048, 1024, 512, 256)}
 MOST_PARTS = 64
 
 
@@ -29,8 +29,10 @@ class Demand:
     matrices: list[Matrix]
     dtype: torch.dtype
     device_type: str
+    sample_tokens: int
+    """In the longest sample."""
     group_tokens: int
-    """In the largest group, which cannot be split."""
+    """In the largest group."""
     total_tokens: int
     """In the largest subset."""
     sketch: int = 1
@@ -47,15 +49,15 @@ class Demand:
         """The base's q in float16, which waits on the host."""
         return 2 * self.target_size // self.sketch
 
-    def bytes(self, devices: int, parts: int, batch_tokens: int) -> int:
+    def bytes(self, devices: int, parts: int, batch_tokens: int, sums_passes: bool) -> int:
         """The peak on the fullest device."""
         shape, width = self._shape, self.dtype.itemsize
         fullest = -(-shape.blocks // devices)
         spread = (shape.in_blocks + self.extra_copies * self.target_size) * width
-        spread += self.target_size * wide(self.dtype).itemsize // (self.sketch * parts)
+        sums = 2 if sums_passes and self.group_tokens > batch_tokens else 1  # q, and a gradient
+        spread += sums * self.target_size * wide(self.dtype).itemsize // (self.sketch * parts)
         held = min(pass_tokens(batch_tokens, self.device_type), self.total_tokens)
-        if self.group_tokens <= batch_tokens:
-            held = max(held, self.group_tokens)
+        held = max(held, min(self.group_tokens, batch_tokens))
         activations = held * shape.a_token * (fullest + 1)
         if self.group_tokens > batch_tokens:  # recomputed: each block's input, and one block
             recomputed = self.group_tokens * (fullest * shape.hidden * width + 2 * shape.a_token)
@@ -100,17 +102,23 @@ class Plan:
     parts: int
     """The target set is measured in this many turns."""
     batch_tokens: int
+    sums_passes: bool
+    """A group over `batch_tokens` is summed over passes, and not recomputed."""
     bytes: int
     """On the fullest device."""
 
 
 def plan(demand: Demand, free: int, devices: int, batch_tokens: int | None) -> Plan:
-    """The quickest way that fits: one device before several, and one turn before several."""
+    """The quickest way that fits: one device, then one turn, then nothing recomputed."""
     layouts = [(1, 1), *((devices, parts) for parts in range(1, MOST_PARTS + 1))]
+    budgets = [batch_tokens] if batch_tokens else BUDGETS[demand.device_type]
+    # Under a whole sample, summing would save no recomputing.
+    summing = [n for n in budgets if n >= demand.sample_tokens or batch_tokens]
+    ways = [*((n, True) for n in summing), *((n, False) for n in budgets)]
     for count, parts in layouts:
-        for tokens in [batch_tokens] if batch_tokens else BUDGETS[demand.device_type]:
-            if (needed := demand.bytes(count, parts, tokens)) <= USABLE * free:
-                return Plan(count, parts, tokens, needed)
+        for tokens, sums in ways:
+            if (needed := demand.bytes(count, parts, tokens, sums)) <= USABLE * free:
+                return Plan(count, parts, tokens, sums, needed)
     raise InputError(
         f"this audit needs {needed / USABLE / 1e9:.3g} GB on each of {devices} device(s), and "
         f"{free / 1e9:.3g} GB are free. Use more GPUs, --dtype bfloat16, or a smaller "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 import torch
 from torch import Tensor
@@ -18,27 +18,36 @@ def generator(device: torch.device, *seed: object) -> torch.Generator:
     return torch.Generator(device).manual_seed(int.from_bytes(digest[:8]) >> 1)
 
 
-@dataclass(frozen=True)
 class Probe:
-    """scale · z, where z is a Rademacher vector over the target set."""
+    """A Rademacher vector z over the target set, and the step ε that is taken along it."""
 
-    seed: str
-    scale: float = 1.0
+    def __init__(self, seed: str, step: float = 0.0) -> None:
+        self.step = step
+        # Going back, a matrix's z is wanted twice in a row: for its gradient and for its input's.
+        self._latest = lru_cache(maxsize=1)(partial(_rademacher, seed))
 
     def draw(self, matrix: Matrix, like: Tensor) -> Tensor:
-        """A new [rows, columns] tensor. One random bit an entry, unpacked by a table."""
-        words = torch.empty(-(-matrix.size // 64), dtype=torch.int64, device=like.device)
-        words.random_(-(2**63), None, generator=generator(like.device, self.seed, matrix.name))
-        table = _signs(self.scale, like.dtype, like.device)
-        signs = functional.embedding(words.view(torch.uint16).int(), table)
-        return signs.view(-1)[: matrix.size].view(matrix.rows, matrix.columns)
+        """z, [rows, columns]. Do not write to it."""
+        return self._latest(matrix, like.dtype, like.device)
+
+    def displace(self, matrix: Matrix, weight: Tensor) -> Tensor:
+        """W + εz, [rows, columns]."""
+        return weight.add(self.draw(matrix, weight), alpha=self.step)
 
 
-@lru_cache(maxsize=32)
-def _signs(scale: float, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """[65536, 16]: row n holds the bits of n as ±scale."""
-    bits = (torch.arange(1 << 16)[:, None] >> torch.arange(16)) & 1
-    return ((2 * bits - 1).double() * scale).to(device, dtype)
+def _rademacher(seed: str, matrix: Matrix, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """One random bit an entry, unpacked by a table that is small enough to stay in cache."""
+    words = torch.empty(-(-matrix.size // 64), dtype=torch.int64, device=device)
+    words.random_(-(2**63), None, generator=generator(device, seed, matrix.name))
+    signs = functional.embedding(words.view(torch.uint8).int(), _signs(dtype, device))
+    return signs.view(-1)[: matrix.size].view(matrix.rows, matrix.columns)
+
+
+@cache
+def _signs(dtype: torch.dtype, device: torch.device) -> Tensor:
+    """[256, 8]: row n holds the bits of n as ±1."""
+    bits = (torch.arange(256)[:, None] >> torch.arange(8)) & 1
+    return (2 * bits - 1).to(device, dtype)
 
 
 @dataclass(frozen=True)
@@ -48,12 +57,14 @@ class LabelNoise:
     seed: str
     vocabulary: int
     """The base's. Tokens that a checkpoint has added are never drawn."""
+    start: int = 0
+    """How many of the subset's scored tokens come before these groups."""
 
     def draw(self, log_probs: Tensor, first: int) -> Tensor:
-        """Labels [n] for log_probs [n, V] of the subset's scored tokens number `first` onwards."""
+        """Labels [n] for log_probs [n, V] of the groups' scored tokens number `first` onwards."""
         labels = []
         uniform = torch.empty(self.vocabulary, device=log_probs.device)
-        for number, row in enumerate(log_probs[:, : self.vocabulary], first):
+        for number, row in enumerate(log_probs[:, : self.vocabulary], self.start + first):
             uniform.uniform_(generator=generator(row.device, self.seed, number))
             labels.append((row - uniform[: len(row)].log_().neg_().log_()).argmax())
         return torch.stack(labels)

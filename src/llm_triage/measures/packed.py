@@ -50,14 +50,17 @@ def segment_attention(
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Causal attention within each sample: the cost is Σ length², not (Σ length)²."""
-    segments = zip(*(x.split(segment_lengths, dim=2) for x in (query, key, value)), strict=True)
+    # On a CPU, the fused kernel's backward pass is slower in a narrow type than in float32.
+    dtype = wide(query.dtype) if query.is_cpu else query.dtype
+    parts = (x.to(dtype).split(segment_lengths, dim=2) for x in (query, key, value))
     attend = partial(
         functional.scaled_dot_product_attention,
         is_causal=True,
         scale=scaling,
         enable_gqa=query.shape[1] != key.shape[1],
     )
-    return torch.cat([attend(*segment).transpose(1, 2) for segment in segments], dim=1), None
+    outputs = [attend(*segment).transpose(1, 2) for segment in zip(*parts, strict=True)]
+    return torch.cat(outputs, dim=1).to(query.dtype), None
 
 
 AttentionInterface.register(ATTENTION, segment_attention)
@@ -99,8 +102,8 @@ class Packed(Engine):
                         tap = partial(_tap, matrix, rows[matrix], batch, sink)
                         stack.enter_context(setting(layer, "tap", tap))
                     if probe is not None:
-                        offset = partial(probe.draw, matrix, layer.weight)
-                        stack.enter_context(setting(layer, "offset", offset))
+                        displace = partial(probe.displace, matrix)
+                        stack.enter_context(setting(layer, "displace", displace))
                 with torch.enable_grad():
                     hidden = self._hidden(samples)
                 hidden.backward(self._head(samples, hidden, labels, first)[1])

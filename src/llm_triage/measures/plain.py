@@ -32,10 +32,13 @@ from llm_triage.models.projection import Projection
 
 
 class Plain(Engine):
+    def held(self, samples: Sequence[Sample]) -> int:
+        return len(samples) * max(len(sample.ids) for sample in samples)
+
     def nll(self, samples: Sequence[Sample]) -> list[float]:
         losses: list[float] = []
         with torch.no_grad(), self._autograd_only():
-            for batch in in_passes(samples, _padded_tokens, self.pass_tokens):
+            for batch in in_passes(samples, self.held, self.pass_tokens):
                 losses += self._losses(batch).tolist()
                 self.advance(tokens(batch) / 3)
         return losses
@@ -51,7 +54,7 @@ class Plain(Engine):
         first = 0
         with self._autograd_only(), self.displaced(self.subject.matrices, probe):
             for group in groups:
-                recomputing = self.recomputing(_padded_tokens(group))
+                recomputing = self.recomputing(self.held(group))
                 with self.hooked(rows, group, sink), recomputing, torch.enable_grad():
                     self._losses(group, labels, first).sum().backward()
                 first += scored_tokens(group)
@@ -77,7 +80,7 @@ class Plain(Engine):
             for weight in weights:
                 stack.enter_context(setting(weight, "requires_grad", True))
             budget = min(self.pass_tokens, self.batch_tokens // 4)  # the graph is far larger
-            for batch in in_passes(group, _padded_tokens, budget):
+            for batch in in_passes(group, self.held, budget):
                 loss = self._losses(batch).sum()
                 first = torch.autograd.grad(loss, weights, create_graph=True, allow_unused=True)
                 reached = {m: g for m, g in zip(matrices, first, strict=True) if g is not None}
@@ -119,7 +122,3 @@ class Plain(Engine):
                 if isinstance(module, Projection):
                     stack.enter_context(setting(module, "plain", True))
             yield
-
-
-def _padded_tokens(batch: Group) -> int:
-    return len(batch) * max(len(sample.ids) for sample in batch)

@@ -36,8 +36,8 @@ class Projection(nn.Module):
         """Leave the backward pass to autograd, which can also differentiate it again."""
         self.tap: Callable[[Tensor, Tensor], None] | None = None
         """Called with g and x in the backward pass."""
-        self.offset: Callable[[], Tensor] | None = None
-        """Makes a new tensor that is added to W for one product."""
+        self.displace: Callable[[Tensor], Tensor] | None = None
+        """Makes what stands in for W in one product."""
 
     @property
     def matrix(self) -> Tensor:
@@ -64,7 +64,7 @@ class Projection(nn.Module):
         return product(g, self._effective().T, extra if self.factors else None)
 
     def _effective(self) -> Tensor:
-        return self.matrix if self.offset is None else self.offset().add_(self.matrix)
+        return self.matrix if self.displace is None else self.displace(self.matrix)
 
     def _addend(self, x: Tensor) -> Tensor | None:
         """x·Δᵀ + b. It joins x·Wᵀ inside the product's wide sum, so a small Δ still counts."""

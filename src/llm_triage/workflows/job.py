@@ -131,7 +131,10 @@ def prepare(request: Request) -> Job:
     kinds = {source.kind for source in checkpoints.values()}
     demand = demand_of(base.shape, matrices, protocol, dtype, devices[0].type, kinds, request)
     demand = replace(
-        demand, group_tokens=max(map(tokens, groups)), total_tokens=max(map(tokens, subsets))
+        demand,
+        sample_tokens=max(len(sample.ids) for subset in subsets for sample in subset),
+        group_tokens=max(map(tokens, groups)),
+        total_tokens=max(map(tokens, subsets)),
     )
     free = runtime.memory or min(map(free_memory, devices)) + _already_placed(base, devices, dtype)
     planned = plan(demand, int(free), len(devices), runtime.batch_tokens)
@@ -192,6 +195,7 @@ def demand_of(
         matrices,
         dtype,
         device_type,
+        sample_tokens=protocol.max_length,
         group_tokens=protocol.max_length * max(protocol.group_size, 4),
         total_tokens=protocol.max_length * protocol.samples,
         sketch=protocol.sketch,

@@ -29,6 +29,7 @@ class Runner:
         self.job = job
         self.batch_tokens = job.plan.batch_tokens
         self.parts = job.plan.parts
+        self.sums_passes = job.plan.sums_passes
         self.advance: Advance = lambda tokens: None
         self.plain_because: str | None = None
         """Why the latest model could not take the fast path."""
@@ -60,7 +61,7 @@ class Runner:
                 self._obstacles[design] = obstacle(subject, job.draws[0].subsets[0], longest)
             self.plain_because = self._obstacles.get(design)
             path = Packed if fast and self.plain_because is None else Plain
-            yield path(subject, self.batch_tokens, self.advance)
+            yield path(subject, self.batch_tokens, self.advance, self.sums_passes)
 
     def _read(self, source: Source) -> Weights:
         for known, weights in self._kept:
@@ -75,6 +76,7 @@ class Runner:
         return weights
 
     def _take_less(self) -> None:
+        self.sums_passes = False
         if self.batch_tokens > FEWEST_TOKENS:
             self.batch_tokens //= 2
         elif self.parts < MOST_PARTS:

@@ -15,7 +15,7 @@ from llm_triage.results.fields import Record
 from llm_triage.store.cache import key_of
 from llm_triage.workflows.job import Job
 
-ALGORITHM = 1  # raise it when a change moves any number, so that no older entry is reused
+ALGORITHM = 2  # raise it when a change moves any number, so that no older entry is reused
 
 
 class Sums(Record):
