@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 .PHONY: demo test install schema
 
 demo: .venv/.core
-	$(BIN)/llm-triage demo --out runs/demo
+	$(BIN)/llm-triage demo --out runs/demo $(DEMO_OPTIONS)
 
 test: .venv/.all
 	$(BIN)/ruff check .
