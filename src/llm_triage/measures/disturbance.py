@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
 from llm_triage.measures.noise import generator
+from llm_triage.measures.weight_change import (
+    as_meant,
+    difference,
+    distinct_parameters,
+    squared_norm,
+)
 from llm_triage.models.devices import wide
 from llm_triage.models.targets import Matrix
-from llm_triage.models.weights import Change, Weights, address, set_parameter, twin
+from llm_triage.models.weights import Change, Weights, set_parameter, twin
 
 ONE_IN = 24
 
@@ -68,28 +75,18 @@ def _updates(
 ) -> Iterator[tuple[list[str], float, int | None]]:
     """For each parameter that moved: its names (several if tied), ‖θ′ − θ‖, and a LoRA's rank."""
     before, after = base.parameters(), checkpoint.parameters()
-    tied: dict[object, list[str]] = {}
-    for name in before:
-        changes = id(base.changes.get(name)), id(checkpoint.changes.get(name))
-        tied.setdefault((address(before[name]), address(after[name]), changes), []).append(name)
-    for names in tied.values():
-        name = names[0]
-        own, change = base.changes.get(name), checkpoint.changes.get(name)
-        if address(before[name]) == address(after[name]) and own is change:
+    for names, shared in distinct_parameters(base, checkpoint):
+        if shared:
             continue
-        start, end = _meant(before[name].to(device), own), _meant(after[name].to(device), change)
-        rows = slice(min(len(start), len(end))) if start.ndim else ...  # not those of added tokens
-        if norm := _norm(end[rows] - start[rows]):
+        name, change = names[0], checkpoint.changes.get(names[0])
+        start = as_meant(before[name].to(device), base.changes.get(name))
+        if norm := _norm(difference(start, as_meant(after[name].to(device), change))):
             factors = change is not None and change.right is not None
             yield names, norm, change.left.shape[1] if change and factors else None
 
 
-def _meant(weight: Tensor, change: Change | None) -> Tensor:
-    return change.merged(weight) if change else weight.to(wide(weight.dtype))
-
-
 def _norm(tensor: Tensor) -> float:
-    return float(torch.atleast_2d(tensor).norm(dim=-1).double().norm())
+    return math.sqrt(squared_norm(tensor))
 
 
 def _gaussian(like: Tensor, norm: float, rank: int | None, random: torch.Generator) -> Change:

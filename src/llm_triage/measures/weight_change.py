@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 from llm_triage.errors import NumericalError
 from llm_triage.models.devices import wide
 from llm_triage.models.stage import Stage
-from llm_triage.models.weights import Weights, address
+from llm_triage.models.weights import Change, Weights, address
 
 
 @dataclass
@@ -36,27 +37,47 @@ class Movement:
 
 
 def movement(base: Weights, checkpoint: Weights, stage: Stage) -> Movement:
-    """Compared one parameter at a time. Rows of added tokens are left out."""
-    moved, seen = Movement(), set()
-    sides = [(weights, weights.parameters()) for weights in (base, checkpoint)]
-    for name in sides[0][1]:
-        identity = tuple((address(p[name]), id(w.changes.get(name))) for w, p in sides)
-        if identity in seen:  # tied on both sides
-            continue
-        seen.add(identity)
-        (before, ran_before), (after, ran_after) = (
-            _values(weights, name, parameters[name], stage) for weights, parameters in sides
-        )
-        rows = slice(min(len(before), len(after))) if before.ndim else ...
-        change = after[rows] - before[rows]
-        moved.size[name], moved.change[name] = _squared(before), _squared(change)
+    """Compared one parameter at a time."""
+    moved = Movement()
+    stored_before, stored_after = base.parameters(), checkpoint.parameters()
+    for (name, *_), shared in distinct_parameters(base, checkpoint):
+        before, ran_before = _values(base, name, stored_before[name], stage)
+        if shared:
+            moved.size[name], moved.change[name] = squared_norm(before), 0.0
+        else:
+            after, ran_after = _values(checkpoint, name, stored_after[name], stage)
+            change = difference(before, after)
+            moved.size[name], moved.change[name] = squared_norm(before), squared_norm(change)
+            if ran_before is not before or ran_after is not after:
+                moved.rounding += squared_norm(difference(ran_before, ran_after) - change)
         if not math.isfinite(moved.size[name]):
             raise NumericalError("the base model's weights are not finite", name)
         if not math.isfinite(moved.change[name]):
             raise NumericalError("its weights are not finite. Use an earlier step of its run", name)
-        if ran_before is not before or ran_after is not after:
-            moved.rounding += _squared(ran_after[rows] - ran_before[rows] - change)
     return moved
+
+
+def distinct_parameters(base: Weights, checkpoint: Weights) -> Iterator[tuple[list[str], bool]]:
+    """Each parameter's names (several if tied on both sides), and whether both sides share it."""
+    sides = [(weights.parameters(), weights.changes) for weights in (base, checkpoint)]
+    tied: dict[tuple[object, ...], list[str]] = {}
+    for name in sides[0][0]:
+        identity = tuple(
+            (address(stored[name]), id(changes.get(name))) for stored, changes in sides
+        )
+        tied.setdefault(identity, []).append(name)
+    return ((names, before == after) for (before, after), names in tied.items())
+
+
+def as_meant(stored: Tensor, change: Change | None) -> Tensor:
+    """The parameter with its adapter's change, unrounded."""
+    return stored.to(wide(stored.dtype)) if change is None else change.merged(stored)
+
+
+def difference(before: Tensor, after: Tensor) -> Tensor:
+    """after − before, without the rows of added tokens."""
+    rows = slice(min(len(before), len(after))) if before.ndim else ...
+    return after[rows] - before[rows]
 
 
 def _values(weights: Weights, name: str, stored: Tensor, stage: Stage) -> tuple[Tensor, Tensor]:
@@ -64,7 +85,7 @@ def _values(weights: Weights, name: str, stored: Tensor, stage: Stage) -> tuple[
     change = weights.changes.get(name)
     rounded = torch.promote_types(stored.dtype, stage.dtype) != stage.dtype
     stored = stored.to(stage.devices[0])
-    meant = stored.to(wide(stored.dtype)) if change is None else change.merged(stored)
+    meant = as_meant(stored, change)
     if change is None or stage.keeps_apart(weights.model, name):
         return meant, meant + (stored.to(stage.dtype) - stored) if rounded else meant
     if stage.merge_as == torch.float32 and stage.dtype == wide(stage.dtype):
@@ -72,5 +93,5 @@ def _values(weights: Weights, name: str, stored: Tensor, stage: Stage) -> tuple[
     return meant, stage.merge(change, stored).to(meant.dtype)
 
 
-def _squared(tensor: Tensor) -> float:
+def squared_norm(tensor: Tensor) -> float:
     return float(torch.atleast_2d(tensor).norm(dim=-1).double().square().sum())

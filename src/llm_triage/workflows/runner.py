@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TypeVar
 
 from llm_triage.errors import ResourceError
@@ -68,12 +69,15 @@ class Runner:
             if known is source:
                 return weights
         weights = source.read()
-        shared = {address(tensor) for _, tensor in self.job.base.read().tensors()}
-        own = sum(t.nbytes for _, t in weights.tensors() if address(t) not in shared)
+        own = sum(t.nbytes for _, t in weights.tensors() if address(t) not in self._shared)
         if own <= self._room:
             self._room -= own
             self._kept.append((source, weights))
         return weights
+
+    @cached_property
+    def _shared(self) -> set[tuple[object, ...]]:
+        return {address(tensor) for _, tensor in self.job.base.read().tensors()}
 
     def _take_less(self) -> None:
         self.sums_passes = False
