@@ -21,6 +21,24 @@ def say(message: str) -> None:
     _console().print(message)
 
 
+@contextmanager
+def hub_bars(hidden: bool) -> Iterator[None]:
+    """Hide the hub's download bars for a while, and leave them as they were."""
+    from huggingface_hub.utils.tqdm import (
+        are_progress_bars_disabled,
+        disable_progress_bars,
+        enable_progress_bars,
+    )
+
+    if hiding := hidden and not are_progress_bars_disabled():
+        disable_progress_bars()
+    try:
+        yield
+    finally:
+        if hiding:
+            enable_progress_bars()
+
+
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"

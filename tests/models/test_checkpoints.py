@@ -11,6 +11,7 @@ import pytest
 import reference
 import tiny
 import torch
+from huggingface_hub.utils import are_progress_bars_disabled, enable_progress_bars
 from reference import by_name, codes, everything, relative_error, samples, staged
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
@@ -20,6 +21,7 @@ from llm_triage.errors import InputError
 from llm_triage.measures.fisher import fisher
 from llm_triage.measures.packed import Packed
 from llm_triage.measures.plain import Plain
+from llm_triage.models.hub import locate
 from llm_triage.models.sources import open_base, open_checkpoint
 from llm_triage.settings import Loading, Protocol
 
@@ -137,6 +139,20 @@ def test_a_hub_id_with_a_subfolder_and_a_revision(files, tmp_path, monkeypatch):
     assert found.corpora == audited(files.base, files.lora).corpora
     assert (calls[0][0], calls[0][1]["revision"]) == ("acme/model", "refs/pr/3")
     assert all(p.startswith("runs/npo/") and "bin" not in p for p in calls[0][1]["allow_patterns"])
+
+
+@pytest.mark.parametrize("quiet", [False, True])
+def test_quiet_hides_the_hubs_bars_for_the_download_only(quiet, tmp_path, monkeypatch):
+    hidden = []
+
+    def download(repo, **options):
+        hidden.append(are_progress_bars_disabled())
+        return tmp_path
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    enable_progress_bars()
+    locate("acme/model", Loading(quiet=quiet))
+    assert hidden == [quiet] and not are_progress_bars_disabled()
 
 
 def test_case_10_a_tiny_update_survives_bfloat16_or_its_loss_is_reported():

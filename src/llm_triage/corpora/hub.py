@@ -13,6 +13,7 @@ import yaml
 from llm_triage.corpora.rows import ROW_SUFFIXES, TEXT_SUFFIXES, suffix
 from llm_triage.errors import InputError, ResourceError, TriageError
 from llm_triage.files import is_disk_full
+from llm_triage.progress import hub_bars
 from llm_triage.settings import Loading
 
 PREFIX = re.compile(r"hf:(//datasets/)?|https://huggingface\.co/datasets/")
@@ -130,28 +131,18 @@ def _not_cached(data: HubData) -> InputError:
 
 def _snapshot(data: HubData, patterns: list[str], loading: Loading, quiet: bool = False) -> Path:
     import huggingface_hub
-    from huggingface_hub.utils.tqdm import (
-        are_progress_bars_disabled,
-        disable_progress_bars,
-        enable_progress_bars,
-    )
 
-    hush = (quiet or loading.quiet) and not are_progress_bars_disabled()
-    if hush:
-        disable_progress_bars()
     try:
-        folder = huggingface_hub.snapshot_download(
-            data.repo,
-            repo_type="dataset",
-            revision=data.revision,
-            allow_patterns=patterns,
-            local_files_only=loading.offline,
-        )
+        with hub_bars(hidden=quiet or loading.quiet):
+            folder = huggingface_hub.snapshot_download(
+                data.repo,
+                repo_type="dataset",
+                revision=data.revision,
+                allow_patterns=patterns,
+                local_files_only=loading.offline,
+            )
     except Exception as error:  # the hub's, the HTTP client's or the system's
         raise _explained(error, data) from error
-    finally:
-        if hush:
-            enable_progress_bars()
     return Path(str(folder))
 
 

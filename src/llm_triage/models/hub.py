@@ -9,6 +9,7 @@ import huggingface_hub
 from huggingface_hub.errors import GatedRepoError
 
 from llm_triage.errors import InputError, first_line
+from llm_triage.progress import hub_bars
 from llm_triage.settings import Loading
 
 HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*(/\w[\w.-]*)?)(/(?P<subfolder>[^@]+))?(@(?P<revision>.+))?")
@@ -29,13 +30,14 @@ def locate(spec: str, loading: Loading, weights: bool = True) -> Path:
     prefix = f"{hub_id['subfolder'].strip('/')}/" if hub_id["subfolder"] else ""
 
     def download(*patterns: str) -> Path:
-        snapshot = huggingface_hub.snapshot_download(
-            hub_id["repo"],
-            revision=hub_id["revision"],
-            allow_patterns=[prefix + pattern for pattern in patterns],
-            ignore_patterns=[f"{prefix}*/*", f"{prefix}consolidated*"],
-            local_files_only=loading.offline,
-        )
+        with hub_bars(hidden=loading.quiet):
+            snapshot = huggingface_hub.snapshot_download(
+                hub_id["repo"],
+                revision=hub_id["revision"],
+                allow_patterns=[prefix + pattern for pattern in patterns],
+                ignore_patterns=[f"{prefix}*/*", f"{prefix}consolidated*"],
+                local_files_only=loading.offline,
+            )
         return Path(str(snapshot)) / prefix
 
     try:
