@@ -63,8 +63,8 @@ def plain_audit(
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("race", choices=["audit", "quick"])
-    options.add_argument("--samples", type=int, default=4)
-    options.add_argument("--max-length", type=int, default=64)
+    options.add_argument("--samples", type=int, default=8, help="8 fill one CHess group")
+    options.add_argument("--max-length", type=int, default=Protocol().max_length)
     arguments = options.parse_args()
     checkpoints, quick = loras(arguments), arguments.race == "quick"
     if quick:

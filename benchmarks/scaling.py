@@ -45,7 +45,7 @@ def scaled_copies(adapter: Path, count: int, folder: Path) -> list[Path]:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--samples", type=int, default=4)
+    options.add_argument("--samples", type=int, default=20)
     options.add_argument("--max-length", type=int, default=64)
     arguments = options.parse_args()
     times = [run("--help")[1] for _ in range(10)]
