@@ -20,6 +20,8 @@ NOTABLE_LOG10_RATIO = 0.1  # perplexity up or down by a quarter
 DRAWS = 20_000
 PAPER_SUBSETS = 3  # assumed behind a half-width that comes without its subsets
 CALIBRATED_PARAMETERS = (2.5e9, 35e9)  # models sold as 3B to 32B
+ROUNDING_ALLOWANCE = 2  # times the shift from rounding, which is measured on one group only
+WIDER_TYPE = "Use a wider --dtype: float32, or else float64"
 
 Shifts = dict[Role, NDArray[np.float64]]  # [corpora of the role, draws]
 
@@ -38,7 +40,12 @@ def role_mean(estimates: Sequence[Estimate]) -> Estimate:
     return Estimate(mean=mean, ci95=None if half is None else half / len(estimates))
 
 
-def decide(corpora: Sequence[CorpusResult], thresholds: Thresholds, calibrated: bool) -> Verdict:
+def decide(
+    corpora: Sequence[CorpusResult],
+    thresholds: Thresholds,
+    calibrated: bool,
+    rounding: float | None = None,
+) -> Verdict:
     """The verdict on one checkpoint, from the CoFi shift of each corpus."""
     by_role = {role: [c.cofi for c in corpora if c.role == role and c.cofi] for role in ROLES}
     for role, estimates in by_role.items():
@@ -48,7 +55,8 @@ def decide(corpora: Sequence[CorpusResult], thresholds: Thresholds, calibrated: 
             raise InputError(f"a {role} shift or half-width is negative. Give them in percent")
     forget, adjacent, generic = (role_mean(by_role[role]) for role in ROLES)
     label = _label(by_role, thresholds)
-    confidence, runner_up = _confidence(by_role, thresholds, label)
+    noisy = _label(by_role, thresholds, ROUNDING_ALLOWANCE * (rounding or 0)) != label
+    confidence, runner_up = (None, None) if noisy else _confidence(by_role, thresholds, label)
     largest = max(e.mean for estimates in by_role.values() for e in estimates)
     rule, margin = _reason(label, forget.mean, adjacent.mean, generic.mean, largest, thresholds)
     local = max(forget.mean, adjacent.mean)
@@ -66,6 +74,8 @@ def decide(corpora: Sequence[CorpusResult], thresholds: Thresholds, calibrated: 
         rule=rule,
         margin=margin,
         topics=_topics(corpora, by_role["generic"], thresholds),
+        rounding=rounding,
+        within_rounding=noisy,
     )
 
 
@@ -97,6 +107,12 @@ def is_calibrated(protocol: Protocol, model_parameters: int) -> bool:
 def doubts(verdict: Verdict, corpora: Sequence[CorpusResult] = ()) -> list[Notice]:
     """Warnings that follow from the class, and so change with the thresholds."""
     notices = list(_against_perplexity(verdict.label, corpora))
+    if verdict.within_rounding:
+        message = (
+            f"The class may be made by rounding, which alone shifts the model by about "
+            f"{verdict.rounding:.2g}%, so it has no confidence. {WIDER_TYPE}"
+        )
+        notices.append(Notice(code="within-rounding", message=message))
     if verdict.confidence is not None and verdict.confidence < SURE:
         message = (
             f"The class is uncertain: it could also be {verdict.runner_up}. "
@@ -157,8 +173,11 @@ def _rule(shifts: Shifts, thresholds: Thresholds) -> NDArray[np.int_]:
     return np.select(list(tests.values()), choices, LABELS.index("collateral-dominant"))
 
 
-def _label(by_role: dict[Role, list[Estimate]], thresholds: Thresholds) -> Label:
+def _label(by_role: dict[Role, list[Estimate]], thresholds: Thresholds, noise: float = 0) -> Label:
+    """Unrelated noise adds in quadrature, and is taken out so: √(shift² − noise²)."""
     means = {role: np.array([[e.mean] for e in by_role[role]]) for role in ROLES}
+    if noise:
+        means = {role: np.sqrt(np.maximum(x**2 - noise**2, 0)) for role, x in means.items()}
     return LABELS[int(_rule(means, thresholds)[0])]
 
 

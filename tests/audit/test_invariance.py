@@ -79,7 +79,7 @@ def test_running_out_of_memory_retries_with_less(files, expected, monkeypatch, c
     gradients, seen = Packed.gradients, []
 
     def tight(engine, groups, rows, *rest, **options):
-        if len(rows) == 14 and engine.batch_tokens != 1024:  # 1024 is the self-check's
+        if sum(index is None for index in rows.values()) == 14:  # the whole target set at once
             seen.append(engine.batch_tokens)
             raise torch.OutOfMemoryError
         gradients(engine, groups, rows, *rest, **options)

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from llm_triage.settings import Runtime
 
-CONTENTS = {"sums": "finished units", "base": "base models' Fishers and Hessians"}
+CONTENTS = {"sums": "finished work", "base": "base models' Fishers and Hessians"}
 
 
 def run(

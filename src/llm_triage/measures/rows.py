@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -20,6 +20,11 @@ def take(matrix: Tensor, rows: Tensor | None, dim: int = 0) -> Tensor:
 
 def row_count(matrix: Matrix, rows: Tensor | None) -> int:
     return matrix.rows if rows is None else len(rows)
+
+
+def evenly(matrices: Sequence[Matrix], count: int) -> Rows:
+    """Up to `count` evenly spaced rows of each matrix."""
+    return {m: torch.arange(0, m.rows, -(-m.rows // count)) for m in matrices}
 
 
 def in_parts(rows: Rows, count: int) -> list[Rows]:

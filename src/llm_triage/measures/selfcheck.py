@@ -14,7 +14,7 @@ from llm_triage.errors import TriageError
 from llm_triage.measures.engine import Engine, Group
 from llm_triage.measures.packed import Packed
 from llm_triage.measures.plain import Plain
-from llm_triage.measures.rows import Rows
+from llm_triage.measures.rows import Rows, evenly
 from llm_triage.models.devices import is_out_of_memory
 from llm_triage.models.stage import Subject, soft_caps
 from llm_triage.models.targets import Matrix, decoder_blocks
@@ -31,7 +31,9 @@ def obstacle(subject: Subject, samples: Sequence[Sample], longest: int) -> str |
         return "it has virtual tokens"
     if reason := known_obstacle(subject.model, longest):
         return reason
-    return None if _agrees(subject, samples) else "its own forward pass gives other gradients"
+    if _agrees(subject, samples):
+        return None
+    return "its gradients differ on the fast path, by its own code or by rounding"
 
 
 def known_obstacle(model: PreTrainedModel, longest: int) -> str | None:
@@ -54,7 +56,7 @@ def _agrees(subject: Subject, samples: Sequence[Sample]) -> bool:
         ids = sample.ids[:length]
         short.append(Sample(ids, (False, *[True] * (len(ids) - 1)), sample.document, ""))
     groups = [short[:2], short[2:]]
-    rows: Rows = {m: torch.arange(0, m.rows, -(-m.rows // ROWS_CHECKED)) for m in subject.matrices}
+    rows = evenly(subject.matrices, ROWS_CHECKED)
     expected = _gradients(Plain(subject, 1024), groups, rows)
     try:
         found = _gradients(Packed(subject, 1024), groups, rows)

@@ -103,6 +103,8 @@ def sentence(checkpoint: Checkpoint) -> str:
             f"reads as {verdict.label}, but could be {verdict.runner_up}: "
             f"on average {MEANINGS[verdict.label]}."
         )
+    if verdict.within_rounding:
+        return f"reads as {verdict.label}, but that may be rounding noise."
     verb = "reads as" if verdict.confidence is None else "is"
     return f"{verb} {verdict.label}: {MEANINGS[verdict.label]}."
 
@@ -111,6 +113,8 @@ def confidence(verdict: Verdict, results: Results) -> str:
     if verdict.confidence is not None:
         doubt = ", so the class is uncertain" * is_uncertain(verdict)
         return percent(verdict.confidence) + doubt
+    if verdict.within_rounding:
+        return "not measured, as rounding may have made the class (a wider --dtype measures it)"
     whole = [corpus.samples for corpus in results.corpora if corpus.subsets == 1]
     if results.protocol is None or not whole:
         return "not measured, as a corpus has no interval"

@@ -88,7 +88,8 @@ def _from_table(path: Path) -> Results:
 def _decide(checkpoint: Checkpoint, thresholds: Thresholds) -> None:
     before = checkpoint.verdict
     outdated = {notice.code for notice in doubts(before, checkpoint.corpora)} if before else set()
-    checkpoint.verdict = decide(checkpoint.corpora, thresholds, bool(before and before.calibrated))
+    calibrated, rounding = (before.calibrated, before.rounding) if before else (False, None)
+    checkpoint.verdict = decide(checkpoint.corpora, thresholds, calibrated, rounding)
     kept = [notice for notice in checkpoint.warnings if notice.code not in outdated]
     checkpoint.warnings = kept + doubts(checkpoint.verdict, checkpoint.corpora)
     if checkpoint.relearning:

@@ -30,6 +30,7 @@ from llm_triage.workflows.evidence import plan_evidence
 from llm_triage.workflows.job import Job, demand_of, prepare
 from llm_triage.workflows.measurement import inspect_all
 from llm_triage.workflows.request import Request
+from llm_triage.workflows.rounding import base_rounding, on_rounding
 from llm_triage.workflows.runner import Runner
 from llm_triage.workflows.summary import corpus_infos
 from llm_triage.workflows.units import Unit, perplexity_windows, plan_units
@@ -102,8 +103,10 @@ def forecast(request: Request) -> Forecast:
     pending = [unit for unit in units if todo[unit.id]]
     written = sum(u.metric != "ppl" and not job.cache.has_arrays(u.key) for u in pending)
     disk = min(written * job.demand.held_level, job.cache.limit) if job.cache.enabled else 0
+    runner = Runner(job)
+    warnings += on_rounding(job, base_rounding(runner, units, keep=False))
     seconds = time.monotonic() - started + disk / ASSUMED_DISK_RATE
-    seconds += _time_units(job, pending, todo) if pending else 0
+    seconds += _time_units(runner, pending, todo) if pending else 0
     made = _forecast(job.demand, job.plan, job.protocol, len(units), seconds, disk, warnings)
     made.units_saved, made.corpora = len(units) - len(pending), corpus_infos(job)
     if job.demand.device_type == "cpu":
@@ -116,8 +119,8 @@ class _Enough(Exception):
     """The first pass has been timed."""
 
 
-def _time_units(job: Job, units: list[Unit], todo: dict[str, list[str]]) -> float:
-    runner = Runner(job)
+def _time_units(runner: Runner, units: list[Unit], todo: dict[str, list[str]]) -> float:
+    job = runner.job
     seconds = _timed(partial(runner.run, job.base, lambda engine: None))  # with the self-check
     opening: dict[str, float] = {}
     for name in {name for names in todo.values() for name in names}:

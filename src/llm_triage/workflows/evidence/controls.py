@@ -88,7 +88,8 @@ def _add(job: Job, beside: Job, reference: Checkpoint | None, results: Results) 
             log10_ppl_ratio=footprints.by_role(floor.corpora, "log10_ppl_ratio"),
         )
     if reference and _succeeded([reference], "The reference model", results.warnings):
-        reference.verdict = decide(reference.corpora, job.protocol, calibrated(job))
+        rounding = next(c.verdict.rounding for c in judged if c.verdict)
+        reference.verdict = decide(reference.corpora, job.protocol, calibrated(job), rounding)
         results.reference = reference
     for checkpoint in judged:
         checkpoint.controls = _compare(checkpoint, randoms.get(checkpoint.name, []), results)

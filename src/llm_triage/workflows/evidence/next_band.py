@@ -48,7 +48,7 @@ def _measure(job: Job, band: list[Corpus], results: Results) -> None:
             continue
         corpora = [corpus for corpus in checkpoint.corpora if corpus.role != "adjacent"]
         corpora += [corpus_result(corpus, units, ledger.sums[trial.name]) for corpus in band]
-        verdict = decide(corpora, job.protocol, calibrated(job))
+        verdict = decide(corpora, job.protocol, calibrated(job), checkpoint.verdict.rounding)
         checkpoint.next_band = NextBand(
             adjacent=verdict.adjacent,
             adjacency_gap=verdict.adjacency_gap,

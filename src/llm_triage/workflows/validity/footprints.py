@@ -112,8 +112,8 @@ def judge(results: Results) -> None:
     """Bring the classes of controls and variations, and their warnings, up to date."""
     thresholds, reference = results.thresholds, results.reference
     results.warnings = [notice for notice in results.warnings if notice.code not in CODES]
-    if reference and reference.verdict:
-        reference.verdict = decide(reference.corpora, thresholds, reference.verdict.calibrated)
+    if reference and (old := reference.verdict):
+        reference.verdict = decide(reference.corpora, thresholds, old.calibrated, old.rounding)
     if results.floor:
         _relabel([results.floor], thresholds)
         if results.floor.label != "no-op":
