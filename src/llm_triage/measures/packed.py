@@ -179,4 +179,5 @@ def _tap(
     lengths = [tokens(group) for group in groups] if len(groups) > 1 else [len(g)]
     slices = zip(groups, take(g, rows, dim=1).split(lengths), x.split(lengths), strict=True)
     for group, g_group, x_group in slices:
-        sink(matrix, group, product(g_group.T, x_group.T))
+        # Selected rows give each matrix a shape of its own, too small to be worth compiling.
+        sink(matrix, group, product(g_group.T, x_group.T) if rows is None else g_group.T @ x_group)

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from functools import cache
 
 import torch
 from torch import Tensor
+
+# oneDNN and torch each keep a compiled kernel for every shape, and nearly every pass has a new
+# length. At their default of 1,024 kernels, a long run grows by a gigabyte. One pass needs fewer
+# than these. Both settings are read at the first product.
+for _setting in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_setting, "128")
 
 
 def product(x: Tensor, weight: Tensor, addend: Tensor | None = None) -> Tensor:

@@ -37,6 +37,7 @@ from llm_triage.workflows.units import Unit, perplexity_windows, plan_units
 
 ASSUMED_FLOPS = {"cuda": 4e14, "cpu": 2e11}  # only where there are no weights to time
 ASSUMED_DISK_RATE = 1e9
+ASSUMED_FIXED_SECONDS = 10  # importing the libraries, and writing the report
 
 
 class Forecast(Record):
@@ -105,7 +106,7 @@ def forecast(request: Request) -> Forecast:
     disk = min(written * job.demand.held_level, job.cache.limit) if job.cache.enabled else 0
     runner = Runner(job)
     warnings += on_rounding(job, base_rounding(runner, units, keep=False))
-    seconds = time.monotonic() - started + disk / ASSUMED_DISK_RATE
+    seconds = time.monotonic() - started + disk / ASSUMED_DISK_RATE + ASSUMED_FIXED_SECONDS
     seconds += _time_units(runner, pending, todo) if pending else 0
     made = _forecast(job.demand, job.plan, job.protocol, len(units), seconds, disk, warnings)
     made.units_saved, made.corpora = len(units) - len(pending), corpus_infos(job)
