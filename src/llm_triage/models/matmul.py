@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 # oneDNN and torch each keep a compiled kernel for every shape, and nearly every pass has a new
-# length. At their default of 1,024 kernels, a long run grows by a gigabyte. One pass needs fewer
-# than these. Both settings are read at the first product.
+# length. At their default of 1,024 kernels, a long run grows by most of a gigabyte. One pass needs
+# fewer than 128. Both settings are read at the first product.
 for _setting in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
     os.environ.setdefault(_setting, "128")
 

@@ -22,7 +22,7 @@ Status = Literal["met", "not met", "uncertain", "not measured", "failed"]
 # What measures each part of a checkpoint's record.
 CURES = {
     "verdict": "cofi among the --metrics",
-    "confidence": "a --samples below the size of every corpus, and 2 --subsets or more",
+    "confidence": "2 --subsets of fewer --samples than any corpus has, and a wide enough --dtype",
     "ci95": "a --samples below the size of the corpus, and 2 --subsets or more",
     "cofi": "cofi among the --metrics",
     "chess": "chess among the --metrics",
