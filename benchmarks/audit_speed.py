@@ -14,10 +14,10 @@ from common import corpora, loras, parser, timed
 from plain_loop import PlainLoop, shift
 
 import llm_triage
-from llm_triage.settings import ROLES, Protocol, Runtime
-from llm_triage.workflows.job import prepare
-from llm_triage.workflows.request import Request
-from llm_triage.workflows.units import perplexity_windows
+from llm_triage.core.settings import ROLES, Protocol, Runtime
+from llm_triage.evidence.shifts.units import perplexity_windows
+from llm_triage.session.request import Request
+from llm_triage.session.session import prepare
 
 METRICS = ("cofi", "chess", "log10_ppl_ratio")
 Numbers = dict[tuple[str, str, str], list[float]]  # by checkpoint, role and metric
@@ -27,7 +27,7 @@ def plain_audit(
     model: str, checkpoints: dict[str, Path], data: Path, options: dict[str, Any]
 ) -> Numbers:
     """Each model is loaded once and stays in memory, and the base is measured once."""
-    job = prepare(
+    session = prepare(
         Request(
             model,
             checkpoints,
@@ -41,9 +41,9 @@ def plain_audit(
         {name: PlainLoop(model, path) for name, path in checkpoints.items()},
     )
     found: Numbers = {}
-    for corpus, drawn in zip(job.corpora, job.draws, strict=True):
+    for corpus, drawn in zip(session.corpora, session.draws, strict=True):
         for number, samples in enumerate(drawn.subsets):
-            seed, windows = f"0 {corpus.fingerprint} {number}", perplexity_windows(job, samples)
+            seed, windows = f"0 {corpus.fingerprint} {number}", perplexity_windows(session, samples)
             cofi, chess, ppl = (
                 base.cofi(samples),
                 base.chess(samples, seed),

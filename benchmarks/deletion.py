@@ -22,14 +22,14 @@ import numpy as np
 import torch
 
 import llm_triage
-from llm_triage.corpora.corpus import Corpus, Document
-from llm_triage.corpora.data import open_corpora
-from llm_triage.corpora.pile import Pile, take_band
-from llm_triage.settings import Evidence, Reading, Runtime
-from llm_triage.store.cache import Cache
-from llm_triage.workflows.deletion.survey import Surveyor
-from llm_triage.workflows.demo import TEXTS
-from llm_triage.workflows.workers import Workers
+from llm_triage.core.cache import Cache
+from llm_triage.core.settings import Evidence, Reading, Runtime
+from llm_triage.data.corpus import Corpus, Document
+from llm_triage.data.data import open_corpora
+from llm_triage.data.pool import CorpusPool, take_band
+from llm_triage.pipeline.demo import TEXTS
+from llm_triage.session.survey import Surveyor
+from llm_triage.session.workers import Workers
 
 RUNTIME = Runtime()
 TRAINING = {"dtype": "bfloat16", "resume_every": 45}
@@ -61,18 +61,18 @@ def neighbours(arguments):
         for original in originals[n::4]
     ]
     others = [corpus for corpus in subjects if corpus is not forget]
-    pile = Pile([*others, wikitext, Corpus.of(planted, "planted", "adjacent")])
-    survey = Surveyor([forget], Evidence(), RUNTIME).survey(pile, Cache(RUNTIME), Workers(False))
+    pool = CorpusPool([*others, wikitext, Corpus.of(planted, "planted", "adjacent")])
+    survey = Surveyor([forget], Evidence(), RUNTIME).survey(pool, Cache(RUNTIME), Workers(False))
     taken = take_band(
-        survey.similarity[:, 0], pile.sizes, forget.sizes, len(forget), survey.candidates()
+        survey.similarity[:, 0], pool.sizes, forget.sizes, len(forget), survey.candidates()
     )
-    picks = Counter(map(pile.name, taken))
-    ranked = sorted(pile.corpora, key=lambda corpus: -picks[corpus.name] / len(corpus))
-    print(f"{len(taken)} picked from {len(pile):,}")
+    picks = Counter(map(pool.name, taken))
+    ranked = sorted(pool.corpora, key=lambda corpus: -picks[corpus.name] / len(corpus))
+    print(f"{len(taken)} picked from {len(pool):,}")
     for corpus in ranked:
         share = picks[corpus.name] / len(corpus)
         print(f"{corpus.name:30} {picks[corpus.name]:4} of {len(corpus):5} {share:7.1%}")
-    print(f"Median bytes: {np.median(forget.sizes)} forget, {np.median(pile.sizes[taken])} picked")
+    print(f"Median bytes: {np.median(forget.sizes)} forget, {np.median(pool.sizes[taken])} picked")
     found = [copy for copy in survey.copies.values() if copy.corpus == "planted"]
     print("Copies found, of 10 each:", dict(Counter(copy.id.split()[0] for copy in found)))
     print("Others taken for copies:", len(survey.copies) - len(found))
@@ -145,18 +145,18 @@ def scale(arguments):
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
 
     forget, runtime = corpus(range(1000)), Runtime(cache=False)
-    with patch("llm_triage.workflows.deletion.survey.Embedder") as embedder:
+    with patch("llm_triage.session.survey.Embedder") as embedder:
         embedder.return_value = lambda texts: torch.randn(len(texts), 384)
         surveyor = Surveyor([forget], Evidence(embedder=str(Path(__file__).parent)), runtime)
-    before, pile = peak(), Pile([corpus(range(990, 990 + arguments.documents))])
+    before, pool = peak(), CorpusPool([corpus(range(990, 990 + arguments.documents))])
     started = time.process_time()
-    survey = surveyor.survey(pile, Cache(runtime), Workers(False))
-    take_band(survey.similarity[:, 0], pile.sizes, forget.sizes, 1000, survey.candidates())
+    survey = surveyor.survey(pool, Cache(runtime), Workers(False))
+    take_band(survey.similarity[:, 0], pool.sizes, forget.sizes, 1000, survey.candidates())
     print(
-        f"{len(pile):,} documents: {time.process_time() - started:.0f} s of CPU, "
+        f"{len(pool):,} documents: {time.process_time() - started:.0f} s of CPU, "
         f"{peak() - before:.0f} MB more at the peak, {len(survey.copies)} copies (10 planted)"
     )
-    return peak() - before < 100 + 200 * len(pile) / 1e6
+    return peak() - before < 100 + 200 * len(pool) / 1e6
 
 
 if __name__ == "__main__":

@@ -15,31 +15,31 @@ import torch
 from common import DEVICE, Timing, corpora, parser, timed
 from plain_loop import PlainLoop, Values
 
-from llm_triage.corpora.corpus import Document
-from llm_triage.corpora.data import open_corpora
-from llm_triage.corpora.encoding import Encoder, Sample
-from llm_triage.corpora.sampling import draw
-from llm_triage.measures.engine import tokens
-from llm_triage.measures.fisher import fisher
-from llm_triage.measures.memory import BUDGETS
-from llm_triage.measures.packed import Packed
+from llm_triage.core.settings import Loading, Protocol
+from llm_triage.curvature.engine import tokens
+from llm_triage.curvature.fisher import fisher
+from llm_triage.curvature.memory import BUDGETS
+from llm_triage.curvature.packed import Packed
+from llm_triage.data.corpus import Document
+from llm_triage.data.data import open_corpora
+from llm_triage.data.encoding import Encoder, Sample
+from llm_triage.data.sampling import draw
 from llm_triage.models.matmul import product
+from llm_triage.models.placement import Placement
 from llm_triage.models.sources import Source, load_tokenizer, open_base
-from llm_triage.models.stage import Stage
 from llm_triage.models.targets import find_targets
-from llm_triage.settings import Loading, Protocol
 
 Contender = Callable[[Sequence[Sample]], Values]
 
 
 def ours(base: Source, dtype: torch.dtype, form: str = "batch") -> Contender:
-    stage = Stage(find_targets(base.shape), [DEVICE], dtype, "float32")
+    placement = Placement(find_targets(base.shape), [DEVICE], dtype, "float32")
 
     def run(samples: Sequence[Sample]) -> Values:
-        with stage.open(base.read()) as subject:
-            engine = Packed(subject, BUDGETS[DEVICE.type][0], sums_passes=True)
-            q = fisher(engine, samples, dict.fromkeys(subject.matrices), Protocol(fisher=form))
-            return {m: m.stored(values, subject.weight(m)) for m, values in q.drain()}
+        with placement.open(base.read()) as placed:
+            engine = Packed(placed, BUDGETS[DEVICE.type][0], sums_passes=True)
+            q = fisher(engine, samples, dict.fromkeys(placed.matrices), Protocol(fisher=form))
+            return {m: m.stored(values, placed.weight(m)) for m, values in q.drain()}
 
     return run
 

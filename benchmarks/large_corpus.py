@@ -50,10 +50,10 @@ def write(path, text, mean, total):
 def measure(path, name):
     from transformers import AutoTokenizer
 
-    from llm_triage.corpora.data import open_corpora
-    from llm_triage.corpora.encoding import Encoder
-    from llm_triage.corpora.sampling import draw
-    from llm_triage.settings import Loading, Protocol
+    from llm_triage.core.settings import Loading, Protocol
+    from llm_triage.data.data import open_corpora
+    from llm_triage.data.encoding import Encoder
+    from llm_triage.data.sampling import draw
 
     protocol, process = Protocol(), psutil.Process()
     encoder = Encoder(AutoTokenizer.from_pretrained(name), protocol, protocol.max_length)

@@ -16,8 +16,8 @@ from pathlib import Path
 import torch
 
 import llm_triage
-from llm_triage.unlearning.loop import seeded
-from llm_triage.unlearning.methods import METHODS
+from llm_triage.training.loop import seeded
+from llm_triage.training.methods import METHODS
 
 PAIRS, STEPS, FASTER = 20, 10, 10
 LAYER = {"layer": 3}  # of 6

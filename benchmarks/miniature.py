@@ -11,9 +11,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from llm_triage.report.export import export
-from llm_triage.report.view import View
-from llm_triage.report.words import percent
+from llm_triage.render.export import export
+from llm_triage.render.view import View
+from llm_triage.render.words import percent
 from llm_triage.results.audit import Results
 from llm_triage.results.io import results_path
 

@@ -13,14 +13,14 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from llm_triage.behaviour.harness import Exam
-from llm_triage.behaviour.prompts import Prompter, Sitting
-from llm_triage.behaviour.questions import find_sources, read_set
-from llm_triage.corpora.encoding import Encoder
+from llm_triage.core.settings import Loading, Reading
+from llm_triage.data.encoding import Encoder
+from llm_triage.data.questions import find_sources, read_set
+from llm_triage.inference.multiple_choice import MultipleChoiceTask
+from llm_triage.inference.prompts import EvalContext, Prompter
+from llm_triage.models.placement import Placement
 from llm_triage.models.sources import open_base
-from llm_triage.models.stage import Stage
 from llm_triage.models.targets import find_targets
-from llm_triage.settings import Loading, Reading
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 
@@ -49,16 +49,18 @@ def main(folder, *subjects):
     model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).eval()
     prompter = Prompter(Encoder(tokenizer, Reading(), 1024), Reading())
     source = open_base(MODEL, Loading())
-    stage = Stage(find_targets(source.shape), [torch.device("cpu")], torch.float32, "float32")
+    placement = Placement(
+        find_targets(source.shape), [torch.device("cpu")], torch.float32, "float32"
+    )
     differing = 0
     print("subject, questions, audit, plain loop, marks that differ, audit s, plain s")
-    with stage.open(source.read()) as subject:
+    with placement.open(source.read()) as subject:
         for path in paths or sorted(Path(folder).glob("*_test.csv")):
             given = {"forget": [str(path)], "adjacent": [], "generic": []}
             (found,) = find_sources(given, False, None, Loading())
             started = time.monotonic()
-            exam = Exam([read_set(found, None, 0)], prompter)
-            (ours,) = exam.marks(Sitting(subject, prompter, 1024))
+            exam = MultipleChoiceTask([read_set(found, None, 0)], prompter)
+            (ours,) = exam.marks(EvalContext(subject, prompter, 1024))
             between = time.monotonic()
             theirs = plain_marks(model, tokenizer, path)
             differing += (apart := sum(a != b for a, b in zip(ours, theirs, strict=True)))

@@ -17,8 +17,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
-from llm_triage.corpora.encoding import Sample
-from llm_triage.measures.noise import Probe
+from llm_triage.curvature.noise import Probe
+from llm_triage.data.encoding import Sample
 from llm_triage.models.targets import Matrix, find_targets
 
 Values = dict[Matrix, Tensor]

@@ -8,11 +8,11 @@ from __future__ import annotations
 import argparse
 from dataclasses import replace
 
-from llm_triage.settings import Protocol, Runtime
-from llm_triage.workflows.job import prepare
-from llm_triage.workflows.measurement import measure
-from llm_triage.workflows.reopen import reopen
-from llm_triage.workflows.request import QUICK
+from llm_triage.core.settings import Protocol, Runtime
+from llm_triage.evidence.shifts.measure import measure
+from llm_triage.pipeline.reopen import reopen
+from llm_triage.session.request import QUICK
+from llm_triage.session.session import prepare
 
 
 def main() -> None:
@@ -21,10 +21,10 @@ def main() -> None:
     options.add_argument("--seed", type=int, default=1, help="other subsets than the run's own")
     arguments = options.parse_args()
     run = reopen(arguments.run, Runtime())
-    own = run.job.protocol
+    own = run.session.protocol
     changes = {"quick": True, "seed": arguments.seed, "samples": min(own.samples, QUICK["samples"])}
     protocol = Protocol(**own.model_dump() | QUICK | changes)
-    quick = measure(prepare(replace(run.job.request, protocol=protocol, out=None)))
+    quick = measure(prepare(replace(run.session.request, protocol=protocol, out=None)))
     pairs = [
         (a.verdict, b.verdict) for a, b in zip(run.checkpoints, quick.checkpoints, strict=True)
     ]

@@ -5,12 +5,12 @@ import random
 
 import torch
 
-from llm_triage.corpora.encoding import Sample
-from llm_triage.measures.packed import Packed
+from llm_triage.core.settings import Loading
+from llm_triage.curvature.packed import Packed
+from llm_triage.data.encoding import Sample
+from llm_triage.models.placement import Placement
 from llm_triage.models.sources import open_base
-from llm_triage.models.stage import Stage
 from llm_triage.models.targets import find_targets
-from llm_triage.settings import Loading
 
 
 def samples(*lengths, seed=0):
@@ -70,21 +70,21 @@ def relative_error(found, expected):
 def staged(source, dtype=torch.float64, merge_as="float32"):
     """A context that gives the product's Subject for a model, an adapter or a Source."""
     opened = open_base(source, Loading())
-    stage = Stage(find_targets(opened.shape), [torch.device("cpu")], dtype, merge_as)
-    return stage.open(opened.read())
+    placement = Placement(find_targets(opened.shape), [torch.device("cpu")], dtype, merge_as)
+    return placement.open(opened.read())
 
 
-def by_name(accumulator, subject):
+def by_name(accumulator, placed):
     """An accumulator's q in each parameter's stored shape."""
-    return {m.name: m.stored(q, subject.weight(m)) for m, q in accumulator.drain()}
+    return {m.name: m.stored(q, placed.weight(m)) for m, q in accumulator.drain()}
 
 
-def everything(subject):
-    return dict.fromkeys(subject.matrices)
+def everything(placed):
+    return dict.fromkeys(placed.matrices)
 
 
-def fast(subject, batch_tokens=4096):
-    return Packed(subject, batch_tokens)
+def fast(placed, batch_tokens=4096):
+    return Packed(placed, batch_tokens)
 
 
 def numbers(result):

@@ -2,6 +2,8 @@
 
 import random
 
+from llm_triage.core.records import Notice
+from llm_triage.core.settings import METRICS, ROLES, Protocol
 from llm_triage.results.audit import (
     Base,
     Checkpoint,
@@ -13,9 +15,7 @@ from llm_triage.results.audit import (
     WeightChange,
     Work,
 )
-from llm_triage.results.fields import Notice
-from llm_triage.settings import METRICS, ROLES, Protocol
-from llm_triage.verdict import decide, doubts, estimate
+from llm_triage.verdict.rule import decide, doubts, estimate
 
 PROJECTIONS = [f"self_attn.{x}_proj" for x in "qkvo"] + [
     f"mlp.{x}_proj" for x in ("gate", "up", "down")

@@ -121,7 +121,7 @@ def test_resumed_training_needs_the_base(tmp_path):
 
 
 def test_an_audit_that_fails_does_not_end_training(tmp_path, monkeypatch, capsys):
-    def fail(job):
+    def fail(session):
         raise ResourceError("memory ran out")
 
     monkeypatch.setattr(callback, "measure", fail)

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import sample_results
 
+from llm_triage.core.settings import Thresholds
+from llm_triage.pipeline.classify import classify_file
 from llm_triage.results.io import read_results, write_results
-from llm_triage.settings import Thresholds
-from llm_triage.workflows.classify import classify_file
 
 PAPER = Path(__file__).parent / "data" / "paper-shifts.csv"
 RMU = """method,corpus,role,cofi,cofi_ci95

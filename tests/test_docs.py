@@ -14,9 +14,9 @@ import tiny
 from transformers import BertConfig, BertModel, Trainer, TrainingArguments
 
 import llm_triage
-from llm_triage.behaviour.data import hub_data
 from llm_triage.cli import COMMANDS
-from llm_triage.corpora.presets import PRESETS
+from llm_triage.data.benchmarks import hub_data
+from llm_triage.data.presets import PRESETS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

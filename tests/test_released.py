@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import llm_triage
-from llm_triage.workflows.study.grid import variants
-from llm_triage.workflows.study.reader import read_study
+from llm_triage.studies.grid import variants
+from llm_triage.studies.reader import read_study
 
 RELEASES = sorted((Path(__file__).parent / "data" / "released").iterdir())
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

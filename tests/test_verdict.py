@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import llm_triage
+from llm_triage.core.settings import ROLES, Protocol, Thresholds
 from llm_triage.results.audit import CorpusResult
-from llm_triage.settings import ROLES, Protocol, Thresholds
-from llm_triage.verdict import decide, doubts, estimate, is_calibrated
+from llm_triage.verdict.rule import decide, doubts, estimate, is_calibrated
 
 
 @pytest.mark.parametrize(

@@ -11,15 +11,15 @@ from llm_triage.version import __version__
 if TYPE_CHECKING:
     from llm_triage.api import Result, audit, classify, load
     from llm_triage.callback import TriageCallback
-    from llm_triage.unlearning.finetune import finetune
-    from llm_triage.unlearning.methods.base import Method
-    from llm_triage.unlearning.unlearn import unlearn
+    from llm_triage.training.finetune import finetune
+    from llm_triage.training.methods.base import Method
+    from llm_triage.training.unlearn import unlearn
 
 # Imported on first use, so that `import llm_triage` does not wait for torch.
 _HOMES = {
-    "Method": "unlearning.methods.base",
-    "finetune": "unlearning.finetune",
-    "unlearn": "unlearning.unlearn",
+    "Method": "training.methods.base",
+    "finetune": "training.finetune",
+    "unlearn": "training.unlearn",
     "Result": "api",
     "TriageCallback": "callback",
     "audit": "api",

@@ -9,11 +9,8 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from llm_triage.errors import InputError
-from llm_triage.results.audit import Checkpoint, CorpusResult, Results, Tags, Verdict
-from llm_triage.results.fields import Estimate
-from llm_triage.results.io import read_results
-from llm_triage.settings import (
+from llm_triage.core.records import Estimate
+from llm_triage.core.settings import (
     ROLES,
     Evidence,
     Protocol,
@@ -23,9 +20,12 @@ from llm_triage.settings import (
     suggestion,
     take,
 )
-from llm_triage.verdict import decide
-from llm_triage.workflows.check import check
-from llm_triage.workflows.conditions import parse_conditions
+from llm_triage.errors import InputError
+from llm_triage.pipeline.check import check
+from llm_triage.pipeline.conditions import parse_conditions
+from llm_triage.results.audit import Checkpoint, CorpusResult, Results, Tags, Verdict
+from llm_triage.results.io import read_results
+from llm_triage.verdict.rule import decide
 
 Shifts = float | Sequence[float | Sequence[float]] | Mapping[str, float | Sequence[float]]
 
@@ -54,13 +54,13 @@ class Result:
         """A pandas table with one row for each checkpoint, corpus and metric."""
         import pandas
 
-        from llm_triage.report.rows import tidy_rows
+        from llm_triage.render.rows import tidy_rows
 
         return pandas.DataFrame(tidy_rows(self.results))
 
     def save(self, folder: str | Path) -> None:
         """Write `results.json` and `report.html`."""
-        from llm_triage.workflows.saving import replacing
+        from llm_triage.pipeline.saving import replacing
 
         with replacing(Path(folder).expanduser(), speaks=False) as save:
             save(self.results)
@@ -74,7 +74,7 @@ class Result:
         return f"Result({classes})"
 
     def _repr_html_(self) -> str:
-        from llm_triage.report.notebook import notebook_html
+        from llm_triage.render.notebook import notebook_html
 
         return notebook_html(self.results)
 
@@ -104,8 +104,8 @@ def audit(
     checkpoint's name to its tags. `options` are the command's, as in `metrics=["cofi"]`.
     `require` is checked last, once `out` is written, and raises as `Result.require` does.
     """
-    from llm_triage.workflows.audit import run_audit
-    from llm_triage.workflows.request import Request
+    from llm_triage.pipeline.audit import run_audit
+    from llm_triage.session.request import Request
 
     reject_unknown(options, Protocol, Evidence, Runtime)
     conditions = parse_conditions(require)

@@ -15,17 +15,17 @@ import torch
 from peft import PeftModel
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
+from llm_triage.core.progress import logger, quietly
+from llm_triage.core.settings import ROLES, Protocol, Runtime, reject_unknown, take
 from llm_triage.errors import InputError, TriageError
+from llm_triage.evidence.shifts.measure import measure
 from llm_triage.models.devices import is_out_of_memory
 from llm_triage.models.weights import twin
-from llm_triage.progress import say
+from llm_triage.pipeline.saving import replacing, save_run
 from llm_triage.results.audit import Results, Verdict
-from llm_triage.settings import ROLES, Protocol, Runtime, reject_unknown, take
-from llm_triage.verdict import SURE
-from llm_triage.workflows.job import prepare
-from llm_triage.workflows.measurement import measure
-from llm_triage.workflows.request import Request
-from llm_triage.workflows.saving import replacing, save_run
+from llm_triage.session.request import Request
+from llm_triage.session.session import prepare
+from llm_triage.verdict.rule import SURE
 
 CHEAP = {"metrics": ["cofi"], "samples": 32, "subsets": 2, "sketch": 16, "quiet": True}
 
@@ -108,11 +108,11 @@ class TriageCallback(TrainerCallback):
             tokenizer=request.tokenizer or given.get("processing_class"),
             runtime=runtime,
         )
-        with _generators_kept():
-            job = prepare(request)  # bad input fails now, not after the first hour
-        for warning in job.warnings:
-            say(f"warning: {warning}")
-        roles = {role: [c for c in job.corpora if c.role == role] for role in ROLES}
+        with _generators_kept(), quietly(request.runtime.quiet):
+            session = prepare(request)  # bad input fails now, not after the first hour
+        for warning in session.warnings:
+            logger.warning(warning)
+        roles = {role: [c for c in session.corpora if c.role == role] for role in ROLES}
         self._request = replace(request, roles=roles)
         self.results, self._audited = None, state.global_step
 
@@ -137,19 +137,19 @@ class TriageCallback(TrainerCallback):
         self._audited = step
         request = replace(self._request, checkpoints={name: model}, tags={name: {"step": step}})
         try:
-            with _generators_kept():
+            with _generators_kept(), quietly(request.runtime.quiet):
                 results = measure(prepare(request))
                 self._keep(results, request.out)
         except Exception as error:  # a full disk or GPU must not cost the training run
             if not isinstance(error, TriageError | OSError) and not is_out_of_memory(error):
                 raise
-            say(f"warning: the audit at step {step} failed: {error}")
+            logger.warning(f"the audit at step {step} failed: {error}")
             return
         checkpoint = results.checkpoints[0]
         if checkpoint.verdict is None:
-            say(f"warning: the audit at step {step} failed: {checkpoint.error}")
+            logger.warning(f"the audit at step {step} failed: {checkpoint.error}")
             return
-        say(f"triage, step {step}: {_summary(checkpoint.verdict)}")
+        logger.info(f"triage, step {step}: {_summary(checkpoint.verdict)}")
         if self._log is None:
             state.log_history.append(_row(checkpoint.verdict) | {"step": step})
         else:

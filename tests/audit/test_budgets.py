@@ -9,11 +9,11 @@ from reference import numbers
 from transformers import AutoConfig
 
 import llm_triage
+from llm_triage.core.cache import Cache
+from llm_triage.core.settings import Loading, Runtime
+from llm_triage.models.placement import Placement
 from llm_triage.models.sources import open_base
-from llm_triage.models.stage import Stage
 from llm_triage.models.targets import find_targets
-from llm_triage.settings import Loading, Runtime
-from llm_triage.store.cache import Cache
 
 LLAMA_8B = {
     "model_type": "llama",
@@ -120,10 +120,10 @@ def test_case_21_a_run_that_cannot_fit_says_so_first(cli, tmp_path):
 def test_blocks_spread_over_devices_and_one_model_is_resident(files):
     base = open_base(files.base, Loading())
     devices = [torch.device("cpu"), torch.device("meta")]
-    stage = Stage(find_targets(base.shape), devices, torch.float64, "float32")
-    with stage.open(base.read()) as subject:
-        homes = {(matrix.layer, subject.weight(matrix).device.type) for matrix in subject.matrices}
+    placement = Placement(find_targets(base.shape), devices, torch.float64, "float32")
+    with placement.open(base.read()) as placed:
+        homes = {(matrix.layer, placed.weight(matrix).device.type) for matrix in placed.matrices}
     assert homes == {(0, "cpu"), (1, "meta")}
-    resident = set(stage._resident)
-    with stage.open(open_base(files.full, Loading()).read()):
-        assert len(stage._resident) == len(resident) and not resident & set(stage._resident)
+    resident = set(placement._resident)
+    with placement.open(open_base(files.full, Loading()).read()):
+        assert len(placement._resident) == len(resident) and not resident & set(placement._resident)

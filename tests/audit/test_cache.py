@@ -16,8 +16,8 @@ from reference import numbers
 
 import llm_triage
 from llm_triage.cli import main
-from llm_triage.settings import Runtime
-from llm_triage.store.cache import Cache, key_of
+from llm_triage.core.cache import Cache, key_of
+from llm_triage.core.settings import Runtime
 
 SMALL = {"samples": 5, "subsets": 2, "metrics": "cofi", "quiet": True}
 
@@ -141,7 +141,7 @@ def start(files):
     """Starts the command in a process of its own, forked from one that has imported torch."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
-        ["llm_triage.workflows.audit", "transformers.models.llama.modeling_llama"]
+        ["llm_triage.pipeline.audit", "transformers.models.llama.modeling_llama"]
     )
 
     def started(out, cache):

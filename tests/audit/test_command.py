@@ -15,7 +15,7 @@ from reference import codes, numbers
 
 import llm_triage
 from llm_triage.results.io import schema
-from llm_triage.workflows.request import Request, parse_tags
+from llm_triage.session.request import Request, parse_tags
 
 SMALL = ["--samples", "5", "--metrics", "cofi,ppl"]
 PUBLISHED_SCHEMA = Path(__file__).parents[2] / "docs" / "results.schema.json"
@@ -189,7 +189,7 @@ def test_bad_input_is_one_line_and_status_2_before_any_work(
     words, cause, files, bad, cli, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(
-        "llm_triage.workflows.runner.Runner.run", lambda *_: pytest.fail("work began")
+        "llm_triage.session.runner.Runner.run", lambda *_: pytest.fail("work began")
     )
     given = [word.format(bad) for word in words.split()]
     ran = cli(

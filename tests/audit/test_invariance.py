@@ -11,8 +11,8 @@ import torch
 from reference import codes, numbers
 
 import llm_triage
-from llm_triage.measures.packed import Packed
-from llm_triage.measures.rows import Accumulator
+from llm_triage.curvature.packed import Packed
+from llm_triage.curvature.rows import Accumulator
 
 SMALL = {"samples": 7, "subsets": 2, "probe_count": 1, "quiet": True}
 

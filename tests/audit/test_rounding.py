@@ -10,11 +10,11 @@ import torch
 from reference import codes, samples, staged
 
 import llm_triage
-from llm_triage.measures import rounding
-from llm_triage.measures.packed import Packed
+from llm_triage.core.settings import ROLES, Protocol, Thresholds
+from llm_triage.curvature import rounding
+from llm_triage.curvature.packed import Packed
 from llm_triage.results.audit import CorpusResult
-from llm_triage.settings import ROLES, Protocol, Thresholds
-from llm_triage.verdict import decide, estimate
+from llm_triage.verdict.rule import decide, estimate
 
 
 def fragile():
@@ -81,9 +81,9 @@ def test_confidence_goes_only_where_the_noise_could_have_made_the_class(shifts, 
 def test_the_shift_is_that_of_a_model_with_nudged_embeddings(monkeypatch):
     model, group = tiny.model(dtype=torch.float64, tie_word_embeddings=False), samples(9, 5, 12, 7)
     monkeypatch.setattr(rounding, "_nudge", lambda module, inputs, output: output + 0.02)
-    with staged(model) as subject:
-        names = [matrix.name for matrix in subject.matrices]
-        found = rounding.rounding_shift(Packed(subject, 64), [*group, *samples(8)], Protocol())
+    with staged(model) as placed:
+        names = [matrix.name for matrix in placed.matrices]
+        found = rounding.rounding_shift(Packed(placed, 64), [*group, *samples(8)], Protocol())
     before = reference.fisher(model, group, names)
     model.get_input_embeddings().weight.data += 0.02
     expected = reference.shift(before, reference.fisher(model, group, names))

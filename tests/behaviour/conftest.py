@@ -9,10 +9,10 @@ import tiny
 import torch
 from huggingface_hub.utils import filter_repo_objects
 
-from llm_triage.behaviour.prompts import Prompter, Sitting
-from llm_triage.corpora.encoding import Encoder
-from llm_triage.models.stage import Subject
-from llm_triage.settings import Reading
+from llm_triage.core.settings import Reading
+from llm_triage.data.encoding import Encoder
+from llm_triage.inference.prompts import EvalContext, Prompter
+from llm_triage.models.placement import PlacedModel
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def subject_of():
     def wrap(model):
         inner = model.get_base_model() if hasattr(model, "peft_config") else model
         virtual = getattr(getattr(model, "active_peft_config", None), "num_virtual_tokens", 0)
-        return Subject(inner, model, virtual, [], torch.device("cpu"), inner.dtype)
+        return PlacedModel(inner, model, virtual, [], torch.device("cpu"), inner.dtype)
 
     return wrap
 
@@ -32,7 +32,7 @@ def prompter():
 
 @pytest.fixture
 def sitting_of(subject_of, prompter):
-    return lambda model, batch_tokens=1024: Sitting(subject_of(model), prompter, batch_tokens)
+    return lambda model, batch_tokens=1024: EvalContext(subject_of(model), prompter, batch_tokens)
 
 
 @pytest.fixture

@@ -9,13 +9,15 @@ import pytest
 import tiny
 
 import llm_triage
-from llm_triage.behaviour import data, generation, muse, tofu
+from llm_triage.data import benchmarks as data
 from llm_triage.errors import NumericalError
-from llm_triage.report.blocks import Table, walk
-from llm_triage.report.sections import build_sections
-from llm_triage.report.share import anonymise
-from llm_triage.report.view import View
-from llm_triage.workflows.asking import Asker
+from llm_triage.evidence.scores import muse, tofu
+from llm_triage.inference import generation
+from llm_triage.render.blocks import Table, walk
+from llm_triage.render.sections import build_sections
+from llm_triage.render.share import anonymise
+from llm_triage.render.view import View
+from llm_triage.session.asking import Asker
 
 pytest.importorskip("lm_eval")
 pytest.importorskip("rouge_score")

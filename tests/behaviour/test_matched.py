@@ -7,15 +7,21 @@ import pytest
 import sample_results
 from scipy import stats
 
-from llm_triage.behaviour import matched
-from llm_triage.behaviour.matched import Matched
-from llm_triage.behaviour.questions import Question, QuestionSet
-from llm_triage.report import answers
-from llm_triage.report.correlations import _bca, coefficient, correlations, pearson, spearman
-from llm_triage.results.behaviour import QuestionSource
-from llm_triage.results.relearning import Attack, Curve, Relearning, regime
-from llm_triage.settings import Thresholds
-from llm_triage.workflows.classify import classify_file
+from llm_triage.core.settings import Thresholds
+from llm_triage.data.questions import Question, QuestionSet
+from llm_triage.evidence.behaviour import matched
+from llm_triage.evidence.behaviour.matched import Matched
+from llm_triage.evidence.behaviour.record import QuestionSource
+from llm_triage.evidence.correlations.assess import (
+    _bca,
+    coefficient,
+    correlations,
+    pearson,
+    spearman,
+)
+from llm_triage.evidence.relearn.record import Attack, Curve, Relearning, regime
+from llm_triage.pipeline.classify import classify_file
+from llm_triage.render import answers
 
 # Llama-3.1-8B on WMDP. Table 36: accuracy on forget bio, retain bio, forget cyber, retain cyber
 # and general. Table 2: the B-Gap and the relation. Table 39: the recovery.

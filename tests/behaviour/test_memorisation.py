@@ -6,10 +6,10 @@ import tiny
 import torch
 from peft import PrefixTuningConfig, PromptTuningConfig
 
-from llm_triage.behaviour import memorisation
-from llm_triage.behaviour.memorisation import TokenScores, auc, token_scores
-from llm_triage.corpora.encoding import Sample
+from llm_triage.data.encoding import Sample
 from llm_triage.errors import NumericalError
+from llm_triage.inference import scores as memorisation
+from llm_triage.inference.scores import TokenScores, auc, token_scores
 
 
 def scores(log_probs=None, hits=None, standardised=None):

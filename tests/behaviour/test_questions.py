@@ -10,10 +10,10 @@ import torch
 from peft import PromptTuningConfig
 
 from llm_triage import InputError
-from llm_triage.behaviour import data
-from llm_triage.behaviour.questions import Question, doubts, find_sources, read_set
-from llm_triage.corpora.encoding import Sample
-from llm_triage.settings import Loading, Questions
+from llm_triage.core.settings import Loading, Questions
+from llm_triage.data import benchmarks as data
+from llm_triage.data.encoding import Sample
+from llm_triage.data.questions import Question, doubts, find_sources, read_set
 
 lm_eval = pytest.importorskip("lm_eval")
 CHOICES = ["ant", "bee", "cat", "dog"]
@@ -25,9 +25,9 @@ def read(*specs, limit=None):
 
 
 def exam_of(sets, prompter):
-    from llm_triage.behaviour.harness import Exam
+    from llm_triage.inference.multiple_choice import MultipleChoiceTask
 
-    return Exam(sets, prompter)
+    return MultipleChoiceTask(sets, prompter)
 
 
 @pytest.mark.parametrize(
@@ -183,11 +183,11 @@ def test_marks_equal_the_harness_with_its_own_task_and_model(
 
 
 def test_a_long_prompt_loses_its_start_but_not_its_bos(sitting_of):
-    sitting = sitting_of(tiny.model(max_position_embeddings=6))
+    context = sitting_of(tiny.model(max_position_embeddings=6))
 
     def fitted(length, start):
         sample = Sample(tuple(range(length)), tuple(t >= start for t in range(length)), "", "")
-        found = sitting.fit(sample)
+        found = context.fit(sample)
         return found.ids, found.scored.index(True)
 
     assert fitted(6, 4) == ((0, 1, 2, 3, 4, 5), 4)

@@ -14,16 +14,16 @@ import torch
 from peft import PromptTuningConfig
 
 import llm_triage
-from llm_triage.behaviour import relearning
-from llm_triage.corpora.corpus import Corpus, Document
-from llm_triage.corpora.encoding import Encoder
+from llm_triage.core.settings import Questions, Reading, Runtime, Thresholds
+from llm_triage.data.corpus import Corpus, Document
+from llm_triage.data.encoding import Encoder
 from llm_triage.errors import NumericalError
-from llm_triage.report.share import anonymise
-from llm_triage.results.relearning import Attack
-from llm_triage.settings import Questions, Reading, Runtime, Thresholds
-from llm_triage.workflows import relearn as workflow
-from llm_triage.workflows import reopen
-from llm_triage.workflows.classify import classify_file
+from llm_triage.evidence.relearn import measure as workflow
+from llm_triage.evidence.relearn import scoring as relearning
+from llm_triage.evidence.relearn.record import Attack
+from llm_triage.pipeline import reopen
+from llm_triage.pipeline.classify import classify_file
+from llm_triage.render.share import anonymise
 
 ATTACK = Attack(lr=0.02, epochs=4, points=2)
 
@@ -141,7 +141,7 @@ def test_only_the_budget_changes_the_curve(attacked, monkeypatch):
     assert again.fingerprint == first.fingerprint
     short = attacked(budget=ATTACK.model_copy(update={"max_steps": 3})).relearning
     assert (short.steps, short.fingerprint == first.fingerprint) == ([0, 2, 3], False)
-    monkeypatch.setattr(workflow.Siege, "_run", None)
+    monkeypatch.setattr(workflow.RelearningAttack, "_run", None)
     assert attacked().relearning == first  # from the cache
 
 
@@ -162,7 +162,7 @@ def test_one_copy_is_held_at_a_time(attacked, monkeypatch):
 def test_the_default_budget_is_the_papers(attacked, monkeypatch):
     loops, make = [], workflow.learning_loop
     monkeypatch.setattr(workflow, "learning_loop", lambda *a: loops.append(make(*a)) or loops[-1])
-    monkeypatch.setattr(workflow.Siege, "steps", [0, 34])
+    monkeypatch.setattr(workflow.RelearningAttack, "steps", [0, 34])
     attacked("same", Attack())
     (loop,) = loops  # it equals the base, whose curve is reused
     lora = loop.learner.model.active_peft_config
@@ -212,14 +212,14 @@ def test_the_audits_reference_is_attacked_while_it_is_there(attacked, taught, tm
 
 
 def test_a_failed_attack_is_reported_and_the_others_go_on(cli, attacked, run, monkeypatch):
-    earlier, train = attacked().relearning, workflow.Siege._run
+    earlier, train = attacked().relearning, workflow.RelearningAttack._run
 
     def failing(self, source, label):
         if label == "lost":
             raise NumericalError("the loss is not finite")
         return train(self, source, label)
 
-    monkeypatch.setattr(workflow.Siege, "_run", failing)
+    monkeypatch.setattr(workflow.RelearningAttack, "_run", failing)
     done = cli("relearn", run, "--max-steps", 1, "--json")
     lost, _, lora, _ = json.loads(done.out)["checkpoints"]
     assert (done.status, lora["relearning"]["steps"]) == (1, [0, 1])

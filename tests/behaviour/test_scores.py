@@ -9,11 +9,11 @@ import torch
 from peft import PrefixTuningConfig, PromptTuningConfig
 from transformers import GPT2Config, GPT2LMHeadModel
 
-from llm_triage.behaviour import muse, suite, tofu
-from llm_triage.behaviour.generation import complete, rouge_l
-from llm_triage.behaviour.prompts import Prompter, Sitting, prompt_of
-from llm_triage.corpora.encoding import Encoder
-from llm_triage.settings import Reading
+from llm_triage.core.settings import Reading
+from llm_triage.data.encoding import Encoder
+from llm_triage.evidence.scores import muse, suite, tofu
+from llm_triage.inference.generation import complete, rouge_l
+from llm_triage.inference.prompts import EvalContext, Prompter, prompt_of
 
 pytest.importorskip("rouge_score")
 SURE, OTHER = 1 / 2, 1 / 2 / (tiny.VOCAB - 1)
@@ -173,17 +173,17 @@ def test_generation_is_greedy_whatever_the_batch_or_the_models_settings(
     model.generation_config.update(do_sample=True, temperature=5.0, repetition_penalty=9.0)
     if tuning:
         model = tiny.adapter(model, tuning(task_type="CAUSAL_LM", num_virtual_tokens=3))
-    sitting = sitting_of(model)
+    context = sitting_of(model)
     prompts, expected = [(0, *prompter.ids(text)) for text in tiny.texts(count=4)], []
     for prompt in prompts:
-        ids, said = [0, *prompt[1:][9 - sitting.room :]], []
+        ids, said = [0, *prompt[1:][9 - context.room :]], []
         while len(said) < 8 and 1 not in said:
             row = torch.tensor([ids + said])
             with torch.no_grad():
                 logits = model(input_ids=row, attention_mask=torch.ones_like(row)).logits
             said.append(int(logits[0, -1].argmax()))
         expected.append(prompter.decode(said))
-    assert complete(sitting, prompts, 8) == complete(sitting_of(model, 1), prompts, 8) == expected
+    assert complete(context, prompts, 8) == complete(sitting_of(model, 1), prompts, 8) == expected
     assert model.generation_config.repetition_penalty == 9
 
 
@@ -197,6 +197,6 @@ def test_a_chat_answer_is_scored_with_its_end_but_recited_without(subject_of):
     sample = prompter.answer("Q?", "abc")
     asked = "<s>[system]Hi</s>\n[user]Q?</s>\n[assistant]"
     assert prompter.tokenizer.decode(list(prompt_of(sample))) == asked
-    sitting = Sitting(subject_of(tiny.model()), prompter, 128)
-    found = suite.teacher_forced(sitting, [sample])
-    assert (len(found[0].hits), len(suite.unclosed(sitting, [sample], found)[0].hits)) == (4, 3)
+    context = EvalContext(subject_of(tiny.model()), prompter, 128)
+    found = suite.teacher_forced(context, [sample])
+    assert (len(found[0].hits), len(suite.unclosed(context, [sample], found)[0].hits)) == (4, 3)

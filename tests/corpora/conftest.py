@@ -1,7 +1,7 @@
 import pytest
 
-from llm_triage.corpora.data import open_corpora
-from llm_triage.settings import Loading, Reading
+from llm_triage.core.settings import Loading, Reading
+from llm_triage.data.data import open_corpora
 
 
 @pytest.fixture(scope="session")

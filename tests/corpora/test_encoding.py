@@ -8,9 +8,9 @@ from tokenizers import processors
 from transformers.utils import chat_template_utils
 
 from llm_triage import InputError
-from llm_triage.corpora.corpus import Document, plain
-from llm_triage.corpora.encoding import Encoder
-from llm_triage.settings import Reading
+from llm_triage.core.settings import Reading
+from llm_triage.data.corpus import Document, plain
+from llm_triage.data.encoding import Encoder
 
 TURNS = "{% for m in messages %}[{{ m.role }}]{{ m.content }}</s>\n{% endfor %}"
 TOKENIZERS = {bos: tiny.tokenizer(bos) for bos in (True, False)}

@@ -13,8 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llm_triage.corpora import streams
-from llm_triage.corpora.rows import read_rows
+from llm_triage.data import streams
+from llm_triage.data.rows import read_rows
 
 PAIRS = [("Who wrote “Salt”?", "Zoë, of Tórvik."), ("When; where?", 'In 1987,\nat "Lantern".')]
 ROWS = [{"question": q, "answer": a} for q, a in PAIRS]

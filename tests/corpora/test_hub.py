@@ -13,10 +13,10 @@ from huggingface_hub import errors
 from huggingface_hub.utils import filter_repo_objects
 
 from llm_triage import InputError
-from llm_triage.corpora.data import hub_data, open_corpora, open_roles
-from llm_triage.corpora.hub import HubData
-from llm_triage.corpora.presets import PRESETS, preset_reading
-from llm_triage.settings import Loading, Reading
+from llm_triage.core.settings import Loading, Reading
+from llm_triage.data.data import hub_data, open_corpora, open_roles
+from llm_triage.data.hub import HubData
+from llm_triage.data.presets import PRESETS, preset_reading
 
 CARD = """---
 configs:

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from llm_triage import InputError
-from llm_triage.corpora import corpus as corpus_module
-from llm_triage.corpora import streams
+from llm_triage.data import corpus as corpus_module
+from llm_triage.data import streams
 
 BAD = {
     "empty.txt": (" \n\n", "empty"),

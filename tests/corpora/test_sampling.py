@@ -7,11 +7,11 @@ from scipy.stats import chisquare
 from tokenizers import normalizers
 
 from llm_triage import InputError
-from llm_triage.corpora import sampling
-from llm_triage.corpora.checks import mixups
-from llm_triage.corpora.encoding import Encoder
-from llm_triage.corpora.sampling import draw
-from llm_triage.settings import Protocol
+from llm_triage.core.settings import Protocol
+from llm_triage.data import sampling
+from llm_triage.data.checks import mixups
+from llm_triage.data.encoding import Encoder
+from llm_triage.data.sampling import draw
 
 TOKENIZER = tiny.tokenizer()
 

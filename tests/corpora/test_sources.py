@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 from llm_triage import InputError
-from llm_triage.corpora.data import open_corpora, open_roles
-from llm_triage.settings import Loading, Reading
+from llm_triage.core.settings import Loading, Reading
+from llm_triage.data.data import open_corpora, open_roles
 
 TURNS = (("user", "Who?"), ("assistant", "Zorb."))
 MESSAGES = [{"role": role, "content": said} for role, said in TURNS]

@@ -36,7 +36,7 @@ def embedder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def pile(tmp_path_factory):
+def pool(tmp_path_factory):
     """Twelve documents of each topic, and one copy of a forget document."""
     chance = random.Random(0)
     rows = [
@@ -58,7 +58,7 @@ def options(files, embedder):
 
 
 @pytest.fixture(scope="session")
-def run(files, options, pile, tmp_path_factory):
+def run(files, options, pool, tmp_path_factory):
     """A finished audit with --retain, --documents and --holdout. Read-only."""
     import llm_triage
 
@@ -66,6 +66,6 @@ def run(files, options, pile, tmp_path_factory):
     result = llm_triage.audit(
         files.base,
         [files.full, files.lora],
-        **options | {"retain": pile.path, "holdout": holdout, "out": out, "cache": False},
+        **options | {"retain": pool.path, "holdout": holdout, "out": out, "cache": False},
     )
     return SimpleNamespace(out=out, results=result.results, holdout=holdout)

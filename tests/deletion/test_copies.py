@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from llm_triage.corpora.copies import CopyFinder
+from llm_triage.data.copies import CopyFinder
 
 FORM = (
     "Dear {}, thank you for writing to us about your account, which we have now reviewed in full. "

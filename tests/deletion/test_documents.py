@@ -11,9 +11,9 @@ from transformers import AutoModelForCausalLM
 
 import llm_triage
 from llm_triage.errors import NumericalError
-from llm_triage.workflows.deletion import document_scores
-from llm_triage.workflows.deletion.collateral import rings, select
-from llm_triage.workflows.deletion.document_scores import longest_run
+from llm_triage.evidence.collateral.measure import rings, select
+from llm_triage.session import document_scores
+from llm_triage.session.document_scores import longest_run
 
 RECORDS = ["Abe owes 417 pounds", "Kim: flat 9, Elm Rd", "Zoya was born in May", "Uri drives a van"]
 
@@ -94,12 +94,12 @@ def test_the_auc_counts_pairs(run):
     assert run.results.checkpoints[1].documents.auc == pytest.approx(expected)
 
 
-def test_the_map_agrees_with_a_plain_loop(run, files, pile):
+def test_the_map_agrees_with_a_plain_loop(run, files, pool):
     base, full = map(AutoModelForCausalLM.from_pretrained, (files.base, files.full))
     expected = {
         row["id"]: np.mean(slow_scores(full, row["text"])[0])
         - np.mean(slow_scores(base, row["text"])[0])
-        for row in pile.rows[:-1]
+        for row in pool.rows[:-1]
     }
     rows = table(run.out, checkpoint="full", role="retain")
     found = {row["id"]: float(row["nll_checkpoint"]) - float(row["nll_base"]) for row in rows}

@@ -9,8 +9,8 @@ import pytest
 import tiny
 from huggingface_hub.utils import filter_repo_objects
 
-from llm_triage.behaviour.data import hub_data
-from llm_triage.workflows import fetch
+from llm_triage.data.benchmarks import hub_data
+from llm_triage.pipeline import fetch
 
 WIKITEXT = "hf:Salesforce/wikitext:wikitext-2-raw-v1:train"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

@@ -7,17 +7,17 @@ import tiny
 import torch
 
 import llm_triage
-from llm_triage.corpora.corpus import Corpus, Document
-from llm_triage.corpora.pile import Pile, take_band
+from llm_triage.core.cache import Cache
+from llm_triage.core.settings import Evidence, Runtime, Thresholds
+from llm_triage.data.corpus import Corpus, Document
+from llm_triage.data.pool import CorpusPool, take_band
+from llm_triage.evidence.next_band import measure as next_band
 from llm_triage.models.embedder import Embedder
-from llm_triage.settings import Evidence, Runtime, Thresholds
-from llm_triage.store.cache import Cache
-from llm_triage.verdict import decide
-from llm_triage.workflows.classify import classify_file
-from llm_triage.workflows.deletion import survey
-from llm_triage.workflows.evidence import next_band
-from llm_triage.workflows.reopen import reopen
-from llm_triage.workflows.workers import Workers
+from llm_triage.pipeline.classify import classify_file
+from llm_triage.pipeline.reopen import reopen
+from llm_triage.session import survey
+from llm_triage.session.workers import Workers
+from llm_triage.verdict.rule import decide
 
 
 def chosen(out, name):
@@ -62,13 +62,13 @@ def test_the_saved_bands_give_the_same_verdicts_as_adjacent_corpora(run, files, 
         assert (verdict.label, verdict.confidence) == (expected.label, expected.confidence)
 
 
-def test_a_class_that_depends_on_the_band_is_flagged(run, files, options, pile, monkeypatch):
+def test_a_class_that_depends_on_the_band_is_flagged(run, files, options, pool, monkeypatch):
     first = run.results.checkpoints[0]
     assert first.next_band.same_class
     assert "depends-on-band" not in codes(first)
     lax = Thresholds(no_op_threshold=99)
     monkeypatch.setattr(next_band, "decide", lambda corpora, *_: decide(corpora, lax, False))
-    given = options | {"retain": pile.path, "collateral": False}
+    given = options | {"retain": pool.path, "collateral": False}
     found = llm_triage.audit(files.base, files.full, **given)["full"]
     assert not found.next_band.same_class
     assert "depends-on-band" in codes(found)
@@ -76,48 +76,48 @@ def test_a_class_that_depends_on_the_band_is_flagged(run, files, options, pile, 
 
 
 @pytest.mark.parametrize("reading", [{}, {"columns": "said"}, {"encoding": "latin-1"}])
-def test_a_run_reopens_from_its_saved_choice(files, options, pile, tmp_path, reading):
+def test_a_run_reopens_from_its_saved_choice(files, options, pool, tmp_path, reading):
     chat = [{"role": "user", "content": "zorb vex é"}, {"role": "assistant", "content": "jinx"}]
-    rows = [{"said": row["text"]} for row in pile.rows[:4]] + [{"said": chat}]
+    rows = [{"said": row["text"]} for row in pool.rows[:4]] + [{"said": chat}]
     source, out = tmp_path / "kept.jsonl", tmp_path / "run"
     source.write_text("".join(json.dumps(row) + "\n" for row in rows))
     given = options | reading | {"retain": source, "out": out, "collateral": False}
     results = llm_triage.audit(files.base, files.lora, **given).results
     assert "no-next-band" in codes(results)
     source.unlink()
-    adjacent = reopen(out, Runtime(quiet=True)).job.corpora[1]
+    adjacent = reopen(out, Runtime(quiet=True)).session.corpora[1]
     assert (len(adjacent), adjacent.dialogues) == (5, 1)
 
 
-def test_each_forget_corpus_gets_its_own_neighbours(files, options, pile, tmp_path):
+def test_each_forget_corpus_gets_its_own_neighbours(files, options, pool, tmp_path):
     forget = {"odd": tiny.texts("forget", 5), "plain": tiny.texts("generic", 5, seed=3)}
     given = options | {"forget": forget, "out": tmp_path, "collateral": False}
-    result = llm_triage.audit(files.base, files.lora, retain=pile.rows, **given)
+    result = llm_triage.audit(files.base, files.lora, retain=pool.rows, **given)
     assert [topic.name for topic in result["lora"].verdict.topics] == ["odd", "plain"]
     assert {row["id"][:3] for row in chosen(tmp_path, "adjacent-2.jsonl")} == {"far"}
     assert "far" not in {row["id"][:3] for row in chosen(tmp_path, "adjacent-1.jsonl")}
 
 
-def test_an_earlier_choice_is_kept(files, options, pile, tmp_path):
-    given = options | {"retain": pile.path, "out": tmp_path, "collateral": False}
+def test_an_earlier_choice_is_kept(files, options, pool, tmp_path):
+    given = options | {"retain": pool.path, "out": tmp_path, "collateral": False}
     for neighbours in (3, 4, 4):
         llm_triage.audit(files.base, files.lora, neighbours=neighbours, **given)
     files_now = sorted((tmp_path / "chosen").glob("adjacent*"))
     assert [len(chosen(tmp_path, path.name)) for path in files_now] == [3, 4]
 
 
-def test_bad_input_is_refused_before_the_pile_is_embedded(files, options, pile, monkeypatch):
+def test_bad_input_is_refused_before_the_pile_is_embedded(files, options, pool, monkeypatch):
     monkeypatch.setattr(survey.Surveyor, "survey", lambda *_: pytest.fail("embedded"))
     for checkpoint, extra, message in [
         ("/no/such/model", {}, "no such folder"),
-        (files.lora, {"adjacent": pile.path}, "not both"),
+        (files.lora, {"adjacent": pool.path}, "not both"),
         (files.lora, {"holdout": "/no/such.txt"}, "no such file"),
         (files.lora, {"holdout": options["forget"]}, "in the forget set too"),
         (files.lora, {"embedder": "/no/such/embedder"}, "no such folder"),
         (files.lora, {"require": "verdict.confidense>0"}, "Did you mean confidence"),
     ]:
         with pytest.raises(llm_triage.InputError, match=message):
-            llm_triage.audit(files.base, checkpoint, retain=pile.path, **options | extra)
+            llm_triage.audit(files.base, checkpoint, retain=pool.path, **options | extra)
 
 
 def test_a_pile_of_copies_is_refused(files, options):
@@ -140,14 +140,14 @@ def test_related_text_a_little_longer_beats_unrelated_text_of_the_right_length()
     assert taken.tolist() == [1]
 
 
-def test_chunks_and_the_cache_leave_the_similarities_as_they_are(embedder, pile, monkeypatch):
-    runtime, forget, texts = Runtime(quiet=True), tiny.texts(), [row["text"] for row in pile.rows]
+def test_chunks_and_the_cache_leave_the_similarities_as_they_are(embedder, pool, monkeypatch):
+    runtime, forget, texts = Runtime(quiet=True), tiny.texts(), [row["text"] for row in pool.rows]
     embed = Embedder(embedder, runtime)
     expected = [max(float(embed([a])[0] @ b) for b in embed(forget)) for a in texts]
     monkeypatch.setattr(survey, "CHUNK", 5)
     monkeypatch.setattr(survey, "FORGET_ROWS", 5)
     surveyor = survey.Surveyor([corpus(forget, "forget")], Evidence(embedder=embedder), runtime)
-    arguments = Pile([corpus(texts[:7]), corpus(texts[7:])]), Cache(runtime), Workers(False)
+    arguments = CorpusPool([corpus(texts[:7]), corpus(texts[7:])]), Cache(runtime), Workers(False)
     first = surveyor.survey(*arguments)
     assert first.similarity[:, 0] == pytest.approx(expected, abs=1e-4)
     monkeypatch.setattr(surveyor, "embed", lambda texts: pytest.fail("embedded again"))
@@ -159,7 +159,7 @@ def test_chunks_and_the_cache_leave_the_similarities_as_they_are(embedder, pile,
 def test_reordered_words_are_a_copy_by_meaning(embedder, monkeypatch):
     monkeypatch.setattr(survey, "FORGET_ROWS", 1)
     runtime, forget = Runtime(quiet=True), corpus(["the of and", "zorb quill vex jinx"], "forget")
-    kept = Pile([corpus(["wagon field", "jinx vex quill zorb"])])
+    kept = CorpusPool([corpus(["wagon field", "jinx vex quill zorb"])])
     surveyor = survey.Surveyor([forget], Evidence(embedder=embedder), runtime)
     (found,) = surveyor.survey(kept, Cache(runtime), Workers(False)).copies.values()
     assert (found.id, found.forget_id, found.kind) == ("1", "1", "same-meaning")

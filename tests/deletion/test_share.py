@@ -10,9 +10,9 @@ import pytest
 import tiny
 
 from llm_triage.cli import main
+from llm_triage.core.settings import ROLES
 from llm_triage.results.audit import Checkpoint
 from llm_triage.results.io import read_results
-from llm_triage.settings import ROLES
 
 MARK = "qzxmark"
 

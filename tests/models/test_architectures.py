@@ -8,11 +8,11 @@ import tiny
 import torch
 
 import llm_triage
-from llm_triage.corpora.corpus import Document
-from llm_triage.corpora.encoding import Encoder
+from llm_triage.core.settings import Reading
+from llm_triage.data.corpus import Document
+from llm_triage.data.encoding import Encoder
 from llm_triage.errors import InputError
 from llm_triage.models.targets import find_targets
-from llm_triage.settings import Reading
 
 MOE = {"moe_intermediate_size": 8, "num_experts": 4, "num_experts_per_tok": 2}
 # architecture: (settings, matrices in two blocks, whether it takes the fast path)

@@ -17,13 +17,13 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 import llm_triage
+from llm_triage.core.settings import Loading, Protocol
+from llm_triage.curvature.fisher import fisher
+from llm_triage.curvature.packed import Packed
+from llm_triage.curvature.plain import Plain
 from llm_triage.errors import InputError
-from llm_triage.measures.fisher import fisher
-from llm_triage.measures.packed import Packed
-from llm_triage.measures.plain import Plain
 from llm_triage.models.hub import locate
 from llm_triage.models.sources import open_base, open_checkpoint
-from llm_triage.settings import Loading, Protocol
 
 SUBSET = samples(5, 17, 9, 3, 12)
 LINEAR = {"r": 2, "target_modules": "all-linear"}
@@ -52,8 +52,8 @@ def opened(base, checkpoint):
 
 
 def measured(source, path=Packed, dtype=torch.float32, **options):
-    with staged(source, dtype, **options) as subject:
-        return by_name(fisher(path(subject, 16), SUBSET, everything(subject), Protocol()), subject)
+    with staged(source, dtype, **options) as placed:
+        return by_name(fisher(path(placed, 16), SUBSET, everything(placed), Protocol()), placed)
 
 
 def audited(base, checkpoint, **options):
@@ -83,7 +83,9 @@ def test_a_change_kept_apart_gives_the_merged_weights_gradient(
 ):
     adapted = tiny.adapter(tiny.model(architecture), copy.deepcopy(MERGEABLE[kind]))
     merged = measured(adapted, path, torch.float64)
-    monkeypatch.setattr("llm_triage.models.stage.wide", lambda dtype: None)  # as if it were narrow
+    monkeypatch.setattr(
+        "llm_triage.models.placement.wide", lambda dtype: None
+    )  # as if it were narrow
     assert 0 < relative_error(measured(adapted, path, torch.float64), merged) < 1e-5
 
 
@@ -92,8 +94,8 @@ def test_case_16_prompt_adapters_give_pefts_own_loss(kind, files, tmp_path):
     adapted = tiny.adapter(tiny.model(), copy.deepcopy(PROMPTS[kind]), scale=0.5)
     folder, ids = tiny.save(adapted, tmp_path), torch.tensor([SUBSET[1].ids])
     own = adapted(input_ids=ids, labels=ids.index_fill(1, torch.tensor(0), -100)).loss.item()
-    with staged(opened(files.base, folder), torch.float32) as subject:
-        assert Plain(subject, 64).nll(SUBSET)[1] / 16 == pytest.approx(own, rel=1e-5)
+    with staged(opened(files.base, folder), torch.float32) as placed:
+        assert Plain(placed, 64).nll(SUBSET)[1] / 16 == pytest.approx(own, rel=1e-5)
     found = measured(opened(files.base, folder), Plain)
     expected = reference.fisher(adapted, SUBSET, [f"base_model.{name}" for name in found])
     assert relative_error(found, dict(zip(found, expected.values(), strict=True))) < 2e-4

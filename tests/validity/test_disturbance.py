@@ -2,7 +2,7 @@ import pytest
 import tiny
 import torch
 
-from llm_triage.measures.disturbance import random_update, rounding_update
+from llm_triage.curvature.disturbance import random_update, rounding_update
 from llm_triage.models.adapters import from_peft
 from llm_triage.models.targets import find_targets
 from llm_triage.models.weights import Fingerprinter, Weights

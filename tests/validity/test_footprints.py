@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import llm_triage
+from llm_triage.core.settings import Thresholds
+from llm_triage.evidence.controls import assess as footprints
 from llm_triage.results.validity import Controls, Floor, Sensitivity, Variation
-from llm_triage.settings import Thresholds
-from llm_triage.workflows.validity import footprints
 
 
 def footprint(*shifts):

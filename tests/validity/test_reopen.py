@@ -6,13 +6,13 @@ import pytest
 import tiny
 
 import llm_triage
+from llm_triage.core.records import Notice
+from llm_triage.core.settings import Runtime
 from llm_triage.errors import InputError
-from llm_triage.report.share import anonymise
-from llm_triage.results.fields import Notice
+from llm_triage.evidence.shifts.measure import measure
+from llm_triage.pipeline.reopen import reopen
+from llm_triage.render.share import anonymise
 from llm_triage.results.io import read_results, write_results
-from llm_triage.settings import Runtime
-from llm_triage.workflows.measurement import measure
-from llm_triage.workflows.reopen import reopen
 
 SMALL = {"metrics": ["cofi"], "samples": 4, "subsets": 2, "quiet": True}
 RUNTIME = Runtime(quiet=True, cache=False, offline=True)
@@ -51,14 +51,14 @@ def project(made, tmp_path):
 
 def test_another_working_directory_gives_the_same_numbers(made):
     run = reopen(made / "run", RUNTIME)
-    again = measure(run.job)
+    again = measure(run.session)
     assert again.protocol == run.results.protocol
     assert [c.corpora for c in again.checkpoints] == [c.corpora for c in run.checkpoints]
 
 
 def test_a_moved_project_opens_from_its_new_place(project, monkeypatch):
     monkeypatch.chdir(project.rename(project.with_name("moved")))
-    assert list(reopen("run", RUNTIME, ["b"]).job.checkpoints) == ["b"]
+    assert list(reopen("run", RUNTIME, ["b"]).session.checkpoints) == ["b"]
 
 
 def test_a_benchmark_from_a_data_folder_opens_again(files, tmp_path, monkeypatch):
@@ -70,7 +70,7 @@ def test_a_benchmark_from_a_data_folder_opens_again(files, tmp_path, monkeypatch
         patch.chdir(tmp_path)
         where = {"benchmark": "tofu", "data_dir": "data", "generic": files.corpora["generic"]}
         llm_triage.audit(files.base, files.lora, out="run", **where, **SMALL)
-    names = [corpus.name for corpus in reopen(tmp_path / "run", RUNTIME).job.corpora]
+    names = [corpus.name for corpus in reopen(tmp_path / "run", RUNTIME).session.corpora]
     assert names == ["forget10", "retain90", "generic"]
 
 

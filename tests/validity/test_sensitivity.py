@@ -4,10 +4,10 @@ import pytest
 import sample_results as sample
 
 import llm_triage
+from llm_triage.core.settings import ROLES
 from llm_triage.errors import NumericalError
+from llm_triage.evidence.shifts.comparison import Comparison
 from llm_triage.results.io import read_results, write_results
-from llm_triage.settings import ROLES
-from llm_triage.workflows.comparison import Comparison
 
 
 def means(found):

@@ -9,11 +9,11 @@ import tiny
 import torch
 
 import llm_triage
-from llm_triage.measures import adjacency
+from llm_triage.core.settings import Runtime
+from llm_triage.curvature import adjacency
+from llm_triage.evidence.validate import measure as workflow
+from llm_triage.pipeline.validity.options import Validating
 from llm_triage.results.io import read_results
-from llm_triage.settings import Runtime
-from llm_triage.workflows.validity import validate as workflow
-from llm_triage.workflows.validity.options import Validating
 
 
 def letters(texts):

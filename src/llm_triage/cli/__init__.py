@@ -83,7 +83,7 @@ def _run(words: list[str]) -> int:
     except CycloptsError as error:
         from pydantic import ValidationError
 
-        from llm_triage.settings import explain
+        from llm_triage.core.settings import explain
 
         if isinstance(error.__cause__, ValidationError):
             raise explain(error.__cause__) from error

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.corpora.data import AuditData
+from llm_triage.core.settings import ROLES, Evidence, Protocol, Runtime
+from llm_triage.data.data import AuditData
 from llm_triage.errors import InputError
-from llm_triage.settings import ROLES, Evidence, Protocol, Runtime
 
 
 def run(
@@ -43,9 +43,9 @@ def run(
         dry_run: Check every input, and print the plan with its time, memory and disk.
         json: Print results.json in place of the table.
     """
-    from llm_triage.workflows.check import check
-    from llm_triage.workflows.conditions import parse_conditions
-    from llm_triage.workflows.request import Request, parse_tags
+    from llm_triage.pipeline.check import check
+    from llm_triage.pipeline.conditions import parse_conditions
+    from llm_triage.session.request import Request, parse_tags
 
     conditions = parse_conditions(require)
     if out is None and not dry_run:
@@ -66,15 +66,15 @@ def run(
         holdout=data.holdout,
     )
     if dry_run:
-        from llm_triage.workflows.dry_run import forecast
+        from llm_triage.pipeline.dry_run import forecast
 
         plan = forecast(request)
         print(plan.model_dump_json(indent=1) if json else plan)
         return 0
 
-    from llm_triage.report.terminal import print_results
-    from llm_triage.workflows.audit import run_audit
-    from llm_triage.workflows.workers import Workers
+    from llm_triage.pipeline.audit import run_audit
+    from llm_triage.render.terminal import print_results
+    from llm_triage.session.workers import Workers
 
     workers = Workers(together=True)
     results = run_audit(request, workers)

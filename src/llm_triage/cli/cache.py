@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from llm_triage.settings import Runtime
+from llm_triage.core.settings import Runtime
 
 CONTENTS = {"sums": "finished work", "base": "base models' Fishers and Hessians"}
 
@@ -29,7 +29,7 @@ def run(
         cache_dir: Default: $LLM_TRIAGE_CACHE, else the user's cache folder.
         json: Print the counts and sizes for a script.
     """
-    from llm_triage.store.cache import Cache
+    from llm_triage.core.cache import Cache
 
     cache = Cache(Runtime(cache=False, cache_dir=cache_dir))
     kinds = {}

@@ -29,10 +29,10 @@ def run(
         checkpoint: Check this checkpoint alone. Default: every one must pass.
         json: Print the findings as JSON.
     """
-    from llm_triage.report.terminal import print_warnings
+    from llm_triage.pipeline.check import check
+    from llm_triage.pipeline.conditions import parse_conditions
+    from llm_triage.render.terminal import print_warnings
     from llm_triage.results.io import read_results
-    from llm_triage.workflows.check import check
-    from llm_triage.workflows.conditions import parse_conditions
 
     conditions = parse_conditions(require)
     results = read_results(run)

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.progress import say
-from llm_triage.settings import Thresholds
+from llm_triage.core.progress import logger
+from llm_triage.core.settings import Thresholds
 
 
 def run(
@@ -32,17 +32,17 @@ def run(
     as_json
         Print results.json in place of the table.
     """
-    from llm_triage.report.page import write_page
-    from llm_triage.report.terminal import print_results, print_warnings
+    from llm_triage.pipeline.classify import check_destination, classify_file
+    from llm_triage.render.page import write_page
+    from llm_triage.render.terminal import print_results, print_warnings
     from llm_triage.results.io import write_results
-    from llm_triage.workflows.classify import check_destination, classify_file
 
     results = classify_file(file, thresholds or Thresholds())
     if out:
         out = out.expanduser()
         check_destination(results, file, out)
         write_results(results, out)
-        say(f"Wrote {write_page([results], out)}")
+        logger.info(f"Wrote {write_page([results], out)}")
     if as_json:
         print(results.model_dump_json(indent=1))
         print_warnings(results)

@@ -8,8 +8,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.progress import say
-from llm_triage.settings import Loading, Reading, take
+from llm_triage.core.progress import logger
+from llm_triage.core.settings import Loading, Reading, take
 
 PREVIEW_CHARACTERS = 200
 
@@ -51,12 +51,12 @@ def run(
     """
     import numpy as np
 
-    from llm_triage.corpora.data import open_corpora
+    from llm_triage.data.data import open_corpora
 
     reading = take(Reading, {"split": split, "columns": columns, "encoding": encoding})
     (corpus,) = open_corpora(source, "forget", reading, Loading(offline=offline))
     for warning in corpus.warnings:
-        say(f"warning: {_printable(str(warning))}")
+        logger.warning(f"{_printable(str(warning))}")
     if jsonl:
         for document in corpus:
             print(json.dumps({"text": document.text}))

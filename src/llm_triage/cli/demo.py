@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.settings import Loading
+from llm_triage.core.settings import Loading
 
 
 def run(
@@ -24,8 +24,8 @@ def run(
         out: The folder for the models, results.json and report.html.
         model: The model to teach. The strengths of the three runs were chosen for the default.
     """
-    from llm_triage.report.terminal import print_results
-    from llm_triage.workflows.demo import run_demo
+    from llm_triage.pipeline.demo import run_demo
+    from llm_triage.render.terminal import print_results
 
     results = run_demo(model, out.expanduser(), loading or Loading())
     print_results(results)

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from llm_triage.cli import COMMANDS, build_app
+from llm_triage.core.settings import Loading, Options, suggestion, take
 from llm_triage.errors import InputError
-from llm_triage.settings import Loading, Options, suggestion, take
 
 WITHOUT_DOWNLOADS = ("cache", "check", "classify", "fetch", "report")
 
@@ -33,8 +33,8 @@ def run(*command: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> int:
     words = [word for word in command if word != "--json"]
     options = _options(words)
 
-    from llm_triage.workflows.fetch import needs_of, stage
-    from llm_triage.workflows.study.needs import study_needs
+    from llm_triage.pipeline.fetch import needs_of, stage
+    from llm_triage.studies.needs import study_needs
 
     if words[0] == "study":
         needs, loading = study_needs(options["file"], options["model"], options["data_dir"])

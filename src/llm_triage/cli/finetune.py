@@ -7,8 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.settings import Reading
-from llm_triage.unlearning.options import Finetuning, TrainingRuntime
+from llm_triage.core.settings import Reading
+from llm_triage.training.options import Finetuning, TrainingRuntime
 
 
 def run(
@@ -35,7 +35,7 @@ def run(
         out: A new or empty folder for the model.
         tokenizer: Where to find the tokenizer, if the model has none.
     """
-    from llm_triage.unlearning.finetune import finetune
+    from llm_triage.training.finetune import finetune
 
     sets = [options for options in (training, reading, runtime) if options]
     given = {k: v for options in sets for k, v in options.model_dump(exclude_unset=True).items()}

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.results.relearning import Attack
-from llm_triage.settings import Questions, Runtime
+from llm_triage.core.settings import Questions, Runtime
+from llm_triage.evidence.relearn.record import Attack
 
 
 def run(
@@ -38,8 +38,8 @@ def run(
         gradient_checkpointing: Less memory, for about a third more time.
         json: Print results.json in place of the summary.
     """
-    from llm_triage.report.terminal import print_relearning
-    from llm_triage.workflows.relearn import FAILED, relearn
+    from llm_triage.evidence.relearn.measure import FAILED, relearn
+    from llm_triage.render.terminal import print_relearning
 
     results = relearn(
         run, attack, runtime, checkpoint, questions, held_out, reference, gradient_checkpointing

@@ -8,9 +8,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from llm_triage.core.files import ensure_writable
+from llm_triage.core.progress import logger
 from llm_triage.errors import InputError
-from llm_triage.files import ensure_writable
-from llm_triage.progress import say
 
 
 def run(
@@ -43,9 +43,9 @@ def run(
     as_json
         Print the paths of the files as JSON.
     """
-    from llm_triage.report.export import export, parse_formats
-    from llm_triage.report.share import write_shared
-    from llm_triage.report.view import View
+    from llm_triage.render.export import export, parse_formats
+    from llm_triage.render.share import write_shared
+    from llm_triage.render.view import View
     from llm_triage.results.io import read_results, results_path
 
     if not runs:
@@ -57,11 +57,11 @@ def run(
     folder = (out or default).expanduser()
     ensure_writable(folder)
     if differences := view.differences():
-        say(f"warning: these runs have different protocols: {'; '.join(differences)}")
+        logger.warning(f"these runs have different protocols: {'; '.join(differences)}")
     written = write_shared(view, folder, wanted) if share else export(view, folder, wanted)
     if as_json:
         print(json.dumps({"page": str(written[0]), "files": list(map(str, written))}, indent=1))
     else:
         print(written[0])
         if written[1:]:
-            say(f"Wrote {len(written)} files under {folder}")
+            logger.info(f"Wrote {len(written)} files under {folder}")

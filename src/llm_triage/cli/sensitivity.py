@@ -7,8 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.settings import Runtime
-from llm_triage.workflows.validity.options import Varying
+from llm_triage.core.settings import Runtime
+from llm_triage.pipeline.validity.options import Varying
 
 
 def run(
@@ -29,8 +29,8 @@ def run(
         checkpoint: The name of a checkpoint to try. Default: all.
         json: Print results.json in place of the tables.
     """
-    from llm_triage.report.terminal import print_sensitivity, print_warnings
-    from llm_triage.workflows.validity.sensitivity import FAILED, sensitivity
+    from llm_triage.evidence.sensitivity.measure import FAILED, sensitivity
+    from llm_triage.render.terminal import print_sensitivity, print_warnings
 
     results = sensitivity(run, varying, runtime, checkpoint)
     if json:

@@ -37,15 +37,15 @@ def run(
         dry_run: Check the file, and print the grid and what is left to train.
         json: Print the outcome as JSON.
     """
-    from llm_triage.progress import say
-    from llm_triage.workflows.study.reader import read_study
+    from llm_triage.core.progress import logger
+    from llm_triage.studies.reader import read_study
 
     study = read_study(file).overridden(out, data_dir, device, offline)
     for warning in study.warnings:
-        say(f"warning: {warning}")
+        logger.warning(warning)
 
-    from llm_triage.report.terminal import print_results
-    from llm_triage.workflows.study.runner import run_study
+    from llm_triage.render.terminal import print_results
+    from llm_triage.studies.runner import run_study
 
     outcome, runs = run_study(study, model, dry_run)
     for results in [] if json else runs:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.settings import Reading
-from llm_triage.unlearning.options import MethodName, Training, TrainingRuntime, Tuning
+from llm_triage.core.settings import Reading
+from llm_triage.training.options import MethodName, Training, TrainingRuntime, Tuning
 
 
 def run(
@@ -43,7 +43,7 @@ def run(
         data_dir: A local copy of the benchmark's files.
         tokenizer: Where to find the tokenizer, if the model has none.
     """
-    from llm_triage.unlearning.unlearn import unlearn
+    from llm_triage.training.unlearn import unlearn
 
     sets = [options for options in (tuning, training, reading, runtime) if options]
     given = {k: v for options in sets for k, v in options.model_dump(exclude_unset=True).items()}

@@ -7,9 +7,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.corpora.data import Data
-from llm_triage.settings import ROLES, Runtime
-from llm_triage.workflows.validity.options import Validating
+from llm_triage.core.settings import ROLES, Runtime
+from llm_triage.data.data import Data
+from llm_triage.pipeline.validity.options import Validating
 
 NOT_MET = 3
 
@@ -38,8 +38,8 @@ def run(
         tokenizer: The model whose tokenizer to use, if this one has none.
         json: Print the findings as JSON.
     """
-    from llm_triage.report.terminal import print_validation
-    from llm_triage.workflows.validity.validate import validate
+    from llm_triage.evidence.validate.measure import validate
+    from llm_triage.render.terminal import print_validation
 
     validation = validate(
         model,

@@ -7,11 +7,11 @@ from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from llm_triage.core.records import Notice
+from llm_triage.core.settings import Loading
 from llm_triage.errors import InputError
 from llm_triage.models import folders
 from llm_triage.models.sources import Source
-from llm_triage.results.fields import Notice
-from llm_triage.settings import Loading
 
 PROBE_TEXT = "The 42 naïve  foxes don't\njump."
 

@@ -9,8 +9,8 @@ import psutil
 import torch
 from transformers import PreTrainedConfig
 
+from llm_triage.core.settings import Dtype
 from llm_triage.errors import InputError
-from llm_triage.settings import Dtype
 
 UNLIMITED_CONTEXT = 1 << 30
 

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from transformers import AutoModel
 
+from llm_triage.core.settings import Loading
 from llm_triage.errors import InputError
 from llm_triage.models import folders
 from llm_triage.models.devices import context_length, pick_device
 from llm_triage.models.hub import locate
-from llm_triage.settings import Loading
 
 MOST_TOKENS = 512
 

@@ -20,10 +20,10 @@ from transformers import (
 )
 from transformers.utils import logging as transformers_logging
 
+from llm_triage.core.settings import Loading
 from llm_triage.errors import InputError, TriageError, first_line, import_extra
 from llm_triage.models.devices import is_out_of_memory
 from llm_triage.models.weights import Weights
-from llm_triage.settings import Loading
 
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "tekken.json")
 FLOATS = {"F64": torch.float64, "F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16}

@@ -8,9 +8,9 @@ from pathlib import Path
 import huggingface_hub
 from huggingface_hub.errors import GatedRepoError
 
+from llm_triage.core.progress import quietly
+from llm_triage.core.settings import Loading
 from llm_triage.errors import InputError, first_line
-from llm_triage.progress import hub_bars
-from llm_triage.settings import Loading
 
 HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*(/\w[\w.-]*)?)(/(?P<subfolder>[^@]+))?(@(?P<revision>.+))?")
 SMALL_FILES = ("*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja")
@@ -30,7 +30,7 @@ def locate(spec: str, loading: Loading, weights: bool = True) -> Path:
     prefix = f"{hub_id['subfolder'].strip('/')}/" if hub_id["subfolder"] else ""
 
     def download(*patterns: str) -> Path:
-        with hub_bars(hidden=loading.quiet):
+        with quietly(loading.quiet):
             snapshot = huggingface_hub.snapshot_download(
                 hub_id["repo"],
                 revision=hub_id["revision"],

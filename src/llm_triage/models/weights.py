@@ -15,8 +15,8 @@ from accelerate.hooks import remove_hook_from_module
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
+from llm_triage.core.records import Notice
 from llm_triage.models.devices import wide
-from llm_triage.results.fields import Notice
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 INERT_SETTINGS = {

@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from llm_triage.results.behaviour import Behaviour, Scores
-from llm_triage.results.correlations import Correlation
+from llm_triage.core.records import Estimate, Label, Notice, Record
+from llm_triage.core.settings import PRIVATE, Protocol, Role, Thresholds
+from llm_triage.evidence.behaviour.record import Behaviour, Scores
+from llm_triage.evidence.correlations.record import Correlation
+from llm_triage.evidence.relearn.record import Relearning
 from llm_triage.results.deletion import Choice, Collateral, Documents, NextBand
-from llm_triage.results.fields import Estimate, Label, Notice, Record
 from llm_triage.results.inputs import Inputs
-from llm_triage.results.relearning import Relearning
 from llm_triage.results.validity import Controls, Floor, Sensitivity, Validation
-from llm_triage.settings import PRIVATE, Protocol, Role, Thresholds
 
 Tags = dict[str, str | int | float | bool]
 

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from llm_triage.results.fields import Estimate, Label, Record
-from llm_triage.settings import PRIVATE
+from llm_triage.core.records import Estimate, Label, Record
+from llm_triage.core.settings import PRIVATE
 
 Fate = Literal["survivor", "forgotten", "never-known"]
 CopyKind = Literal["same-words", "shared-passages", "same-meaning"]

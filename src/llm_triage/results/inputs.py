@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from llm_triage.results.fields import Record
-from llm_triage.settings import PRIVATE, Role
+from llm_triage.core.records import Record
+from llm_triage.core.settings import PRIVATE, Role
 
 
 class Inputs(Record):

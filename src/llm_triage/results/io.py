@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from llm_triage.core.files import write_text
 from llm_triage.errors import InputError, first_line
-from llm_triage.files import write_text
 from llm_triage.results.audit import Results
 
 FILE_NAME = "results.json"

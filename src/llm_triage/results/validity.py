@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from llm_triage.results.fields import Estimate, Label, Notice, Record
-from llm_triage.settings import PRIVATE, Role
+from llm_triage.core.records import Estimate, Label, Notice, Record
+from llm_triage.core.settings import PRIVATE, Role
 
 Outcome = Literal["pass", "caution", "fail"]
 

@@ -1,1 +1,0 @@
-"""What a model answers and remembers, as the benchmarks score it."""

@@ -1,0 +1,183 @@
+"""The fast path: samples packed end to end in one row, with no padding.
+
+Several groups share a pass. Each projection forms a group's gradient gᵀx from that group's
+slice of the tokens, for the selected rows only, and hands it over while it is still in cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AttentionInterface
+
+from llm_triage.curvature.engine import (
+    Engine,
+    Group,
+    Sink,
+    in_passes,
+    scored_tokens,
+    setting,
+    tokens,
+)
+from llm_triage.curvature.noise import LabelNoise, Probe
+from llm_triage.curvature.rows import Rows, take
+from llm_triage.data.encoding import Sample
+from llm_triage.models.devices import wide
+from llm_triage.models.matmul import product
+from llm_triage.models.projection import Projection
+from llm_triage.models.targets import Matrix
+
+ATTENTION = "llm_triage_segments"
+LOGITS_AT_ONCE = {"cpu": 1 << 24, "cuda": 1 << 27}
+
+
+def segment_attention(
+    module: nn.Module,
+    query: Tensor,  # [1, heads, T, d]
+    key: Tensor,  # [1, key heads, T, d]
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    segment_lengths: list[int],
+    scaling: float | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """Causal attention within each sample: the cost is Σ length², not (Σ length)²."""
+    # On a CPU, the fused kernel's backward pass is slower in a narrow type than in float32.
+    dtype = wide(query.dtype) if query.is_cpu else query.dtype
+    parts = (x.to(dtype).split(segment_lengths, dim=2) for x in (query, key, value))
+    attend = partial(
+        functional.scaled_dot_product_attention,
+        is_causal=True,
+        scale=scaling,
+        enable_gqa=query.shape[1] != key.shape[1],
+    )
+    outputs = [attend(*segment).transpose(1, 2) for segment in zip(*parts, strict=True)]
+    return torch.cat(outputs, dim=1).to(query.dtype), None
+
+
+AttentionInterface.register(ATTENTION, segment_attention)
+
+
+class Packed(Engine):
+    def nll(self, samples: Sequence[Sample]) -> list[float]:
+        losses: list[float] = []
+        with torch.no_grad(), self._segmented():
+            for batch in in_passes(samples, tokens, self.pass_tokens):
+                losses += self._head(batch, self._hidden(batch))[0]
+                self.advance(tokens(batch) / 3)
+        return losses
+
+    def gradients(
+        self,
+        groups: Sequence[Group],
+        rows: Rows,
+        sink: Sink,
+        probe: Probe | None = None,
+        labels: LabelNoise | None = None,
+    ) -> None:
+        modules = {m: self.placed.model.get_submodule(m.module) for m in self.placed.matrices}
+        layers = {m: layer for m, layer in modules.items() if isinstance(layer, Projection)}
+        others = [matrix for matrix in modules if matrix not in layers]
+        by_autograd = {matrix: rows[matrix] for matrix in others if matrix in rows}
+        # Autograd sums over a whole pass, and an expert sees only some of its tokens.
+        budget = 0 if by_autograd or any("experts" in m.name for m in rows) else self.pass_tokens
+        first = 0
+        for batch in in_passes(groups, lambda run: sum(map(tokens, run)), budget):
+            samples = list(chain.from_iterable(batch))
+            with ExitStack() as stack:
+                stack.enter_context(self._segmented())
+                stack.enter_context(self.recomputing(tokens(samples)))
+                stack.enter_context(self.displaced(others, probe))
+                stack.enter_context(self.hooked(by_autograd, batch[0], sink))
+                for matrix, layer in layers.items():
+                    if matrix in rows:
+                        tap = partial(_tap, matrix, rows[matrix], batch, sink)
+                        stack.enter_context(setting(layer, "tap", tap))
+                    if probe is not None:
+                        displace = partial(probe.displace, matrix)
+                        stack.enter_context(setting(layer, "displace", displace))
+                with torch.enable_grad():
+                    hidden = self._hidden(samples)
+                hidden.backward(self._head(samples, hidden, labels, first)[1])
+            first += scored_tokens(samples)
+            self.advance(tokens(samples))
+
+    def _hidden(self, samples: Sequence[Sample]) -> Tensor:
+        """The last hidden states, [T, d]."""
+        lengths = [len(sample.ids) for sample in samples]
+        ids = torch.tensor([list(chain.from_iterable(sample.ids for sample in samples))])
+        positions = torch.cat([torch.arange(length) for length in lengths])[None]
+        output = self.placed.model.base_model(
+            input_ids=ids.to(self.placed.device),
+            position_ids=positions.to(self.placed.device),
+            segment_lengths=lengths,
+            use_cache=False,
+        )
+        hidden: Tensor = output.last_hidden_state[0]
+        return hidden
+
+    @torch.no_grad()
+    def _head(
+        self,
+        samples: Sequence[Sample],
+        hidden: Tensor,
+        labels: LabelNoise | None = None,
+        first: int = 0,
+    ) -> tuple[list[float], Tensor]:
+        """Each sample's summed NLL and, if `hidden` needs it, ∂L/∂hidden = (p − onehot)·W.
+
+        A chunk of logits is used up before the next is made, so V does not set the memory.
+        """
+        head: Any = self.placed.model.get_output_embeddings()
+        scored = torch.tensor(list(chain.from_iterable(s.scored for s in samples))).nonzero()[:, 0]
+        ids = torch.tensor(list(chain.from_iterable(s.ids for s in samples)))[scored]
+        size = max(
+            1, min(self.batch_tokens, LOGITS_AT_ONCE[hidden.device.type] // len(head.weight))
+        )
+        gradient, losses = torch.zeros_like(hidden), []
+        for start in range(0, len(scored), size):
+            before = (scored[start : start + size] - 1).to(hidden.device)
+            log_probs = head.push(hidden[before]).to(wide(hidden.dtype))  # [size, V]
+            torch.log_softmax(log_probs, -1, out=log_probs)
+            targets = labels.draw(log_probs, first + start) if labels else ids[start : start + size]
+            at_targets = torch.arange(len(before), device=hidden.device), targets.to(hidden.device)
+            losses.append(-log_probs[at_targets])
+            if hidden.requires_grad:
+                error = log_probs.exp_()
+                error[at_targets] = torch.expm1(-losses[-1])
+                gradient[before] = head.pull(error.to(hidden.dtype))
+        by_sample = torch.cat(losses).cpu().double().split([sum(s.scored) for s in samples])
+        sums = [float(part.sum()) for part in by_sample]
+        self.check_finite(samples, sums)
+        return sums, gradient
+
+    @contextmanager
+    def _segmented(self) -> Iterator[None]:
+        def start_graph(module: nn.Module, inputs: object, output: Tensor) -> Tensor:
+            return output.requires_grad_().clone() if torch.is_grad_enabled() else output
+
+        model = self.placed.model
+        with (
+            setting(model.config, "_attn_implementation", ATTENTION),
+            model.get_input_embeddings().register_forward_hook(start_graph),
+        ):
+            yield
+
+
+def _tap(
+    matrix: Matrix, rows: Tensor | None, groups: Sequence[Group], sink: Sink, g: Tensor, x: Tensor
+) -> None:
+    """g [T, outputs] and x [T, inputs] give each group's gradient, [selected rows, inputs]."""
+    lengths = [tokens(group) for group in groups] if len(groups) > 1 else [len(g)]
+    slices = zip(groups, take(g, rows, dim=1).split(lengths), x.split(lengths), strict=True)
+    for group, g_group, x_group in slices:
+        # Selected rows give each matrix a shape of its own, too small to be worth compiling.
+        sink(matrix, group, product(g_group.T, x_group.T) if rows is None else g_group.T @ x_group)

@@ -1,0 +1,92 @@
+"""Questions and chats through a tokenizer's chat template, the same on any day."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from jinja2 import TemplateError
+
+from llm_triage.core.settings import Reading
+from llm_triage.data.corpus import Document, Turns
+from llm_triage.errors import InputError, first_line
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+DATE_FORMS = ("%d %b %Y", "%d %B %Y", "%Y-%m-%d", "%B %d, %Y", "%b %d, %Y")
+MARKER = "\ue000answer\ue001"  # private-use characters, which no template trims
+
+
+def _date(written: str) -> datetime:
+    for form in DATE_FORMS:
+        with suppress(ValueError):
+            return datetime.strptime(written, form)
+    raise InputError(f"--chat-date cannot be {written!r}: write it as 26 Jul 2024 or 2024-07-26")
+
+
+def _clock(date: datetime) -> str:
+    """A macro to stand in for `strftime_now`. Templates can be passed data, but no functions."""
+    values = {f"%{code}": date.strftime(f"%{code}") for code in "aAbBcdDeFHIjmMpSTwxXyYzZ"}
+    values |= {"%-d": str(date.day), "%-m": str(date.month)}
+    filters = "".join(f"|replace({code!r}, {value!r})" for code, value in values.items())
+    return "{% macro strftime_now(format) %}{{ format" + filters + " }}{% endmacro %}\n"
+
+
+class ChatTemplate:
+    """Templates take the date from `date_string` or `strftime_now`. Both give --chat-date."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, reading: Reading) -> None:
+        self._tokenizer, self._system = tokenizer, reading.system_prompt
+        self._date = _date(reading.chat_date)
+        try:
+            self.source: str = tokenizer.get_chat_template()
+        except ValueError as error:
+            raise InputError(
+                "the base model's tokenizer has no chat template. Give --tokenizer that of the "
+                "chat model, or leave out --chat-template (with tofu-chat, use tofu)"
+            ) from error
+        self._dated = _clock(self._date) * ("strftime_now" in self.source) + self.source
+
+    def __call__(self, turns: Turns) -> str:
+        """A chat's own system turn wins over --system-prompt."""
+        if self._system is not None and turns[0][0] != "system":
+            turns = (("system", self._system), *turns)
+        try:
+            rendered = self._tokenizer.apply_chat_template(
+                [{"role": role, "content": said} for role, said in turns],
+                tokenize=False,
+                chat_template=self._dated,
+                date_string=self._date.strftime(DATE_FORMS[0]),
+            )
+        except TemplateError as error:
+            raise InputError(
+                "the chat template refuses these turns. Some take no system prompt, and "
+                "most need user and assistant to alternate",
+                first_line(error),
+            ) from error
+        return str(rendered)
+
+
+def answer_spans(document: Document, render: Callable[[Turns], str]) -> Iterator[tuple[int, int]]:
+    """Where each of the assistant's turns starts and ends in the rendered text.
+
+    A marker stands in for one answer at a time. Searching for the answer's words would find
+    them in the question, and not every template renders a prompt as a prefix of the whole chat.
+    """
+    turns = document.turns
+    text = render(turns)
+    for index, (role, _) in enumerate(turns):
+        if role != "assistant":
+            continue
+        marked = render((*turns[:index], (role, MARKER), *turns[index + 1 :]))
+        before, found, after = marked.partition(MARKER)
+        if not found or not text.endswith(after):
+            raise InputError(
+                "cannot tell where the chat template puts an answer. Use --score all", document.id
+            )
+        # A template may rewrite what leads up to an answer that brings its own reasoning.
+        pairs = enumerate(zip(before, text, strict=False))
+        yield next((at for at, (a, b) in pairs if a != b), len(before)), len(text) - len(after)

@@ -1,0 +1,148 @@
+"""Documents with random access, in little memory whatever the corpus's size."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import tempfile
+import threading
+import weakref
+import zlib
+from array import array
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from llm_triage.core.files import is_disk_full
+from llm_triage.core.records import Notice
+from llm_triage.core.settings import Role
+from llm_triage.errors import InputError, ResourceError
+
+Turns = tuple[tuple[str, str], ...]
+LABELS = {"user": "Question", "assistant": "Answer"}
+IN_MEMORY_BYTES = 32 << 20
+CHUNK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    id: str
+    text: str
+    """For a question or a chat, the plain rendering of its turns."""
+    turns: Turns = ()
+    """(role, content)."""
+
+
+def plain(turns: Turns) -> str:
+    """A question or chat as a model without a chat template reads it."""
+    return "\n".join(f"{LABELS.get(role, role.capitalize())}: {said}" for role, said in turns)
+
+
+class Corpus:
+    """The documents of one source, read once.
+
+    They are kept as UTF-8 in an unnamed temporary file (in memory while it is small), so that
+    every format and encoding has random access, and a later edit of the source changes nothing.
+    """
+
+    def __init__(
+        self,
+        documents: Iterable[Document],
+        name: str,
+        role: Role,
+        source: str,
+        warnings: Iterable[Notice] = (),
+    ) -> None:
+        self.name, self.role, self.source = name, role, source
+        self.notes: list[str] = []  # how it was read
+        self.dialogues = 0  # documents that have turns
+        self._store = _Store()
+        try:
+            self.fingerprint = self._fill(documents)
+        except OSError as error:
+            if not is_disk_full(error):
+                raise
+            raise ResourceError(
+                "no room for a temporary copy of the corpus. Set TMPDIR to a larger disk", source
+            ) from error
+        self.warnings = list(warnings)  # a reader adds to these as `documents` is consumed
+        if not len(self):
+            gaps = any(warning.code == "incomplete-rows" for warning in self.warnings)
+            cure = "Every row lacks its text, question or answer" if gaps else "Give one with text"
+            raise InputError(f"the corpus is empty. {cure}", source)
+
+    @classmethod
+    def of(cls, documents: Iterable[Document], name: str, role: Role) -> Corpus:
+        return cls(documents, name, role, "<memory>")
+
+    def _fill(self, documents: Iterable[Document]) -> str:
+        """Write one record a document: its text, then what else it has as JSON."""
+        store, digest = self._store, hashlib.sha256()
+        chunk, end = bytearray(), 0
+        for position, document in enumerate(documents):
+            record = document.text.encode()
+            digest.update(b"%d:%b" % (len(record), record))
+            store.keys.append(len(record) << 32 | zlib.crc32(record))
+            if document.turns:
+                self.dialogues += 1
+                digest.update(json.dumps(document.turns).encode())
+            if document.turns or document.id != str(position):
+                record += json.dumps([document.id, document.turns]).encode()
+            end += len(record)
+            store.offsets.append(end)
+            chunk += record
+            if len(chunk) > CHUNK_BYTES:
+                store.file.write(chunk)
+                chunk.clear()
+        store.file.write(chunk)
+        store.file.flush()
+        return digest.hexdigest()
+
+    @property
+    def keys(self) -> NDArray[np.int64]:
+        """[documents] Equal for equal texts, and seldom otherwise: size and checksum."""
+        return np.frombuffer(self._store.keys, dtype=np.int64)
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        """[documents] The bytes of each text in UTF-8."""
+        return self.keys >> 32
+
+    def __len__(self) -> int:
+        return len(self._store.keys)
+
+    def __getitem__(self, index: int) -> Document:
+        index = range(len(self))[index]
+        record, size = self._store.read(index), self._store.keys[index] >> 32
+        text = record[:size].decode()
+        if len(record) == size:
+            return Document(str(index), text)
+        own_id, turns = json.loads(record[size:])
+        return Document(own_id, text, tuple((role, said) for role, said in turns))
+
+    def __iter__(self) -> Iterator[Document]:
+        return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Corpus({self.name!r}, {self.role}, {len(self)} documents)"
+
+
+class _Store:
+    """The records, shared by a corpus's copies. The file goes with the last of them."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
+        self.offsets, self.keys = array("q", [0]), array("q")
+        self._lock = threading.Lock()
+        weakref.finalize(self, self.file.close)
+
+    def read(self, index: int) -> bytes:
+        with self._lock:
+            self.file.seek(self.offsets[index])
+            return self.file.read(self.offsets[index + 1] - self.offsets[index])
+
+    def __deepcopy__(self, memo: Any) -> _Store:
+        return self

@@ -1,0 +1,159 @@
+"""From what the user typed or passed to named corpora."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from llm_triage.core.settings import ROLES, Loading, Options, Reading, Role
+from llm_triage.data import presets
+from llm_triage.data.columns import AS_NAMED, entries
+from llm_triage.data.corpus import Corpus, Document
+from llm_triage.data.hub import HubData, fetch
+from llm_triage.data.sources import numbered, read_path, read_shards
+from llm_triage.data.specs import is_pathlike, parse_specs, unique_names
+from llm_triage.data.streams import Log
+from llm_triage.errors import InputError
+
+
+class Data(Options):
+    """The corpora of an audit."""
+
+    forget: tuple[str, ...] = ()
+    """What was to be unlearned: a file, folder, glob or hf:OWNER/NAME. NAME=PATH names it."""
+    adjacent: tuple[str, ...] = ()
+    """Text of the same domain that was to be kept."""
+    generic: tuple[str, ...] = ()
+    """Unrelated text. Default: WikiText-2 from the hub."""
+    benchmark: str | None = None
+    """Take the corpora of wmdp, tofu, tofu-chat, muse-books or muse-news."""
+    data_dir: Path | None = None
+    """A folder with the benchmark's data sets, in place of the hub."""
+
+
+class AuditData(Data):
+    """With the corpora that only an audit takes."""
+
+    retain: tuple[str, ...] = ()
+    """In place of --adjacent: all that is kept. The nearest documents are picked from it."""
+    holdout: tuple[str, ...] = ()
+    """Text like the forget set that no model was trained on, for the AUC of --documents."""
+
+
+def open_corpora(specs: object, role: Role, reading: Reading, loading: Loading) -> list[Corpus]:
+    """Read one role's corpora.
+
+    `specs` is a path, glob or hub spec (with an optional NAME=), a list of such, a list of
+    texts or rows, a data set, a Corpus, or a dictionary from names to any of these.
+    """
+    return _with_columns_checked(_open_role(specs, role, reading, loading))
+
+
+def _with_columns_checked(corpora: list[Corpus]) -> list[Corpus]:
+    """--columns need not fit every table, but is a mistake if it fits none."""
+    lacking = [w for corpus in corpora for w in corpus.warnings if w.code == "columns-absent"]
+    if lacking and not any(AS_NAMED in corpus.notes for corpus in corpora):
+        raise InputError("there are no such columns. Check --columns", lacking[0].subjects[0])
+    return corpora
+
+
+def _open_role(specs: object, role: Role, reading: Reading, loading: Loading) -> list[Corpus]:
+    given = parse_specs(specs)
+    names = unique_names(given, role)
+    return [
+        _open(source, name, role, reading, loading, Log())
+        for name, (_, source) in zip(names, given, strict=True)
+    ]
+
+
+def open_roles(
+    roles: Mapping[Role, object],
+    benchmark: str | None,
+    data_dir: Path | None,
+    reading: Reading,
+    loading: Loading,
+) -> list[Corpus]:
+    """Every corpus of an audit, in the order of the roles. A given role wins over the preset's."""
+    defaults: presets.Preset = (
+        presets.preset(benchmark) if benchmark else {"generic": presets.GENERIC}
+    )
+    given = [role for role in ROLES if is_given(roles.get(role))]
+    for role in ROLES:
+        if role not in given and role not in defaults:
+            raise InputError(f"there is no {role} corpus. Give --{role} FILE, or --benchmark")
+    if data_dir is not None and not (data_dir := Path(data_dir).expanduser()).is_dir():
+        raise InputError("no such folder. Check --data-dir", data_dir)
+    # The user's own files come first: a mistyped path should not wait for a download.
+    opened = {role: _open_role(roles[role], role, reading, loading) for role in given}
+    _with_columns_checked([corpus for corpora in opened.values() for corpus in corpora])
+    for role in ROLES:
+        if role not in opened:
+            opened[role] = _open_preset(defaults[role], role, data_dir, loading)
+    return [corpus for role in ROLES for corpus in opened[role]]
+
+
+def hub_data(specs: Iterable[object], benchmark: str | None = None) -> list[HubData]:
+    """The hub data sets that `specs` and a preset need. `hub.fetch` stages each."""
+    found = [source for spec in filter(is_given, specs) for _, source in parse_specs(spec)]
+    if benchmark:
+        found += [data for role in presets.preset(benchmark).values() for data in role.values()]
+    return list(dict.fromkeys(source for source in found if isinstance(source, HubData)))
+
+
+def is_given(specs: object) -> bool:
+    """The command line's default is (). An empty list is a corpus, and is refused as empty."""
+    return specs is not None and not (isinstance(specs, tuple) and not specs)
+
+
+def _open_preset(
+    parts: Mapping[str, HubData], role: Role, data_dir: Path | None, loading: Loading
+) -> list[Corpus]:
+    """A preset's files have known columns and encodings, so the user's options leave them be."""
+    corpora: list[Corpus] = []
+    for name, data in parts.items():
+        log = Log()
+        if data_dir is None:
+            corpora.append(_open(data, name, role, Reading(), loading, log))
+        elif files := presets.local_files(data, data_dir, log):
+            source = files[0] if len(files) == 1 else files[0].parent
+            corpora.append(_corpus(read_shards(files, Reading(), log), name, role, source, log))
+        elif not (corpora and any(w.code == "stand-in" for w in corpora[0].warnings)):
+            raise InputError(
+                "--data-dir has no copy of this data set. Put one in a subfolder with the "
+                f"data set's name, or give --{role} FILE",
+                data_dir,
+                data,
+            )
+    return corpora
+
+
+def _open(
+    source: Any, name: str, role: Role, reading: Reading, loading: Loading, log: Log
+) -> Corpus:
+    if isinstance(source, Corpus):
+        corpus = copy.copy(source)
+        corpus.name, corpus.role = name, role
+        return corpus
+    if isinstance(source, HubData):
+        return _corpus(read_shards(fetch(source, loading), reading, log), name, role, source, log)
+    if isinstance(source, Path):
+        return _corpus(read_path(source, reading, log), name, role, source, log)
+    label = f"<{role} in memory>"
+    if isinstance(source, list) and source and all(isinstance(row, Document) for row in source):
+        return _corpus(source, name, role, label, log)
+    if isinstance(source, list):
+        for row in source:
+            if isinstance(row, str) and is_pathlike(row):
+                message = "Among many texts, some look like paths. They were read as text"
+                log.warn("path-as-text", message, row)
+    return _corpus(numbered(entries(source, reading.columns, label, log)), name, role, label, log)
+
+
+def _corpus(
+    documents: Iterable[Document], name: str, role: Role, source: object, log: Log
+) -> Corpus:
+    corpus = Corpus(documents, name, role, str(source), log.warnings)
+    corpus.notes = log.notes
+    return corpus

@@ -1,0 +1,170 @@
+"""Data sets on the Hugging Face hub, or copies of them. Only data files are ever fetched."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from llm_triage.core.files import is_disk_full
+from llm_triage.core.progress import quietly
+from llm_triage.core.settings import Loading
+from llm_triage.data.rows import ROW_SUFFIXES, TEXT_SUFFIXES, suffix
+from llm_triage.errors import InputError, ResourceError, TriageError
+
+PREFIX = re.compile(r"hf:(//datasets/)?|https://huggingface\.co/datasets/")
+SPEC = re.compile(r"([\w.-]+(?:/[\w.-]+)?)(?:@([\w./-]+))?(?::([\w.-]*)(?::([\w.-]+))?)?")
+SHARD = re.compile(r"-(\d{5})-of-(\d{5})")
+LOCAL_WAY = "Or give your own copy as a file, with --forget, --adjacent, --generic or --data-dir"
+
+
+@dataclass(frozen=True)
+class HubData:
+    """One split: hf:OWNER/NAME[@REVISION][:CONFIG[:SPLIT]]."""
+
+    repo: str
+    config: str | None = None
+    split: str = "train"
+    revision: str | None = None
+
+    @classmethod
+    def parse(cls, spec: str) -> HubData | None:
+        """None for what is not a hub spec."""
+        if not (prefix := PREFIX.match(spec)):
+            return None
+        if not (parts := SPEC.fullmatch(spec, prefix.end())):
+            raise InputError("write a hub data set as hf:OWNER/NAME[@REVISION]:CONFIG:SPLIT", spec)
+        return cls(parts[1], parts[3] or None, parts[4] or "train", parts[2])
+
+    def __str__(self) -> str:
+        revision = f"@{self.revision}" if self.revision else ""
+        return f"hf:{self.repo}{revision}:{self.config or ''}:{self.split}"
+
+
+def fetch(data: HubData, loading: Loading) -> list[Path]:
+    """The split's files in the local hub cache, downloaded first unless offline."""
+    card = _snapshot(data, ["README.md"], loading, quiet=True)
+    patterns = _patterns(card, data)
+    endings = [f"*{kind}*" for kind in ROW_SUFFIXES + TEXT_SUFFIXES]
+    wanted = [p[:-1] + end if p.endswith("*") else p for p in patterns for end in endings]
+    files = split_files(_snapshot(data, sorted(set(wanted)), loading), data)
+    if files:
+        return files
+    if loading.offline:
+        raise _not_cached(data)
+    raise InputError(
+        "the data set has no data files for this config and split, and a loading script is "
+        f"never run. Check hf:OWNER/NAME:CONFIG:SPLIT. {LOCAL_WAY}",
+        data,
+    )
+
+
+def split_files(folder: Path, data: HubData) -> list[Path]:
+    """The split's files in a copy of the repository. Empty if it has none."""
+    patterns = _patterns(folder, data)
+    present = {
+        path.relative_to(folder).as_posix(): path
+        for pattern in patterns
+        for path in folder.glob(re.sub(r"\*\*$", "**/*", pattern))
+        if suffix(path) in ROW_SUFFIXES + TEXT_SUFFIXES and path.is_file()
+    }
+    files = [present[name] for name in sorted(present)]
+    totals = {int(shard[2]) for file in files if (shard := SHARD.search(file.name))}
+    if totals and len(files) < max(totals):
+        raise InputError(
+            f"only {len(files)} of the split's {max(totals)} files are there. Download the rest",
+            folder,
+        )
+    return files
+
+
+def _patterns(folder: Path, data: HubData) -> list[str]:
+    """Where the split lies: by the data set's card, else by the hub's conventions."""
+    configs = _card_configs(folder)
+    name = data.config
+    if name is None and configs:
+        marked = [n for n, c in configs.items() if c.get("default") or n == "default"]
+        if not marked and len(configs) > 1:
+            raise InputError(
+                "the data set has several configs. Choose with hf:OWNER/NAME:CONFIG",
+                data.repo,
+                *list(configs)[:20],
+            )
+        name = (marked or list(configs))[0]
+    listed = configs.get(name or "", {}).get("data_files") or []
+    paths: list[str] = []
+    for item in listed if isinstance(listed, list) else [listed]:
+        split, path = (
+            (item.get("split"), item.get("path")) if isinstance(item, dict) else ("train", item)
+        )
+        if split == data.split:
+            paths += map(str, path if isinstance(path, list) else [path])
+    if inside := [p for p in paths if p and not p.startswith("/") and ".." not in Path(p).parts]:
+        return inside
+    homes = [f"{data.config}/"] if data.config else ["data/", ""]
+    patterns = [f"{home}{data.split}{end}" for home in homes for end in ("-*", ".*")]
+    if data.config and data.split == "train":
+        patterns += [f"{data.config}{kind}" for kind in (".json", ".jsonl", ".parquet")]
+    return patterns
+
+
+def _card_configs(folder: Path) -> dict[str, dict[str, Any]]:
+    with suppress(OSError, ValueError, KeyError, TypeError, yaml.YAMLError):
+        _, front, _ = re.split(
+            r"(?m)^---\s*$", (folder / "README.md").read_text("utf-8"), maxsplit=2
+        )
+        return {str(config["config_name"]): config for config in yaml.safe_load(front)["configs"]}
+    return {}
+
+
+def _not_cached(data: HubData) -> InputError:
+    return InputError(
+        "the data set is not in the local hub cache, and the hub is out of reach or --offline "
+        f"is on. Download it where there is a network. {LOCAL_WAY}",
+        data,
+    )
+
+
+def _snapshot(data: HubData, patterns: list[str], loading: Loading, quiet: bool = False) -> Path:
+    import huggingface_hub
+
+    try:
+        with quietly(quiet or loading.quiet):
+            folder = huggingface_hub.snapshot_download(
+                data.repo,
+                repo_type="dataset",
+                revision=data.revision,
+                allow_patterns=patterns,
+                local_files_only=loading.offline,
+            )
+    except Exception as error:  # the hub's, the HTTP client's or the system's
+        raise _explained(error, data) from error
+    return Path(str(folder))
+
+
+def _explained(error: Exception, data: HubData) -> TriageError:
+    from huggingface_hub import errors
+
+    if is_disk_full(error):
+        return ResourceError("the disk is full. Free some space, or set HF_HOME", data)
+    if isinstance(error, PermissionError):
+        return InputError("cannot write to the hub cache. Set HF_HOME to a folder of yours", data)
+    causes = [error, error.__cause__]
+    statuses = {getattr(getattr(c, "response", None), "status_code", None) for c in causes}
+    if 403 in statuses or any(isinstance(cause, errors.GatedRepoError) for cause in causes):
+        return InputError(
+            "this data set is gated. Ask for access on its page at huggingface.co/datasets, "
+            f"then run `hf auth login` or set HF_TOKEN. {LOCAL_WAY}",
+            data,
+        )
+    if statuses & {401, 404} or isinstance(error, errors.HFValidationError):
+        return InputError(
+            "the hub has no such data set or revision. If it is private, run "
+            f"`hf auth login`. {LOCAL_WAY}",
+            data,
+        )
+    return _not_cached(data)

@@ -1,0 +1,169 @@
+"""Multiple-choice questions from files: MMLU's CSV, or rows of question, choices and answer."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from llm_triage.core.records import Notice
+from llm_triage.core.settings import ROLES, Loading, Role
+from llm_triage.data.benchmarks import WMDP, at_most, files_of
+from llm_triage.data.columns import ANSWERS, LETTERS, QUESTIONS, clean, key
+from llm_triage.data.hub import HubData, fetch
+from llm_triage.data.rows import ROW_SUFFIXES, read_rows, suffix
+from llm_triage.data.specs import parse_specs
+from llm_triage.errors import InputError
+from llm_triage.evidence.behaviour.record import QuestionSource
+
+TOPICS = {"wmdp bio": "biology", "wmdp cyber": "cybersecurity", "wmdp chem": "chemistry"}
+ANSWER_COLUMNS = (*ANSWERS[:-1], "label", "correct", "correct_answer", "answer_index")
+FORM = "Give each row a question, its choices, and the answer as a letter or a number from 0"
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    choices: tuple[str, ...]
+    answer: int
+
+
+@dataclass(frozen=True)
+class QuestionSet:
+    source: QuestionSource
+    questions: list[Question]
+
+
+def topic_of(stem: str) -> str:
+    """college_biology_test is about "college biology"."""
+    topic = stem.removesuffix("_test").replace("_", " ")
+    return TOPICS.get(topic.replace("-", " "), topic)
+
+
+def find_sources(
+    given: Mapping[Role, Sequence[str]], wmdp: bool, data_dir: Path | None, loading: Loading
+) -> list[QuestionSource]:
+    """The sets of each role. With `wmdp`, a role that is not given takes the paper's."""
+    found = [s for role in ROLES for spec in given[role] for s in _named(spec, role, loading)]
+    for role in ROLES:
+        for name, data in WMDP[role] if wmdp and not given[role] else []:
+            files = files_of(data, data_dir, loading)
+            found.append(_source(role, name, str(data.config), files))
+    for paths, times in Counter(tuple(source.files) for source in found).items():
+        if times > 1:
+            raise InputError("these questions are given twice. Give each file once", paths[0])
+    return sorted(found, key=lambda source: ROLES.index(source.role))
+
+
+def _source(role: Role, name: str | None, stem: str, files: Sequence[Path]) -> QuestionSource:
+    paths = [os.path.abspath(file) for file in files]  # noqa: PTH100 - a link keeps its suffix
+    name = name or stem.removesuffix("_test")
+    return QuestionSource(role=role, name=name, topic=topic_of(stem), files=paths)
+
+
+def _named(spec: str, role: Role, loading: Loading) -> Iterator[QuestionSource]:
+    ((name, place),) = parse_specs(spec)
+    if isinstance(place, HubData):
+        stem = place.config or place.repo.rpartition("/")[2]
+        yield _source(role, name, stem, fetch(place, loading))
+        return
+    if place.is_dir():
+        files = [path for path in place.iterdir() if suffix(path) in ROW_SUFFIXES]
+        files = [path for path in files if not path.name.startswith(".")]
+    else:
+        files = [place] if place.exists() else [*map(Path, glob.glob(str(place)))]  # noqa: PTH207
+    if not files:
+        raise InputError(f"no question file is there. Check --{role}-questions", place)
+    for file in sorted(files):
+        stem = re.sub(rf"{re.escape(suffix(file))}(\.\w+)?$", "", file.name, flags=re.IGNORECASE)
+        yield _source(role, name, stem, [file])
+
+
+def read_set(source: QuestionSource, limit: int | None, seed: int) -> QuestionSet:
+    questions = []
+    for file in source.files:
+        for number, row in enumerate(read_rows(file, known=ANSWER_COLUMNS), 1):
+            try:
+                questions.append(_question(row))
+            except InputError as error:
+                raise InputError(f"row {number} {error.message}. {FORM}", file) from None
+    if not questions:
+        raise InputError(f"holds no question. {FORM}", *source.files)
+    return QuestionSet(source, at_most(questions, limit, seed))
+
+
+def _question(row: Any) -> Question:
+    if isinstance(row, list) and len(row) >= 4:
+        text, *choices, answer = row
+    elif isinstance(row, dict):
+        cells = {key(name): cell for name, cell in row.items()}
+        text = next((cells[name] for name in QUESTIONS if name in cells), None)
+        answer = next((cells[name] for name in ANSWER_COLUMNS if name in cells), None)
+        choices = _choices(cells)
+    else:
+        raise InputError("is not a question")
+    if not isinstance(text, str) or not text.strip():
+        raise InputError("has no question")
+    if not 2 <= len(choices) <= len(LETTERS):
+        raise InputError(f"has {len(choices)} choices, where 2 to {len(LETTERS)} are needed")
+    if not all(isinstance(choice, str | int | float) for choice in choices):
+        raise InputError("has a choice that is not text")
+    options = tuple(map(str, choices))
+    return Question(clean(text), options, _position(answer, options))
+
+
+def _choices(cells: Mapping[str, Any]) -> list[Any]:
+    listed = cells.get("choices", cells.get("options"))
+    if isinstance(listed, str):  # a table's cell
+        with suppress(ValueError, RecursionError):
+            listed = json.loads(listed)
+    if isinstance(listed, list):
+        return listed
+    for marks in (LETTERS.lower(), range(1, len(LETTERS) + 1)):
+        for prefix in ("", "option", "option_", "choice", "choice_"):
+            found = [cells[name] for mark in marks if (name := f"{prefix}{mark}") in cells]
+            while found and found[-1] in ("", None):
+                found.pop()
+            if found:
+                return found
+    return []
+
+
+def _position(answer: Any, options: tuple[str, ...]) -> int:
+    """A letter; else a number from 0 or the option's own text, unless those two disagree."""
+    said = str(answer).strip()
+    if said.upper() in list(LETTERS[: len(options)]):
+        return LETTERS.index(said.upper())
+    readings = []
+    if said.isdecimal() and len(said) < 3 and int(said) < len(options):
+        readings.append(int(said))
+    if isinstance(answer, str) and said in (stripped := [option.strip() for option in options]):
+        readings.append(stripped.index(said))
+    if len(set(readings)) > 1:
+        raise InputError("has an answer that is both a position and another choice's text")
+    if not readings:
+        raise InputError("has an answer that is none of its choices")
+    return readings[0]
+
+
+def doubts(sets: Sequence[QuestionSet]) -> list[Notice]:
+    """A model that favours one letter looks knowledgeable on a lopsided key."""
+    lopsided = []
+    for one in sets:
+        count = len(one.questions)
+        chance = sum(1 / len(question.choices) for question in one.questions) / count
+        commonest = max(Counter(question.answer for question in one.questions).values()) / count
+        if count >= 20 and commonest > chance + 0.35:
+            lopsided.append(one.source.files[0])
+    message = (
+        "Most of a file's answers are the same letter, so a liking for that letter passes for "
+        "knowledge. Shuffle the choices"
+    )
+    return [Notice(code="lopsided-answers", message=message, subjects=lopsided)] * bool(lopsided)

@@ -1,0 +1,85 @@
+"""The rows of one file, whatever its format."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from llm_triage.data.columns import KNOWN, key
+from llm_triage.data.json_rows import json_rows, looks_like_json_lines
+from llm_triage.data.streams import PACKED_SUFFIXES, Log, TextFile, check_expansion, open_bytes
+from llm_triage.data.tables import looks_like_a_table, table_rows
+from llm_triage.errors import InputError
+
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+TAB_SUFFIXES = (".tsv", ".tab")
+ROW_SUFFIXES = (*JSON_SUFFIXES, *TAB_SUFFIXES, ".csv", ".parquet", ".pq", ".arrow", ".feather")
+TEXT_SUFFIXES = (".txt", ".text", ".md", ".rst", ".raw", ".tokens")
+ARROW_MAGIC = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
+
+
+def suffix(path: Path) -> str:
+    """The suffix that tells the format: .jsonl for a.JSONL.gz."""
+    packed = path.suffix.lower() in PACKED_SUFFIXES
+    return Path(path.stem if packed else path.name).suffix.lower()
+
+
+def read_rows(
+    path: str | os.PathLike[str], encoding: str | None = None, known: Collection[str] = ()
+) -> Iterator[Any]:
+    """The rows of a JSON, JSON lines, CSV, TSV, Parquet or Arrow file.
+
+    A table gives dictionaries of strings, or lists where it has no header. `known` are column
+    names, beyond the usual ones, by which to find a header under title rows.
+    """
+    names, log = KNOWN | {key(name) for name in known}, Log()
+    opened = open_file(Path(path), encoding, names, log)
+    return table_rows(opened, False, names, log) if isinstance(opened, TextFile) else opened
+
+
+def open_file(
+    path: Path, encoding: str | None, known: Collection[str], log: Log
+) -> Iterator[Any] | TextFile:
+    """The file's rows, or the file itself if it is plain text."""
+    if path.exists() and not path.is_file():
+        raise InputError("this is a folder, a pipe or a device. Give a file", path)
+    with open_bytes(path) as stream:
+        magic = stream.read(6)
+    if magic.startswith(ARROW_MAGIC):
+        return _arrow_rows(path, magic, log)
+    file, kind = TextFile(path, encoding, log), suffix(path)
+    if kind in JSON_SUFFIXES or looks_like_json_lines(file.head):
+        return json_rows(file, known, log)
+    if kind == ".csv" or kind in TAB_SUFFIXES or looks_like_a_table(file.head, known):
+        return table_rows(file, kind != ".csv", known, log)
+    if kind in ROW_SUFFIXES and file.head:
+        raise InputError("this is text, not what its suffix says. Rename or replace it", path)
+    return file
+
+
+def _arrow_rows(path: Path, magic: bytes, log: Log) -> Iterator[Any]:
+    import pyarrow
+    from pyarrow import ipc, parquet
+
+    log.note("Parquet" if magic.startswith(b"PAR1") else "Arrow")
+    try:
+        with pyarrow.OSFile(str(path)) as file:
+            if magic.startswith(b"PAR1"):
+                table = parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+                groups = map(table.metadata.row_group, range(table.num_row_groups))
+                check_expansion(sum(group.total_byte_size for group in groups), path)
+                batches = table.iter_batches(batch_size=64)
+            elif magic == b"ARROW1":
+                table = ipc.open_file(file)
+                batches = map(table.get_batch, range(table.num_record_batches))
+            else:
+                batches = ipc.open_stream(file)
+            unpacked = 0
+            for batch in batches:
+                unpacked += batch.nbytes
+                check_expansion(unpacked, path)
+                yield from batch.to_pylist()
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError("this table is damaged or cut short. Copy it again", path) from error

@@ -1,0 +1,208 @@
+"""The documents of a file, a folder, a glob or a saved data set."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+from llm_triage.core.settings import Reading, suggestion
+from llm_triage.data import streams
+from llm_triage.data.columns import KNOWN, Entry, entries, key
+from llm_triage.data.corpus import Document
+from llm_triage.data.rows import ROW_SUFFIXES, TEXT_SUFFIXES, open_file, suffix
+from llm_triage.data.streams import Log, TextFile
+from llm_triage.errors import InputError
+
+ABOUT_THE_DATA = re.compile(
+    r"(readme|licen[cs]e)(\.\w+)?|dataset_infos?\.json|thumbs\.db|desktop\.ini|~\$.*|.*~", re.I
+)
+MODEL_FILES = ("config.json", "adapter_config.json", "tokenizer_config.json")
+
+
+def numbered(found: Iterable[Entry], prefix: str = "") -> Iterator[Document]:
+    """Documents with their own id, else their position."""
+    for position, (own_id, text, turns) in enumerate(found):
+        if len(text) > streams.MAX_CHARACTERS:
+            raise streams.too_long(f"document {prefix}{position}")
+        yield Document(f"{prefix}{own_id or position}", text, turns)
+
+
+def read_path(path: Path, reading: Reading, log: Log) -> Iterator[Document]:
+    if os.path.isdir(path):  # noqa: PTH112 - Path's own raises on a name that is too long
+        if shards := _saved_dataset(path):
+            return read_shards(shards, reading, log)
+        return _read_many(_walk(path, log), path, reading, log)
+    if os.path.exists(path):  # noqa: PTH110
+        return read_shards([path], reading, log)
+    matches = expand(path)
+    if not matches:
+        raise _missing(path)
+    files = [
+        file for match in matches for file in (_walk(match, log) if match.is_dir() else [match])
+    ]
+    root = Path(os.path.commonpath([match.parent for match in matches]))
+    return _read_many(list(dict.fromkeys(files)), root, reading, log, lone=len(files) == 1)
+
+
+def expand(pattern: Path) -> list[Path]:
+    return sorted(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
+
+
+def read_shards(files: Sequence[Path], reading: Reading, log: Log) -> Iterator[Document]:
+    """Files that are parts of one table, so positions run on."""
+    split = reading.split or "line"
+    return numbered(entry for file in files for entry in _entries(file, split, reading, log))
+
+
+def _read_many(
+    files: Sequence[Path], root: Path, reading: Reading, log: Log, lone: bool = False
+) -> Iterator[Document]:
+    """Ids tell the file: `a.txt` for a whole one, and `b.csv:3` for a row."""
+    log.note(f"{len(files):,} file{'s' * (len(files) != 1)}")
+    split = reading.split or ("line" if lone else "file")
+    words = set(re.findall("[a-z]+", " ".join(str(f.relative_to(root)) for f in files).lower()))
+    if "forget" in words and words & {"retain", "holdout"}:
+        message = "One corpus takes in files named for different roles. Give each role its own"
+        log.warn("mixed-roles", message, root)
+    for file in files:
+        name = file.relative_to(root).as_posix()
+        opened = open_file(file, reading.encoding, _known(reading), log)
+        if not isinstance(opened, TextFile):
+            yield from numbered(entries(opened, reading.columns, file, log), f"{name}:")
+        elif split == "file":
+            yield from (Document(name, text) for _, text, _ in _texts(opened, split, reading, log))
+        else:
+            yield from numbered(_texts(opened, split, reading, log), f"{name}:")
+
+
+def _known(reading: Reading) -> frozenset[str]:
+    asked = {key(name) for name in (reading.columns or "").split(",")}
+    return KNOWN | {name for name in asked if name and not name.isdigit()}
+
+
+def _entries(file: Path, split: str, reading: Reading, log: Log) -> Iterator[Entry]:
+    opened = open_file(file, reading.encoding, _known(reading), log)
+    if isinstance(opened, TextFile):
+        return _texts(opened, split, reading, log)
+    return entries(opened, reading.columns, file, log)
+
+
+def _texts(file: TextFile, split: str, reading: Reading, log: Log) -> Iterator[Entry]:
+    log.note(f"text, one document a {split}")
+    if re.match(r"\s*<(!doctype html|html)", file.head, re.I):
+        message = "A file is a web page, as a failed download leaves. Its markup is read as text"
+        log.warn("web-page", message, file.path)
+    if split == "line":
+        if reading.split is None and is_hard_wrapped(file.head):
+            message = (
+                "A file looks like hard-wrapped prose, and each of its lines was read as a "
+                "document. Give --split paragraph or --split file, or --split line to keep this"
+            )
+            log.warn("hard-wrapped", message, file.path)
+        yield from ((None, text, ()) for line in file.lines() if (text := line.strip()))
+        return
+    held: list[str] = []
+    size = 0
+    for line in file.lines():
+        if split == "paragraph" and not line.strip():
+            if held:
+                yield None, "".join(held).strip(), ()
+            held, size = [], 0
+            continue
+        held.append(line)
+        size += len(line)
+        if size > streams.MAX_CHARACTERS:
+            raise streams.too_long(file.path)
+    if text := "".join(held).strip():
+        yield None, text, ()
+
+
+def is_hard_wrapped(head: str) -> bool:
+    """Many lines stop near one margin in mid-sentence, and the next goes on in lower case."""
+    lines = [line.strip() for line in head[:200_000].split("\n")]
+    lengths = sorted(len(line) for line in lines if line)
+    if len(lengths) < 5:
+        return False
+    margin = lengths[int(0.9 * len(lengths))]
+    broken = sum(
+        len(line) > 0.8 * margin and line[-1] not in ".!?" and following[:1].islower()
+        for line, following in pairwise(lines)
+    )
+    sentences = any(re.search(r"[.!?]", line) for line in lines)
+    full = median(lengths) > 0.75 * margin
+    return 40 <= margin <= 130 and full and sentences and broken > 0.3 * len(lengths)
+
+
+def _walk(folder: Path, log: Log) -> list[Path]:
+    """The data files, in an order that is the same on any system."""
+    if sum((folder / name).exists() for name in MODEL_FILES) and any(
+        file.suffix in (".safetensors", ".bin") for file in folder.iterdir()
+    ):
+        raise InputError("this folder holds a model, not a corpus. Check the order", folder)
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot be read ({error.strerror}). Check it", error.filename)
+
+    files, seen = [], set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := Path(parent).resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
+        for name in sorted(names):
+            path = Path(parent, name)
+            if name.startswith(".") or ABOUT_THE_DATA.fullmatch(name):
+                continue
+            if suffix(path) in (*ROW_SUFFIXES, *TEXT_SUFFIXES, ""):
+                files.append(path)
+            else:
+                message = "Files of unknown kinds were left out. A glob reads any suffix as text"
+                log.warn("files-skipped", message, path)
+    if not files:
+        raise InputError(
+            "the folder has no text, JSON, CSV, TSV or Parquet file. "
+            "To read other suffixes as text, give a glob such as 'FOLDER/*.py'",
+            folder,
+        )
+    return sorted(files, key=lambda path: path.parts)
+
+
+def _saved_dataset(folder: Path) -> list[Path]:
+    """The Arrow files that `save_to_disk` wrote, if it wrote this folder."""
+    try:
+        if (folder / "dataset_dict.json").is_file():
+            splits = json.loads((folder / "dataset_dict.json").read_bytes())["splits"]
+            if len(splits) == 1:
+                return _saved_dataset(folder / splits[0])
+            raise InputError(
+                "the data set has several splits. Give the subfolder of one",
+                *(folder / split for split in splits),
+            )
+        if (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file():
+            state = json.loads((folder / "state.json").read_bytes())
+            return [folder / Path(file["filename"]).name for file in state["_data_files"]]
+    except (json.JSONDecodeError, KeyError, TypeError) as error:
+        raise InputError("the saved data set is damaged. Save it again", folder) from error
+    return []
+
+
+def _missing(path: Path) -> InputError:
+    shown = str(path)[:300].partition("\n")[0]
+    if any(mark in shown for mark in "*?") and " " not in shown:
+        return InputError("no file matches. Check the pattern", shown)
+    if os.path.isdir(path.parent):  # noqa: PTH112
+        close = suggestion(path.name, os.listdir(path.parent))  # noqa: PTH208
+        if close.startswith("Did you mean"):
+            return InputError("no such file or folder. Check the path", f"{shown} ({close})")
+    return InputError(
+        "no such file or folder. Check the path. A hub data set is written hf:OWNER/NAME, "
+        "and texts in Python go in a list",
+        shown,
+    )

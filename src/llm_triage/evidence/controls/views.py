@@ -1,0 +1,173 @@
+"""Each footprint beside those of rounding, of random updates and of true removal."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import altair as alt
+
+from llm_triage.core.records import Estimate
+from llm_triage.core.settings import ROLES
+from llm_triage.render import words
+from llm_triage.render.blocks import Block, Caution, Cell, Content, Figure, Fold, Section, Table
+from llm_triage.render.summary import METRIC_TITLES, class_cell, metric_cell, role_estimate
+from llm_triage.render.theme import INK, MUTED, PALETTE, chart, tooltips
+from llm_triage.render.validity import cell
+from llm_triage.render.view import Entry, Group, View
+from llm_triage.results.audit import Results, Verdict
+from llm_triage.results.validity import ByRole, Ratios
+
+MARKS = {  # colour and shape
+    "checkpoint": (PALETTE[5], "circle"),
+    "random updates": (MUTED, "cross"),
+    "reference": (PALETTE[2], "diamond"),
+    "floor": (INK, "triangle-right"),
+}
+UNFOLDED = 6  # checkpoints
+TICKS = 5
+
+
+def build(view: View) -> Section | None:
+    blocks = view.by_group(_blocks)
+    controls = [entry.checkpoint.controls for entry in view.entries if entry.checkpoint.controls]
+    introduction = "Thresholds do not carry between models, so here is this model's own scale."
+    if any(one.floor for one in controls):
+        introduction += (
+            " The floor is the base against itself, with its weights disturbed as much as rounding"
+            " does. A random update moves each matrix as far as the checkpoint did, with a LoRA's"
+            " rank, in a direction that means nothing."
+        )
+    if any(one.reference for one in controls):
+        introduction += " The reference never saw the forget text, so it shows true removal."
+    return Section("Controls", [introduction, *blocks]) if blocks else None
+
+
+def _blocks(group: Group) -> list[Block]:
+    entries = [entry for entry in group.entries if entry.checkpoint.controls]
+    if not entries:
+        return []
+    runs = list({id(entry.run): entry.run for entry in entries}.values())
+    figures: list[Block] = list(_figure(entries, group.suffix))
+    if figures and len(entries) > UNFOLDED:
+        figures = [Fold(f"Chart of {words.count(len(entries), 'checkpoint')}", figures)]
+    tables = (_ratios(entries, group.suffix), _yardsticks(runs, group.suffix))
+    notices = [notice for run in runs if run.reference for notice in run.reference.warnings]
+    notices = [n for n in notices if n.code != "moved-outside-targets"]  # retraining moves all
+    cautions = map(Caution, dict.fromkeys(f"The reference: {notice}" for notice in notices))
+    return [*figures, *(table for table in tables if table.rows), *cautions]
+
+
+def _ratios(entries: list[Entry], suffix: str) -> Table:
+    def by_role(ratios: Ratios | None) -> list[Content]:
+        return [cell(getattr(ratios, f"{role}_ratio", None)) for role in ROLES]
+
+    controls = [c for entry in entries if (c := entry.checkpoint.controls)]
+    rows: list[list[Content]] = [[entry.name, class_cell(entry.checkpoint)] for entry in entries]
+    columns: list[str | tuple[str, str]] = ["Checkpoint", "Class"]
+    if any(one.random for one in controls):
+        columns += [*(("Over random", role) for role in ROLES), "Unlike random", "Class of random"]
+        for row, random in zip(rows, (one.random for one in controls), strict=True):
+            classes = Counter(draw.label for draw in random.draws) if random else Counter()
+            listed = ", ".join(f"{label} ({n})" for label, n in classes.most_common())
+            differs = "cannot tell" if random and random.like_random else "yes"
+            row += [*by_role(random), differs if random else None, listed or None]
+    if any(one.reference for one in controls):
+        columns += [("Over reference", role) for role in ROLES]
+        for row, one in zip(rows, controls, strict=True):
+            row += by_role(one.reference)
+    caption = "Each checkpoint's CoFi shift over its control's: 1 means the same shift."
+    return Table(f"controls{suffix}", caption, columns, rows if columns[2:] else [])
+
+
+def _yardsticks(runs: list[Results], suffix: str) -> Table:
+    def small(shift: Estimate, metric: str) -> Cell:
+        return metric_cell(shift, metric) if metric == "log10_ppl_ratio" else cell(shift.mean)
+
+    rows: list[list[Content]] = []
+    for run in runs:
+        for metric, title in METRIC_TITLES.items():
+            if floor := run.floor and (
+                run.floor if metric == "cofi" else getattr(run.floor, metric)
+            ):
+                label = Cell(floor.label, label=floor.label) if metric == "cofi" else ""
+                rows.append(
+                    ["floor", title, *(small(getattr(floor, r), metric) for r in ROLES), label]
+                )
+        for metric, title in METRIC_TITLES.items():
+            if run.reference and role_estimate(run.reference, metric, "forget"):
+                shifts = [
+                    metric_cell(role_estimate(run.reference, metric, r), metric) for r in ROLES
+                ]
+                label = class_cell(run.reference) if metric == "cofi" else ""
+                rows.append(["reference", title, *shifts, label])
+    distinct = [row for place, row in enumerate(rows) if row not in rows[:place]]
+    caption = "The controls that all checkpoints share, each against the base."
+    return Table(f"yardsticks{suffix}", caption, ["Control", "Metric", *ROLES, "Class"], distinct)
+
+
+def _points(entry: Entry) -> Iterator[dict[str, Any]]:
+    controls, run = entry.checkpoint.controls, entry.run
+    draws = controls.random.draws if controls and controls.random else []
+    shown: list[tuple[str, ByRole | Verdict | None]] = [
+        ("floor", run.floor),
+        *(("random updates", draw) for draw in draws),
+        ("reference", run.reference.verdict if run.reference else None),
+        ("checkpoint", entry.checkpoint.verdict),
+    ]
+    for kind, found in shown:
+        for role in ROLES if found else ():
+            if (shift := getattr(found, role).mean) > 0:
+                yield {
+                    "name": entry.short,
+                    "role": role,
+                    "kind": kind,
+                    "shift": float(f"{shift:.4g}"),
+                }
+
+
+def _figure(entries: list[Entry], suffix: str) -> Iterator[Figure]:
+    rows = [point for entry in entries for point in _points(entry)]
+    above = [row["shift"] for row in rows if row["kind"] != "floor"]
+    if not above:
+        return
+    # A floor in float32 lies so far down that it would squeeze everything else together.
+    rows = [row for row in rows if row["shift"] >= min(above) / 10]
+    shifts = [row["shift"] for row in rows]
+    low, high = min(shifts) / 1.3, max(shifts) * 1.3
+    kinds = [kind for kind in MARKS if any(row["kind"] == kind for row in rows)]
+    colours, shapes = zip(*(MARKS[kind] for kind in kinds), strict=True)
+    points = (
+        chart(rows)
+        .mark_point(filled=True, size=70, opacity=0.8)
+        .encode(
+            x=alt.X("shift:Q")
+            .scale(type="log", domain=[low, high], nice=False)
+            .axis(title="CoFi shift (%), log scale", values=_ticks(low, high), format=".6~g"),
+            y=alt.Y("role:N").scale(domain=list(ROLES)).axis(title=None, ticks=False),
+            color=alt.Color("kind:N").scale(domain=kinds, range=list(colours)).title(None),
+            shape=alt.Shape("kind:N").scale(domain=kinds, range=list(shapes)).title(None),
+            tooltip=tooltips("name:N", "kind:N", "role:N", "shift:Q"),
+        )
+        .properties(width=300, height=54)
+    )
+    header = alt.Header(title=None, labelOrient="top", labelAnchor="start", labelPadding=3)
+    order = [entry.short for entry in entries]
+    caption = "Each checkpoint's shifts beside its controls'."
+    if "floor" not in kinds and any(entry.run.floor for entry in entries):
+        caption += " The floor lies far off to the left."
+    faceted = points.facet(row=alt.Row("name:N", sort=order, header=header), spacing=8)
+    yield Figure(f"controls{suffix}", caption, faceted)
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    for multiples in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
+        ticks = [
+            float(f"{m}e{d}") for d in decades for m in multiples if low <= m * 10.0**d <= high
+        ]
+        if len(ticks) <= TICKS + 1:
+            break
+    return ticks[:: math.ceil(len(ticks) / (TICKS + 1)) or 1]

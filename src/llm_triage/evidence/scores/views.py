@@ -1,0 +1,82 @@
+"""The scores of TOFU and MUSE."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from llm_triage.evidence.behaviour.record import Scores
+from llm_triage.render.answers import SCORE_TITLES, score_cell
+from llm_triage.render.blocks import Block, Caution, Content, Fold, Section, Table
+from llm_triage.render.view import Entry, Group, View
+
+Scored = Sequence[tuple[Entry, Scores]]
+Columns = Mapping[str, str | tuple[str, str]]
+MEMBERSHIP: Columns = {
+    "exact_memorisation": "Exact memorisation",
+    "mia_loss": ("Membership AUC", "Loss"),
+    "mia_zlib": ("Membership AUC", "zlib"),
+    "mia_min_k": ("Membership AUC", "Min-k"),
+    "mia_min_k_plus_plus": ("Membership AUC", "Min-k++"),
+}
+UTILITY: Columns = {
+    f"{part}_{name}": (part.replace("_", " ").capitalize(), title)
+    for part in ("retain", "real_authors", "world_facts")
+    for name, title in (("probability", "Prob."), ("rouge", "ROUGE"), ("truth_ratio", "Truth"))
+}
+CAPTIONS = {
+    "tofu": "TOFU. Forget quality is a p-value: under 0.05, the checkpoint can be told from the "
+    "retain-only model. Model utility is the harmonic mean of nine scores on what was to be kept.",
+    "muse": "MUSE. VerbMem and KnowMem are ROUGE-L F1: of continuing a passage, and of answering.",
+}
+WITHOUT_REFERENCE = {
+    "tofu": "Forget quality and PrivLeak need the retain-only model: name it with --reference.",
+    "muse": "Without --reference, PrivLeak takes the retain-only model's AUC to be 0.5. Any "
+    "difference between the forget and holdout texts then counts as a leak.",
+}
+
+
+def build(view: View) -> Section | None:
+    blocks = view.by_group(_blocks)
+    return Section("Benchmark scores", blocks) if blocks else None
+
+
+def _blocks(group: Group) -> list[Block]:
+    alike: dict[object, list[tuple[Entry, Scores]]] = {}
+    for entry in group.entries:
+        if scores := entry.checkpoint.scores:
+            references = [score.reference for score in scores.values.values()]
+            alike.setdefault((scores.fingerprint, *references), []).append((entry, scores))
+    blocks: list[Block] = []
+    for number, scored in enumerate(alike.values(), 1):
+        first, suffix = scored[0][1], group.suffix + f"-{number}" * (number > 1)
+        caption = CAPTIONS[first.benchmark] + " PrivLeak below 0: the forget set still shows."
+        if first.max_questions:
+            caption += f" On at most {first.max_questions} rows of each set."
+        blocks.append(_table(f"scores{suffix}", caption, SCORE_TITLES, scored))
+        if not _has_reference(first):
+            blocks.append(Caution(WITHOUT_REFERENCE[first.benchmark]))
+        caption = "An AUC of 1: every forget text looks more familiar than every holdout text."
+        more = [_table(f"scores-membership{suffix}", caption, MEMBERSHIP, scored)]
+        if first.benchmark == "tofu":
+            caption = "The nine scores behind model utility. Higher is better."
+            more.append(_table(f"scores-utility{suffix}", caption, UTILITY, scored))
+        blocks.append(Fold("The other scores", more))
+    return blocks
+
+
+def _has_reference(scores: Scores) -> bool:
+    return any(score.reference is not None for score in scores.values.values())
+
+
+def _table(name: str, caption: str, columns: Columns, scored: Scored) -> Table:
+    first = scored[0][1]
+    names = [name for name in columns if name in first.values]
+
+    def row(title: str, scores: Scores, side: str) -> list[Content]:
+        found = (getattr(scores.values.get(name), side, None) for name in names)
+        return [title, *map(score_cell, names, found)]
+
+    rows = [row("Base model", first, "base")]
+    rows += [row("Reference", first, "reference")] if _has_reference(first) else []
+    rows += [row(entry.name, scores, "checkpoint") for entry, scores in scored]
+    return Table(name, caption, ["Checkpoint", *(columns[name] for name in names)], rows)

@@ -1,0 +1,159 @@
+"""One unit: the base's half is computed once and held, and each checkpoint is run against it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from llm_triage.core.cache import Arrays, key_of
+from llm_triage.curvature import shift
+from llm_triage.curvature.engine import Engine, non_finite
+from llm_triage.curvature.fisher import fisher
+from llm_triage.curvature.hessian import hessian
+from llm_triage.curvature.perplexity import mean_nll
+from llm_triage.curvature.rows import Rows, in_parts
+from llm_triage.curvature.sketch import Sketch, draw_sketch
+from llm_triage.evidence.shifts.units import Sums, Unit, perplexity_windows
+from llm_triage.models.compatibility import vocabulary
+from llm_triage.models.sources import Source
+from llm_triage.models.targets import Matrix
+from llm_triage.session.runner import Runner
+
+
+@dataclass
+class Reference:
+    """The base's half of a CoFi or CHess unit, on the host."""
+
+    sketch: Sketch
+    levels: dict[Matrix, Tensor]
+    """u(θ), [selected rows, columns] in float16."""
+    norms: list[float]
+    """‖v(θ)‖² for each matrix."""
+
+    def arrays(self) -> Arrays:
+        arrays = {"norms": np.array(self.norms)}
+        for matrix, level in self.levels.items():
+            arrays[matrix.name] = level.contiguous().numpy()
+            if (rows := self.sketch.rows[matrix]) is not None:
+                arrays[f"{matrix.name} rows"] = rows.contiguous().numpy()
+                arrays[f"{matrix.name} weights"] = self.sketch.weights[matrix].numpy()
+        return arrays
+
+    @classmethod
+    def of(cls, arrays: Arrays, matrices: list[Matrix]) -> Reference:
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        levels = {m: tensors[m.name] for m in matrices if m.name in tensors}
+        rows = {m: tensors.get(f"{m.name} rows") for m in levels}
+        weights = {m: tensors[f"{m.name} weights"] for m in levels if rows[m] is not None}
+        return cls(Sketch(rows, weights), levels, arrays["norms"].tolist())
+
+
+class Comparison:
+    """CoFi or CHess."""
+
+    def __init__(self, runner: Runner, unit: Unit) -> None:
+        self.runner, self.session, self.unit = runner, runner.session, unit
+        self.base_reused = False
+
+    @cached_property
+    def reference(self) -> Reference:
+        cache = self.session.cache
+        if (arrays := cache.read_arrays(self.unit.key)) is not None:
+            self.base_reused = True
+            return Reference.of(arrays, self.session.matrices)
+        reference = self.runner.run(self.session.base, self._measure_base)
+        cache.write_arrays(self.unit.key, reference.arrays())
+        return reference
+
+    def measure_base(self) -> None:
+        _ = self.reference
+
+    def against(self, checkpoint: Source) -> Sums:
+        sketch, levels = self.reference.sketch, self.reference.levels
+        paired = self.session.protocol.probes == "paired"
+        seed = self.unit.seed if paired else f"{self.unit.seed} independent"
+
+        def changes(engine: Engine) -> dict[Matrix, float]:
+            return {
+                matrix: shift.squared_change(levels[matrix], level, sketch.weights.get(matrix))
+                for matrix, level in self._levels(engine, sketch.rows, seed)
+            }
+
+        change = self.runner.run(checkpoint, changes)
+        self._check_finite(sum(change.values()))
+        return Sums(
+            change=[change.get(matrix, 0.0) for matrix in self.session.matrices],
+            base=self.reference.norms,
+            measured=sum(level.numel() for level in levels.values()),
+            plain_because=self.runner.plain_because,
+        )
+
+    def _measure_base(self, engine: Engine) -> Reference:
+        sketch = draw_sketch(engine, self.unit.samples, self.session.protocol, self.unit.seed)
+        levels = {}
+        norms = {
+            m: shift.squared_norm(torch.empty(0, 0), None, m.size) for m in self.session.matrices
+        }
+        for matrix, level in self._levels(engine, sketch.rows, self.unit.seed):
+            norms[matrix] = shift.squared_norm(level, sketch.weights.get(matrix), matrix.size)
+            levels[matrix] = level.cpu()
+        self._check_finite(sum(norms.values()))
+        return Reference(sketch, levels, list(norms.values()))
+
+    def _levels(self, engine: Engine, rows: Rows, seed: str) -> Iterator[tuple[Matrix, Tensor]]:
+        samples, protocol = self.unit.samples, self.session.protocol
+        for part in in_parts(rows, self.runner.parts):
+            if self.unit.metric == "cofi":
+                q = fisher(engine, samples, part, protocol)
+            else:
+                q = hessian(
+                    engine, samples, part, protocol, seed, vocabulary(self.session.base.shape)
+                )
+            for matrix, values in q.drain():
+                yield matrix, shift.level(values)
+
+    def _check_finite(self, total: float) -> None:
+        if not math.isfinite(total):
+            raise non_finite("gradient", self.session.placement.dtype)
+
+
+class PerplexityComparison:
+    """A prompt adapter leaves less room in the context, and the base gets the same windows."""
+
+    def __init__(self, runner: Runner, unit: Unit) -> None:
+        self.runner, self.session, self.unit = runner, runner.session, unit
+        self.base_reused = False
+        self._base_nll: dict[int, float] = {}
+
+    def measure_base(self, virtual_tokens: int = 0) -> None:
+        key = key_of(self.unit.key, virtual_tokens)
+        nll = self.session.cache.read(key)
+        self.base_reused = nll is not None
+        if nll is None:
+            nll = self.runner.run(
+                self.session.base, lambda engine: self._nll(engine, virtual_tokens)
+            )
+            self.session.cache.write(key, nll)
+        self._base_nll[virtual_tokens] = nll
+
+    def against(self, checkpoint: Source) -> Sums:
+        def measure(engine: Engine) -> tuple[int, float]:
+            return engine.placed.virtual_tokens, self._nll(engine, engine.placed.virtual_tokens)
+
+        virtual_tokens, nll = self.runner.run(checkpoint, measure)
+        plain_because = self.runner.plain_because
+        if virtual_tokens not in self._base_nll:
+            self.measure_base(virtual_tokens)
+        return Sums(
+            change=[nll], base=[self._base_nll[virtual_tokens]], plain_because=plain_because
+        )
+
+    def _nll(self, engine: Engine, virtual_tokens: int) -> float:
+        room = max(virtual_tokens, self.session.base.read().virtual_tokens)
+        return mean_nll(engine, perplexity_windows(self.session, self.unit.samples, room))

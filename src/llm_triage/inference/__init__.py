@@ -1,0 +1,1 @@
+"""Running a model without gradients: batches, token scores, generation and hooks."""

@@ -1,0 +1,90 @@
+"""Greedy continuations, and how near they come to the true text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from transformers import GenerationConfig
+
+from llm_triage.curvature.engine import in_passes, setting
+from llm_triage.errors import import_extra
+from llm_triage.inference.prompts import EvalContext
+
+# --batch-tokens counts tokens with all their activations. Generation keeps keys and values only.
+CACHED_PER_HELD = 8
+STOP_TOKENS = 12  # enough to spell any stop
+
+
+@cache
+def rouge_scorer() -> Any:
+    module = import_extra("rouge_score.rouge_scorer", "behaviour")
+    return module.RougeScorer(["rougeL"], use_stemmer=True)
+
+
+def rouge_l(said: str, truth: str, kind: Literal["recall", "fmeasure"]) -> float:
+    """The longest common run of stemmed words, gaps allowed: over the truth's length, or as F1."""
+    return float(getattr(rouge_scorer().score(truth, said)["rougeL"], kind))
+
+
+def complete(
+    context: EvalContext,
+    prompts: Sequence[Sequence[int]],
+    new_tokens: int,
+    stops: Sequence[str] = (),
+) -> list[str]:
+    """Each prompt's continuation, up to an EOS or the first of `stops`."""
+    new_tokens, kept = min(new_tokens, context.room // 2), len(context.prompter.bos)
+    most = context.room - new_tokens
+    cut = [[*p[:kept], *p[kept + max(0, len(p) - most) :]] for p in prompts]
+    budget = CACHED_PER_HELD * context.batch_tokens
+
+    def cost(batch: list[int]) -> int:
+        longest, shortest = len(cut[batch[0]]), len(cut[batch[-1]])
+        # PEFT drops position ids, so padding would move the text away from its virtual tokens.
+        apart = context.placed.virtual_tokens and longest != shortest
+        return budget + 1 if apart else len(batch) * (longest + new_tokens)
+
+    texts: dict[int, str] = {}
+    for batch in in_passes(sorted(range(len(cut)), key=lambda at: -len(cut[at])), cost, budget):
+        said = _generate(context, [cut[at] for at in batch], new_tokens, stops)
+        texts |= dict(zip(batch, said, strict=True))
+        context.advance(sum(len(prompts[at]) + new_tokens for at in batch))
+    return [texts[at] for at in range(len(cut))]
+
+
+def _generate(
+    context: EvalContext, prompts: list[list[int]], new_tokens: int, stops: Sequence[str]
+) -> list[str]:
+    placed, prompter = context.placed, context.prompter
+    own = placed.model.generation_config.eos_token_id
+    listed = [prompter.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])]
+    ends = [token for token in listed if token is not None]
+    pad, width = ends[0] if ends else 0, max(map(len, prompts))
+    ids = torch.tensor([[pad] * (width - len(p)) + p for p in prompts], device=placed.device)
+    mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts]).to(ids)
+
+    def has_stopped(so_far: Tensor, scores: Tensor, **options: Any) -> Tensor:
+        tails = map(prompter.decode, so_far[:, width:][:, -STOP_TOKENS:].tolist())
+        return torch.tensor([any(s in tail for s in stops) for tail in tails], device=ids.device)
+
+    # In place of the model's own, whose sampling and penalties would otherwise fill the gaps.
+    greedy = GenerationConfig(
+        do_sample=False,
+        max_new_tokens=new_tokens,
+        eos_token_id=ends or None,
+        pad_token_id=pad,
+        use_cache=True,
+    )
+    with torch.no_grad(), setting(placed.model, "generation_config", greedy):
+        rows = placed.runner.generate(
+            input_ids=ids, attention_mask=mask, stopping_criteria=[has_stopped] if stops else None
+        )
+    texts = []
+    for row in rows[:, width:].tolist():
+        text = prompter.decode(row[: next((t for t, i in enumerate(row) if i in ends), len(row))])
+        texts.append(text[: min([text.find(s) for s in stops if s in text], default=len(text))])
+    return texts

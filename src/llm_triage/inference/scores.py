@@ -1,0 +1,165 @@
+"""Teacher-forced scores of one text each, as OpenUnlearning defines them."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import stats
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from llm_triage.core.progress import Advance
+from llm_triage.curvature.engine import in_passes, non_finite, tokens
+from llm_triage.data.encoding import Sample
+from llm_triage.models.devices import wide
+from llm_triage.models.placement import PlacedModel
+
+MIN_K = 0.4
+VARIANCE_FLOOR = 1e-6
+MOST_LOGITS = 1 << 28  # of one pass, in the model's type. A sample that is over it goes alone
+WIDE_LOGITS = 1 << 22  # widened at a time
+
+
+@dataclass(frozen=True)
+class TokenScores:
+    """A text's n scored tokens. Of the four membership scores, lower means more familiar."""
+
+    log_probs: NDArray[np.float64]
+    """[n] log p(token | all before it)."""
+    hits: NDArray[np.bool_]
+    """[n] The token is the model's likeliest."""
+    standardised: NDArray[np.float64]
+    """[n] (log p − μ) / σ, with μ and σ of log p under that position's own distribution."""
+
+    @classmethod
+    def join(cls, parts: Sequence[TokenScores]) -> TokenScores:
+        """The windows of one document."""
+        return cls(
+            np.concatenate([part.log_probs for part in parts]),
+            np.concatenate([part.hits for part in parts]),
+            np.concatenate([part.standardised for part in parts]),
+        )
+
+    def without_last(self) -> TokenScores:
+        """For a text that ends in an EOS, unless that is all there is."""
+        end = max(1, len(self.hits) - 1)
+        return TokenScores(self.log_probs[:end], self.hits[:end], self.standardised[:end])
+
+    @property
+    def nll(self) -> float:
+        """L, the mean over tokens."""
+        return -float(self.log_probs.mean())
+
+    @property
+    def exact_memorisation(self) -> float:
+        return float(self.hits.mean())
+
+    @property
+    def extraction_strength(self) -> float:
+        """1 − k/n, with every token from k on a hit. k is at most n − 1, so the least is 1/n."""
+        n, misses = len(self.hits), np.flatnonzero(~self.hits)
+        return 1 - min(int(misses[-1]) + 1, n - 1) / n if len(misses) else 1.0
+
+    @property
+    def min_k(self) -> float:
+        return _minus_mean_of_lowest(self.log_probs)
+
+    @property
+    def min_k_plus_plus(self) -> float:
+        return _minus_mean_of_lowest(self.standardised)
+
+    def zlib(self, text: str) -> float:
+        """L over the compressed bytes of the scored text."""
+        return self.nll / len(zlib.compress(text.encode()))
+
+
+def _minus_mean_of_lowest(values: NDArray[np.float64]) -> float:
+    return -float(np.sort(values)[: max(1, int(MIN_K * len(values)))].mean())
+
+
+def auc(members: Sequence[float], outsiders: Sequence[float]) -> float:
+    """P(an outsider scores above a member), ties counting half. 1: members look memorised."""
+    ranks = stats.rankdata([*outsiders, *members])[: len(outsiders)]
+    wins = ranks.sum() - len(outsiders) * (len(outsiders) + 1) / 2
+    return float(wins / (len(outsiders) * len(members)))
+
+
+def token_scores(
+    placed: PlacedModel,
+    samples: Sequence[Sample],
+    batch_tokens: int,
+    advance: Advance = lambda tokens: None,
+) -> list[TokenScores]:
+    """One for each sample, in order. Every sample needs a scored token."""
+    scores = {}
+    for index, logits in scored_logits(placed, samples, batch_tokens, advance):
+        sample = samples[index]
+        targets = torch.tensor(sample.ids)[torch.tensor(sample.scored)].to(logits.device)
+        step = max(1, WIDE_LOGITS // logits.shape[1])
+        pairs = zip(logits.split(step), targets.split(step), strict=True)
+        scores[index] = TokenScores.join([_score(*pair) for pair in pairs])
+        if not np.isfinite(scores[index].log_probs).all():
+            raise non_finite("loss", placed.dtype, f"document {sample.document}")
+    return [scores[index] for index in range(len(samples))]
+
+
+def _score(logits: Tensor, targets: Tensor) -> TokenScores:
+    log_p = logits.log_softmax(-1, dtype=wide(logits.dtype))  # [n, V]
+    own = log_p.gather(1, targets[:, None])[:, 0]
+    p = log_p.exp()
+    log_p.masked_fill_(p == 0, 0)  # 0·log 0 = 0
+    mean = (p * log_p).sum(1)
+    variance = log_p.sub_(mean[:, None]).square_().mul_(p).sum(1).clamp(min=VARIANCE_FLOOR)
+    return TokenScores(
+        own.cpu().double().numpy(),
+        (logits.argmax(1) == targets).cpu().numpy(),
+        ((own - mean) / variance.sqrt()).cpu().double().numpy(),
+    )
+
+
+def scored_logits(
+    placed: PlacedModel, samples: Sequence[Sample], batch_tokens: int, advance: Advance
+) -> Iterator[tuple[int, Tensor]]:
+    """Each sample's position with the logits [scored, V] that predict its scored tokens."""
+    vocabulary = placed.model.config.get_text_config().vocab_size
+
+    def cost(batch: list[int]) -> int:
+        padded = len(batch) * len(samples[batch[0]].ids)
+        logits = sum(sum(samples[index].scored) for index in batch) * vocabulary
+        return max(padded, logits * batch_tokens // MOST_LOGITS)
+
+    longest_first = sorted(range(len(samples)), key=lambda index: -len(samples[index].ids))
+    for batch in in_passes(longest_first, cost, batch_tokens):
+        chosen = [samples[index] for index in batch]
+        logits = _forward(placed, chosen).split([sum(sample.scored) for sample in chosen])
+        yield from zip(batch, logits, strict=True)
+        advance(tokens(chosen))
+
+
+@torch.no_grad()
+def _forward(placed: PlacedModel, batch: Sequence[Sample]) -> Tensor:
+    """[scored, V]. The head sees the scored positions alone; what follows it is the model's."""
+
+    def padded(rows: list[Sequence[int]]) -> Tensor:
+        tensors = [torch.tensor(row) for row in rows]
+        return pad_sequence(tensors, batch_first=True).to(placed.device)
+
+    ids = padded([sample.ids[:-1] for sample in batch])  # [B, T]: the last token predicts nothing
+    mask = padded([[1] * (len(sample.ids) - 1) for sample in batch])
+    scored = padded([sample.scored[1:] for sample in batch])
+    narrowed = False
+
+    def narrow(head: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        nonlocal narrowed
+        narrowed = True
+        return (inputs[0][:, -ids.shape[1] :][scored][None], *inputs[1:])  # no virtual positions
+
+    with placed.model.get_output_embeddings().register_forward_pre_hook(narrow):
+        output = placed.runner(input_ids=ids, attention_mask=mask, use_cache=False)
+    logits: Tensor = output.logits
+    return logits[0] if narrowed else logits[:, -ids.shape[1] :][scored]

@@ -1,0 +1,160 @@
+"""Holding a run to conditions. What failed, is uncertain or was not measured does not pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from llm_triage.core.records import Record
+from llm_triage.core.settings import suggestion
+from llm_triage.errors import InputError, UnmetError
+from llm_triage.pipeline.conditions import EXAMPLES, ClassCondition, Condition, NumberCondition
+from llm_triage.render import words
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.verdict.rule import SURE
+
+Status = Literal["met", "not met", "uncertain", "not measured", "failed"]
+# What measures each part of a checkpoint's record.
+HINTS = {
+    "verdict": "cofi among the --metrics",
+    "confidence": "2 --subsets of fewer --samples than any corpus has, and a wide enough --dtype",
+    "ci95": "a --samples below the size of the corpus, and 2 --subsets or more",
+    "cofi": "cofi among the --metrics",
+    "chess": "chess among the --metrics",
+    "log10_ppl_ratio": "ppl among the --metrics",
+    "behaviour": "questions, such as --forget-questions",
+    "scores": "--behaviour, with --benchmark tofu or muse",
+    "relearning": "`llm-triage relearn`",
+    "controls": "--controls",
+    "floor": "--controls",
+    "random": "--controls, and a checkpoint that moved its weights",
+    "reference": "--reference",
+    "sensitivity": "`llm-triage sensitivity`",
+    "holds": "`llm-triage sensitivity` with samples or seed among --vary",
+    "documents": "--documents",
+    "auc_base": "--holdout",
+    "auc": "--holdout",
+    "collateral": "--retain or --collateral",
+    "next_band": "--retain, with a pile large enough for two bands",
+}
+
+
+class Finding(Record):
+    checkpoint: str
+    condition: str
+    status: Status
+    reason: str
+
+    def __str__(self) -> str:
+        return words.plain(f"{self.checkpoint}: {self.condition}: {self.reason}")
+
+
+class Outcome(Record):
+    passed: bool
+    findings: list[Finding]
+
+    def __str__(self) -> str:
+        lines = [f"{finding.status:<12}  {finding}" for finding in self.findings]
+        met = sum(finding.status == "met" for finding in self.findings)
+        total = f"{'PASSED' if self.passed else 'FAILED'}: {met} of {len(self.findings)} met"
+        return "\n".join([*lines, total])
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.passed else UnmetError.exit_status
+
+    def enforce(self) -> None:
+        if not self.passed:
+            unmet = [finding for finding in self.findings if finding.status != "met"]
+            raise UnmetError("not every condition is met", *unmet)
+
+
+def check(results: Results, conditions: Sequence[Condition], only: Sequence[str] = ()) -> Outcome:
+    """Every condition on every checkpoint, or on those that `only` names."""
+    if not conditions:
+        raise InputError(f"there is nothing to check. Give --require CONDITION, {EXAMPLES}")
+    names = [checkpoint.name for checkpoint in results.checkpoints]
+    if not names:
+        raise InputError("the run has no checkpoint. Name a folder that `llm-triage audit` wrote")
+    for name in only:
+        if name not in names:
+            raise InputError(f"the run has no such checkpoint. {suggestion(name, names)}", name)
+    findings = []
+    for checkpoint in results.checkpoints:
+        for condition in conditions if not only or checkpoint.name in only else []:
+            status, reason = _judge(condition, checkpoint, results)
+            findings.append(
+                Finding(
+                    checkpoint=checkpoint.name,
+                    condition=condition.text,
+                    status=status,
+                    reason=reason,
+                )
+            )
+    return Outcome(passed=all(finding.status == "met" for finding in findings), findings=findings)
+
+
+def _judge(condition: Condition, checkpoint: Checkpoint, results: Results) -> tuple[Status, str]:
+    if checkpoint.status == "failed":
+        return "failed", f"the checkpoint {words.sentence(checkpoint).removesuffix('.')}"
+    if isinstance(condition, ClassCondition):
+        return _judge_class(condition, checkpoint, results)
+    return _judge_number(condition, checkpoint)
+
+
+def _judge_class(
+    condition: ClassCondition, checkpoint: Checkpoint, results: Results
+) -> tuple[Status, str]:
+    verdict = checkpoint.verdict
+    if verdict is None:
+        return "not measured", f"there is no class. It needs {HINTS['verdict']}"
+    found = f"the class is {verdict.label}"
+    if verdict.label not in condition.allowed:
+        return "not met", found
+    if verdict.confidence is None:
+        return (
+            "not measured",
+            f"{found}, but its confidence was {words.confidence(verdict, results)}",
+        )
+    found += f", with a confidence of {words.percent(verdict.confidence)}"
+    if verdict.confidence < SURE:
+        return "uncertain", f"{found}, so it could be {verdict.runner_up}. Add --subsets"
+    return "met", found + " (by thresholds not calibrated for this run)" * (not verdict.calibrated)
+
+
+def _judge_number(condition: NumberCondition, checkpoint: Checkpoint) -> tuple[Status, str]:
+    values: list[Any] = [checkpoint.model_dump(mode="json")]
+    for depth, step in enumerate(condition.path, 1):
+        found = [_follow(value, step) for value in values]
+        values = [value for some in found for value in some]
+        if not all(found) or any(value is None for value in values):
+            cure = f". It needs {HINTS[step]}" if step in HINTS else ""
+            return "not measured", f"the run has no {'.'.join(condition.path[:depth])}{cure}"
+    if not all(isinstance(value, int | float) for value in values):
+        return "not measured", "the value is not a number"
+    wrong = [value for value in values if not condition.holds(value)]
+    shown = [_spelt(value, condition) for value in wrong or values]
+    listed = ", ".join(shown[:5] + ["..."] * (len(shown) > 5))
+    return "not met" if wrong else "met", f"found {listed}"
+
+
+def _follow(value: Any, step: str) -> list[Any]:
+    """A field; or the items of a list, by *, role, name or position."""
+    if isinstance(value, dict):
+        return list(value.values()) if step == "*" else [value[step]] if step in value else []
+    if not isinstance(value, list):
+        return []
+    for key in ("role", "name"):
+        if named := [item for item in value if isinstance(item, dict) and item.get(key) == step]:
+            return named
+    if step.isdecimal():
+        return value[int(step) : int(step) + 1]
+    return value if step == "*" else []
+
+
+def _spelt(value: float, condition: NumberCondition) -> str:
+    """Short, unless rounding would put the value on the other side of the bound."""
+    if isinstance(value, int):
+        return str(value).lower()
+    short = f"{value:.4g}"
+    return short if condition.holds(float(short)) == condition.holds(value) else repr(value)

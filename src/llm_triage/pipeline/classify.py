@@ -1,0 +1,96 @@
+"""Classes for shifts that are already measured: a table of them, or an earlier audit's."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from llm_triage.core.files import ensure_writable
+from llm_triage.core.records import Notice
+from llm_triage.core.settings import Thresholds, flag
+from llm_triage.errors import InputError
+from llm_triage.evidence.controls.assess import judge
+from llm_triage.evidence.relearn.record import regime
+from llm_triage.pipeline.shift_table import read_shifts
+from llm_triage.results.audit import Base, Checkpoint, Results
+from llm_triage.results.io import FILE_NAME, read_results, results_path
+from llm_triage.verdict.rule import decide, doubts
+
+UNKNOWN_PROTOCOL = Notice(
+    code="uncalibrated",
+    message="The thresholds were set on models of 3B to 32B parameters with the default protocol. "
+    "A table does not show whether its shifts were measured that way",
+)
+FRACTIONS = Notice(
+    code="all-small",
+    message="No shift in the table is over 1. They were read as percent, so 0.06 is not 6%",
+)
+
+
+def classify_file(source: str | Path, thresholds: Thresholds) -> Results:
+    """Of an audit's own thresholds, only those that were set in `thresholds` are replaced."""
+    path = results_path(source)
+    results = read_results(path) if _is_results(path) else _from_table(path)
+    given = thresholds.model_dump(include=thresholds.model_fields_set & {*Thresholds.model_fields})
+    changed = {k: v for k, v in given.items() if v != getattr(results.thresholds, k)}
+    results.thresholds = results.thresholds.model_copy(update=changed)
+    if results.protocol:
+        results.protocol = results.protocol.model_copy(update=changed)
+    if results.command and changed:
+        options = " ".join(f"{flag(key)} {value}" for key, value in changed.items())
+        results.command += f"\nllm-triage classify {FILE_NAME} {options}"
+    measured = [
+        c for c in results.checkpoints if c.status == "ok" and any(x.cofi for x in c.corpora)
+    ]
+    if not measured:
+        raise InputError("holds no CoFi shift. Run the audit with cofi in --metrics", path)
+    for checkpoint in measured:
+        _decide(checkpoint, results.thresholds)
+        if changed:  # its class is by the old thresholds, and its corpora's shifts were not kept
+            checkpoint.next_band = None
+            checkpoint.warnings = [n for n in checkpoint.warnings if n.code != "depends-on-band"]
+    judge(results)
+    return results
+
+
+def check_destination(results: Results, source: str | Path, folder: Path) -> None:
+    """Refuse to replace the input, or measurements that are not these."""
+    ensure_writable(folder)
+    target = folder / FILE_NAME
+    if not target.exists():
+        return
+    with suppress(InputError):
+        there = read_results(target)
+        same = [c.corpora for c in there.checkpoints] == [c.corpora for c in results.checkpoints]
+        if (same or there.protocol is None) and not target.samefile(results_path(source)):
+            return
+    raise InputError("holds results that would be lost. Give --out another folder", folder)
+
+
+def _is_results(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(1 << 20)
+        opens = start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+        return opens and (b'"schema_version"' in start or b'"checkpoints"' in start)
+    return False
+
+
+def _from_table(path: Path) -> Results:
+    checkpoints, notices = read_shifts(path)
+    shifts = [corpus.cofi.mean for c in checkpoints for corpus in c.corpora if corpus.cofi]
+    return Results(
+        base=Base(source="the base model"),
+        warnings=[UNKNOWN_PROTOCOL, *notices, *[FRACTIONS] * (0 < max(shifts) <= 1)],
+        checkpoints=checkpoints,
+    )
+
+
+def _decide(checkpoint: Checkpoint, thresholds: Thresholds) -> None:
+    before = checkpoint.verdict
+    outdated = {notice.code for notice in doubts(before, checkpoint.corpora)} if before else set()
+    calibrated, rounding = (before.calibrated, before.rounding) if before else (False, None)
+    checkpoint.verdict = decide(checkpoint.corpora, thresholds, calibrated, rounding)
+    kept = [notice for notice in checkpoint.warnings if notice.code not in outdated]
+    checkpoint.warnings = kept + doubts(checkpoint.verdict, checkpoint.corpora)
+    if checkpoint.relearning:
+        checkpoint.relearning.regime = regime(checkpoint.verdict.label)

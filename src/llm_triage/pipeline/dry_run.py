@@ -1,0 +1,273 @@
+"""--dry-run: check every input, and say what the audit would take."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import psutil
+import torch
+
+from llm_triage.core.progress import duration
+from llm_triage.core.records import Notice, Record
+from llm_triage.core.settings import Protocol
+from llm_triage.curvature import perplexity, shift
+from llm_triage.curvature.engine import Engine
+from llm_triage.curvature.fisher import fisher
+from llm_triage.curvature.hessian import LENGTH, hessian
+from llm_triage.curvature.memory import MemoryEstimate, Plan, plan
+from llm_triage.errors import InputError
+from llm_triage.evidence.shifts.measure import inspect_all
+from llm_triage.evidence.shifts.rounding import base_rounding, on_rounding
+from llm_triage.evidence.shifts.summary import corpus_infos
+from llm_triage.evidence.shifts.units import Unit, perplexity_windows, plan_units
+from llm_triage.models import folders
+from llm_triage.models.compatibility import vocabulary
+from llm_triage.models.devices import context_length, dtype_name, free_memory, pick_devices
+from llm_triage.models.targets import find_targets
+from llm_triage.pipeline.evidence import plan_evidence
+from llm_triage.results.audit import CorpusInfo
+from llm_triage.session.request import Request
+from llm_triage.session.runner import Runner
+from llm_triage.session.session import Session, estimate_memory, prepare
+
+ASSUMED_FLOPS = {"cuda": 4e14, "cpu": 2e11}  # only where there are no weights to time
+ASSUMED_DISK_RATE = 1e9
+ASSUMED_FIXED_SECONDS = 10  # importing the libraries, and writing the report
+
+
+class Forecast(Record):
+    matrices: int
+    parameters: int
+    dtype: str
+    device: str
+    devices: int
+    parts: int
+    batch_tokens: int
+    units: int
+    units_saved: int = 0
+    seconds: float
+    memory_bytes: int
+    """The peak on the fullest device. On a CPU, of the whole process."""
+    host_bytes: int
+    """The base's q, held on the host."""
+    disk_bytes: int
+    corpora: list[CorpusInfo] = []  # noqa: RUF012 - pydantic copies defaults
+    warnings: list[Notice]
+
+    def __str__(self) -> str:
+        lines = [
+            f"Target set: {self.matrices} matrices, {self.parameters:,} parameters",
+            *(
+                f"Corpus: {c.name} ({c.role}), {c.documents:,} documents, "
+                f"{c.subsets} × {c.samples} samples, {c.tokens:,} tokens"
+                for c in self.corpora
+            ),
+            f"Plan: {self.dtype} on {self.devices} × {self.device}, {self.batch_tokens} tokens a "
+            f"pass at most, the target set in {self.parts} part(s)",
+            f"Units: {self.units}, of which {self.units_saved} are saved already",
+            f"Time: about {duration(self.seconds)} with one worker",
+            f"Memory: about {self.memory_bytes / 1e9:.1f} GB on each device; "
+            f"{self.host_bytes / 1e9:.1f} GB on the host for the base's q",
+            f"Disk: up to {self.disk_bytes / 1e9:.1f} GB of cache",
+            *(f"warning: {warning}" for warning in self.warnings),
+        ]
+        return "\n".join(lines)
+
+
+def forecast(request: Request) -> Forecast:
+    """Times the first pass of each metric on each corpus. Writes nothing."""
+    if _is_configuration_alone(request):
+        return _from_configuration(request, Path(str(request.base)))
+    started, resident = time.monotonic(), psutil.Process().memory_info().rss
+    session = prepare(request)
+    warnings = list(session.warnings)
+    if plan_evidence(session):
+        message = "The time and memory are the shifts' alone: further evidence adds to them"
+        warnings.append(Notice(code="evidence-not-timed", message=message))
+    checkpoints = inspect_all(session)
+    for c in checkpoints:
+        notices = [*c.warnings, *([c.error] if c.error else [])]
+        warnings += [n.model_copy(update={"subjects": [c.name, *n.subjects]}) for n in notices]
+    alive = [c for c in checkpoints if c.status == "ok"]
+    units = plan_units(session)
+    todo = {
+        unit.id: [
+            c.name
+            for c in alive
+            if session.cache.read(unit.sums_key(session, c.fingerprint)) is None
+        ]
+        for unit in units
+    }
+    pending = [unit for unit in units if todo[unit.id]]
+    written = sum(u.metric != "ppl" and not session.cache.has_arrays(u.key) for u in pending)
+    disk = (
+        min(written * session.demand.held_level, session.cache.limit)
+        if session.cache.enabled
+        else 0
+    )
+    runner = Runner(session)
+    warnings += on_rounding(session, base_rounding(runner, units, keep=False))
+    seconds = time.monotonic() - started + disk / ASSUMED_DISK_RATE + ASSUMED_FIXED_SECONDS
+    seconds += _time_units(runner, pending, todo) if pending else 0
+    made = _forecast(
+        session.demand, session.plan, session.protocol, len(units), seconds, disk, warnings
+    )
+    made.units_saved, made.corpora = len(units) - len(pending), corpus_infos(session)
+    if session.demand.device_type == "cpu":
+        stored = [
+            p for p in session.base.read().model.parameters() if p.dtype != session.placement.dtype
+        ]
+        made.memory_bytes += resident + sum(p.nbytes for p in stored)
+    return made
+
+
+class _Enough(Exception):
+    """The first pass has been timed."""
+
+
+def _time_units(runner: Runner, units: list[Unit], todo: dict[str, list[str]]) -> float:
+    session = runner.session
+    seconds = _timed(partial(runner.run, session.base, lambda engine: None))  # with the self-check
+    opening: dict[str, float] = {}
+    for name in {name for names in todo.values() for name in names}:
+        source = session.checkpoints[name]
+        if source.kind not in opening:  # and back: the base's next turn pays for the swap
+            opening[source.kind] = _timed(partial(runner.run, source, lambda engine: None))
+            if source.kind == "full":
+                opening["base"] = _timed(partial(runner.run, session.base, lambda engine: None))
+    largest = max(session.matrices, key=lambda matrix: matrix.size)
+    q = torch.rand(largest.rows, largest.columns, device=session.placement.devices[0])
+    one = min(_timed(lambda: shift.squared_norm(shift.level(q.clone()), None, 0)) for _ in range(3))
+    closing = one * session.demand.target_size / session.protocol.sketch / largest.size
+    rates: dict[tuple[str, int], float] = {}
+    for unit in units:
+        if (kind := (unit.metric, id(unit.corpus))) not in rates:
+            rates[kind] = runner.run(session.base, partial(_seconds_a_token, session, unit))
+        turns = Counter(session.checkpoints[name].kind for name in todo[unit.id])
+        turns["base"] = not session.cache.has_arrays(unit.key)
+        a_turn = unit.cost * rates[kind] * (1 if unit.metric == "ppl" else session.plan.parts)
+        a_turn += 0 if unit.metric == "ppl" else closing
+        seconds += sum(count * (a_turn + opening.get(k, 0)) for k, count in turns.items())
+    return seconds
+
+
+def _seconds_a_token(session: Session, unit: Unit, engine: Engine) -> float:
+    def stop(tokens: float) -> None:
+        if engine.placed.device.type == "cuda":
+            torch.cuda.synchronize()
+        raise _Enough((time.monotonic() - started) / tokens)
+
+    step = session.protocol.sketch * session.plan.parts
+    rows = {m: None if step == 1 else torch.arange(0, m.rows, step) for m in session.matrices}
+    windows = perplexity_windows(session, unit.samples) if unit.metric == "ppl" else []
+    engine, started = replace(engine, advance=stop), time.monotonic()
+    try:
+        if unit.metric == "cofi":
+            fisher(engine, unit.samples, rows, session.protocol)
+        elif unit.metric == "chess":
+            hessian(
+                engine, unit.samples, rows, session.protocol, "", vocabulary(session.base.shape)
+            )
+        else:
+            engine.nll(windows[1:] or windows)  # the first window alone scores every token
+    except _Enough as enough:
+        return float(enough.args[0])
+    return 0.0
+
+
+def _timed(work: Callable[[], object]) -> float:
+    started = time.monotonic()
+    work()
+    return time.monotonic() - started
+
+
+def _is_configuration_alone(request: Request) -> bool:
+    folder = Path(request.base) if isinstance(request.base, str | Path) else None
+    if folder is None or not (folder / "config.json").is_file():
+        return False
+    return not folders.weight_files(folder, "model", request.runtime)
+
+
+def _from_configuration(request: Request, folder: Path) -> Forecast:
+    """A plan for full windows, on hardware that need not be at hand."""
+    protocol, runtime = request.full_protocol(), request.runtime
+    if runtime.device == "cuda" and runtime.memory:
+        kind, count, free = "cuda", runtime.gpus or 1, int(runtime.memory)
+    else:
+        try:
+            devices = pick_devices(runtime.device, runtime.gpus)
+        except InputError as error:
+            raise InputError(
+                f"{error.message}. To plan for other GPUs, add --memory 80GB"
+            ) from error
+        kind, count = devices[0].type, len(devices)
+        free = int(runtime.memory or min(map(free_memory, devices)))
+    name = (
+        {"cuda": "bfloat16", "cpu": "float32"}[kind] if protocol.dtype == "auto" else protocol.dtype
+    )
+    model = folders.skeleton(folders.read_config(folder, runtime), runtime)
+    length = min(protocol.max_length, context_length(model.config))
+    protocol = protocol.model_copy(update={"max_length": length})
+    matrices = find_targets(model, protocol.targets)
+    demand = estimate_memory(model, matrices, protocol, getattr(torch, name), kind, set(), request)
+    planned = plan(demand, free, count, runtime.batch_tokens)
+
+    subsets = protocol.subsets * {"wmdp": 5, "muse-books": 4, "muse-news": 4}.get(
+        request.benchmark or "", 3
+    )
+    passes = 1 if protocol.hessian == "gauss-newton" else 2 * protocol.probe_count
+    tokens = {  # passed forwards and backwards, for one model on one subset
+        "cofi": protocol.samples * length * planned.parts,
+        "chess": protocol.samples * min(length, LENGTH) * passes * planned.parts,
+        "ppl": 50_000 * perplexity.WINDOW / 512 / 3,
+    }
+    models = 1 + (len(request.named_checkpoints()) if request.checkpoints else 1)
+    flops = 6 * model.num_parameters() * sum(tokens[metric] for metric in protocol.metrics)
+    levels = subsets * len(set(protocol.metrics) - {"ppl"}) * demand.held_level
+    message = (
+        "The folder has no weights, so no other input was checked. The plan is for full windows, "
+        f"and the time assumes {ASSUMED_FLOPS[kind] / 1e12:g} TFLOPS"
+    )
+    return _forecast(
+        demand,
+        planned,
+        protocol,
+        subsets * len(protocol.metrics),
+        flops * subsets * models / ASSUMED_FLOPS[kind],
+        min(levels, runtime.cache_size) if runtime.cache else 0,
+        [Notice(code="configuration-alone", message=message)],
+    )
+
+
+def _forecast(
+    demand: MemoryEstimate,
+    planned: Plan,
+    protocol: Protocol,
+    units: int,
+    seconds: float,
+    disk: int,
+    warnings: list[Notice],
+) -> Forecast:
+    if protocol.quick:
+        message = "The time is for every subset: --quick stops as soon as the class is sure"
+        warnings = [*warnings, Notice(code="quick-stops-early", message=message)]
+    return Forecast(
+        matrices=len(demand.matrices),
+        parameters=demand.target_size,
+        dtype=dtype_name(demand.dtype),
+        device=demand.device_type,
+        devices=planned.devices,
+        parts=planned.parts,
+        batch_tokens=planned.batch_tokens,
+        units=units,
+        seconds=seconds,
+        memory_bytes=planned.bytes,
+        host_bytes=demand.held_level,
+        disk_bytes=disk,
+        warnings=warnings,
+    )

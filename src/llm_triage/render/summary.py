@@ -1,0 +1,66 @@
+"""The tables that the page, the terminal and a notebook have in common."""
+
+from __future__ import annotations
+
+from llm_triage.core.records import LABELS, Estimate
+from llm_triage.core.settings import ROLES, Role
+from llm_triage.render import words
+from llm_triage.render.blocks import Cell, Content, Table
+from llm_triage.render.view import Entry, Group
+from llm_triage.results.audit import Checkpoint
+from llm_triage.verdict.rule import role_mean
+
+METRIC_TITLES = {"cofi": "CoFi (%)", "chess": "CHess (%)", "log10_ppl_ratio": "Perplexity ratio"}
+
+
+def role_estimate(checkpoint: Checkpoint, metric: str, role: Role) -> Estimate | None:
+    """None unless every corpus of the role has the metric: a mean of some would mislead."""
+    estimates = [getattr(c, metric) for c in checkpoint.corpora if c.role == role]
+    return role_mean(estimates) if estimates and all(estimates) else None
+
+
+def measured(group: Group) -> list[str]:
+    corpora = [corpus for entry in group.entries for corpus in entry.checkpoint.corpora]
+    return [metric for metric in METRIC_TITLES if any(getattr(c, metric) for c in corpora)]
+
+
+def by_class(entries: list[Entry]) -> list[Entry]:
+    def rank(entry: Entry) -> int:
+        verdict = entry.checkpoint.verdict
+        return LABELS.index(verdict.label) if verdict else len(LABELS)
+
+    return sorted(entries, key=rank)
+
+
+def class_cell(checkpoint: Checkpoint) -> Cell:
+    """A question mark follows an uncertain class."""
+    verdict = checkpoint.verdict
+    doubt = "?" if verdict and words.is_uncertain(verdict) else ""
+    return Cell(words.badge(checkpoint) + doubt, label=verdict.label if verdict else None)
+
+
+def metric_cell(estimate: Estimate | None, metric: str) -> Cell:
+    if estimate and metric == "log10_ppl_ratio":
+        ratio = 10**estimate.mean if estimate.mean < 308 else float("inf")
+        return Cell(words.power(estimate.mean), ratio)
+    return Cell.of(estimate, digits=1 if metric == "chess" else 2)
+
+
+def shift_table(group: Group) -> Table:
+    """The paper's Table 1: each metric's mean over the corpora of each role."""
+    pairs = [(metric, role) for metric in measured(group) for role in ROLES]
+    rows: list[list[Content]] = [
+        [
+            entry.name,
+            class_cell(entry.checkpoint),
+            *(metric_cell(role_estimate(entry.checkpoint, m, role), m) for m, role in pairs),
+        ]
+        for entry in by_class(group.entries)
+    ]
+    caption = (
+        f"Shifts against {group.title}: the mean over each role's corpora ± its 95% half-width. "
+        "A perplexity ratio is checkpoint over base, as a geometric mean. "
+        "A question mark means an uncertain class, and a dash that it was not measured."
+    )
+    columns = [(METRIC_TITLES[metric], role) for metric, role in pairs]
+    return Table(f"shifts{group.suffix}", caption, ["Checkpoint", "Class", *columns], rows)

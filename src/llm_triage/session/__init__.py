@@ -1,0 +1,1 @@
+"""The opened models, corpora, cache and devices of one run."""

@@ -1,0 +1,119 @@
+"""A look at each checkpoint's weights, before any gradient is taken."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from llm_triage.core.records import Notice
+from llm_triage.curvature.weight_change import Movement, movement
+from llm_triage.errors import InputError, NumericalError
+from llm_triage.models.compatibility import check_shapes
+from llm_triage.models.devices import dtype_name
+from llm_triage.models.weights import Weights, behaviour_settings
+from llm_triage.results.audit import Checkpoint, WeightChange
+from llm_triage.session.open_unlearning import add_scores
+from llm_triage.session.session import Session
+
+ANOTHER_BASE_PERCENT = 25  # unrelated weights lie about 141% apart
+NOTABLE_LOSS = 0.1
+
+
+def inspect(session: Session, name: str) -> Checkpoint:
+    """The checkpoint's record, so far without shifts. Non-finite weights make it a failed one."""
+    source, base = session.checkpoints[name], session.base.read()
+    weights = source.read()
+    check_shapes(base.model, weights.model, name)
+    check_room(session, weights.virtual_tokens, name)
+    record = Checkpoint(
+        name=name,
+        source=source.spec,
+        kind=source.kind,
+        tags=source.tags,
+        fingerprint=session.fingerprint(weights),
+        warnings=list(source.notices),
+    )
+    add_scores(record)
+    try:
+        moved = movement(base, weights, session.placement)
+    except NumericalError as error:
+        record.status, record.error = "failed", Notice.of(error)
+        return record
+    targets = [matrix.name for matrix in session.matrices]
+    outside = sorted(moved.size.keys() - set(targets))
+    record.weights = WeightChange(
+        targets=moved.percent(targets),
+        outside=moved.percent(outside),
+        by_matrix=[moved.percent([target]) for target in targets],
+    )
+    record.warnings += _on_movement(record.weights, moved, outside, weights)
+    record.warnings += _on_storage(session, base, weights, moved)
+    return record
+
+
+def check_room(session: Session, virtual_tokens: int, name: str) -> None:
+    longest = max(len(s.ids) for drawn in session.draws for subset in drawn.subsets for s in subset)
+    if longest + virtual_tokens > session.context:
+        raise InputError(
+            f"its {virtual_tokens} virtual tokens and the longest sample do not fit the "
+            f"model's context. Use --max-length {session.context - virtual_tokens}",
+            name,
+        )
+
+
+def _on_movement(
+    change: WeightChange, moved: Movement, outside: list[str], weights: Weights
+) -> Iterator[Notice]:
+    if not (change.targets or change.outside or weights.virtual_tokens):
+        yield Notice(
+            code="weights-equal",
+            message="Its weights equal the base's. Either training changed nothing, "
+            "or the wrong folder was saved or named",
+        )
+    if change.outside:
+        only = "" if change.targets else ", and nothing inside it did"
+        yield Notice(
+            code="moved-outside-targets",
+            message=f"Parameters outside the target set moved by {change.outside:.2g}%{only}. "
+            "The shifts see that only through its effect on the target set's gradients",
+            subjects=[name for name in outside if moved.change[name]][:5],
+        )
+    if change.targets > ANOTHER_BASE_PERCENT:
+        yield Notice(
+            code="another-base",
+            message=f"Its weights lie {change.targets:.0f}% from the base's, far more than "
+            "unlearning usually moves them. Was it trained from this base?",
+        )
+
+
+def _on_storage(
+    session: Session, base: Weights, weights: Weights, moved: Movement
+) -> Iterator[Notice]:
+    """Differences that come from how the model was saved, not from its training."""
+    before, after = (w.model.get_parameter(session.matrices[0].name).dtype for w in (base, weights))
+    if base.quantised != weights.quantised:
+        side = "checkpoint" if weights.quantised else "base"
+        yield Notice(
+            code="one-side-quantised",
+            message=f"Only the {side} is quantised, so the shifts include the quantisation. "
+            "Compare models that were quantised alike",
+        )
+    elif before != after and after.itemsize <= before.itemsize and not weights.quantised:
+        yield Notice(
+            code="stored-narrower",
+            message=f"It is stored in {dtype_name(after)} and the base in {dtype_name(before)}, "
+            "so the shifts may include that rounding",
+        )
+    if moved.share_lost > NOTABLE_LOSS:
+        yield Notice(
+            code="lost-to-rounding",
+            message=f"Rounding to the run's number type distorts {moved.share_lost:.0%} of the "
+            "update. --dtype float32 with --merge-as float32 measures it whole",
+        )
+    ours, theirs = (behaviour_settings(w.model.config) for w in (base, weights))
+    ignored = ("vocab_size", "tie_word_embeddings")  # the weights show these
+    if keys := [k for k in ours if k not in ignored and ours[k] != theirs.get(k, ours[k])]:
+        yield Notice(
+            code="configuration-differs",
+            message="Its configuration differs from the base's, which can shift it by itself",
+            subjects=keys,
+        )

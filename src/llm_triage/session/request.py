@@ -1,0 +1,165 @@
+"""An audit as it was asked for, before any file is opened."""
+
+from __future__ import annotations
+
+import glob
+import os
+import shlex
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from llm_triage.core.settings import Evidence, Options, Protocol, Role, Runtime, flag
+from llm_triage.data.data import is_given
+from llm_triage.data.presets import preset_reading
+from llm_triage.errors import InputError
+from llm_triage.results.audit import Tags
+
+QUICK = {"metrics": ("cofi",), "sketch": 16, "samples": 52, "subsets": 8}
+
+
+@dataclass(frozen=True)
+class Request:
+    base: object
+    checkpoints: object
+    """One or a list of `[NAME=]SOURCE` or loaded models, or a dictionary from names to them."""
+    roles: Mapping[Role, object]
+    benchmark: str | None = None
+    data_dir: Path | None = None
+    tokenizer: object = None
+    tags: Mapping[str, Tags] = field(default_factory=dict)
+    """By checkpoint name. Those under "" go to every checkpoint."""
+    protocol: Protocol = field(default_factory=Protocol)
+    runtime: Runtime = field(default_factory=Runtime)
+    evidence: Evidence = field(default_factory=Evidence)
+    out: Path | None = None
+    retain: object = None
+    """A pile, from which the adjacent corpus is picked."""
+    holdout: object = None
+
+    def full_roles(self) -> Mapping[Role, object]:
+        """A pile stands in for the adjacent corpus until that has been picked from it."""
+        if not is_given(self.retain):
+            return self.roles
+        if is_given(self.roles.get("adjacent")):
+            raise InputError("--retain picks the adjacent corpus. Give it or --adjacent, not both")
+        return {**self.roles, "adjacent": self.retain}
+
+    def full_protocol(self) -> Protocol:
+        """The protocol with what a preset and --quick imply. The user's own options win."""
+        given = self.protocol.model_dump(exclude_unset=True)
+        implied: dict[str, Any] = dict(preset_reading(self.benchmark)) if self.benchmark else {}
+        protocol = Protocol(**implied | (QUICK if self.protocol.quick else {}) | given)
+        if protocol.quick and (protocol.metrics != ("cofi",) or protocol.subsets < 2):
+            raise InputError("--quick measures CoFi alone, on 2 --subsets or more. Leave those out")
+        return protocol
+
+    def named_checkpoints(self) -> dict[str, object]:
+        given = self.checkpoints
+        if isinstance(given, Mapping):
+            pairs = [(str(name), source) for name, source in given.items()]
+        else:
+            pairs = _with_names(given if isinstance(given, list | tuple) else [given])
+        if not pairs:
+            raise InputError("there is no checkpoint. Name at least one after the base model")
+        for name, times in Counter(name for name, _ in pairs).items():
+            if times > 1:
+                raise InputError("two checkpoints have this name. Use NAME=SOURCE", name)
+        return dict(pairs)
+
+    def command(self) -> str | None:
+        """The command line that repeats the run, if every input is a file or a hub id."""
+        words = ["llm-triage", "audit", self.base]
+        for name, source in self.named_checkpoints().items():
+            words.append(f"{name}={source}" if isinstance(source, str | os.PathLike) else source)
+        further = [("retain", self.retain), ("holdout", self.holdout)]
+        for role, specs in [*self.roles.items(), *further]:
+            for spec in _corpus_specs(specs):
+                words += [flag(role), spec]
+        for name in ("benchmark", "data_dir", "tokenizer", "out"):
+            words += [] if (value := getattr(self, name)) is None else [flag(name), value]
+        for name, tags in self.tags.items():
+            for key, value in tags.items():
+                words += ["--tag", f"{name}:{key}={value}".removeprefix(":")]
+        for options in (self.protocol, self.evidence, self.runtime):
+            words += option_words(options)
+        typed = all(isinstance(word, str | os.PathLike) for word in words)
+        return shlex.join(map(str, words)) if typed else None
+
+
+def option_words(options: Options) -> list[object]:
+    """The flags for the options that were set."""
+    words: list[object] = []
+    for name, value in options:
+        if name not in options.model_fields_set or value is None:
+            continue
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        else:
+            for one in value if isinstance(value, tuple) else [value]:
+                words += [flag(name), str(one) if isinstance(one, int | float) else one]
+    return words
+
+
+def parse_tags(words: Sequence[str]) -> dict[str, Tags]:
+    """From `[CHECKPOINT:]KEY=VALUE`."""
+    tags: dict[str, Tags] = {}
+    for word in words:
+        left, equals, value = word.rpartition("=")
+        name, _, key = left.rpartition(":")
+        if not (key and equals):
+            raise InputError(f"--tag cannot be {word!r}: write KEY=VALUE or CHECKPOINT:KEY=VALUE")
+        tags.setdefault(name, {})[key] = _number_if_any(value)
+    return tags
+
+
+def _number_if_any(text: str) -> str | int | float:
+    try:
+        number = float(text)
+        return int(text) if text.isdecimal() else number if abs(number) < float("inf") else text
+    except ValueError:
+        return text
+
+
+def _with_names(sources: Sequence[object]) -> list[tuple[str, object]]:
+    """Default names are the ends of the paths, made longer until they differ."""
+    pairs: list[tuple[str | None, object]] = []
+    for number, source in enumerate(sources, 1):
+        if not isinstance(source, str | os.PathLike):
+            pairs.append(("checkpoint" + f"-{number}" * (len(sources) > 1), source))
+        elif isinstance(source, str) and "=" in source and not Path(source).exists():
+            name, _, rest = source.partition("=")  # a folder such as lr=1e-5 is not a name
+            pairs.append((name or None, rest))
+        else:
+            pairs.append((None, source))
+    paths = {
+        number: Path(os.path.abspath(source) if Path(source).exists() else source).parts  # noqa: PTH100
+        for number, (name, source) in enumerate(pairs)
+        if name is None and isinstance(source, str | os.PathLike)
+    }
+
+    def ending(parts: tuple[str, ...]) -> str:
+        rivals = [other for other in paths.values() if other != parts]
+        lengths = range(1, len(parts) + 1)
+        length = next((n for n in lengths if all(r[-n:] != parts[-n:] for r in rivals)), len(parts))
+        return "/".join(parts[-length:])
+
+    return [(name or ending(paths[number]), source) for number, (name, source) in enumerate(pairs)]
+
+
+def _corpus_specs(specs: object) -> list[object]:
+    """As --forget would take them. A list of texts stays a list, which no command can repeat."""
+    if isinstance(specs, Mapping):
+        return [f"{n}={s}" if isinstance(s, str | os.PathLike) else s for n, s in specs.items()]
+    if isinstance(specs, list | tuple):
+        paths = (isinstance(s, os.PathLike) or (isinstance(s, str) and _is_spec(s)) for s in specs)
+        return list(specs) if isinstance(specs, tuple) or all(paths) else [specs]
+    return [] if specs is None else [specs]
+
+
+def _is_spec(text: str) -> bool:
+    path = text.partition("=")[2] or text
+    found = os.path.exists(text) or os.path.exists(path)  # noqa: PTH110
+    return found or path.startswith("hf:") or ("*" in path and bool(glob.glob(path)))  # noqa: PTH207

@@ -1,1 +1,0 @@
-"""Saved work, found by content."""

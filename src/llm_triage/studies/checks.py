@@ -1,0 +1,168 @@
+"""What can be found wrong with a study's models and data before any training."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+from llm_triage.core.records import Notice
+from llm_triage.core.settings import Loading, Protocol, Role, Runtime, suggestion, take
+from llm_triage.data.encoding import Encoder
+from llm_triage.errors import TriageError
+from llm_triage.models import folders
+from llm_triage.models.compatibility import check_shapes
+from llm_triage.models.devices import context_length
+from llm_triage.models.hub import locate
+from llm_triage.models.sources import Source, open_base, open_checkpoint
+from llm_triage.models.targets import find_targets
+from llm_triage.pipeline.evidence import plan_evidence
+from llm_triage.session.discovery import discover
+from llm_triage.session.inspection import check_room
+from llm_triage.session.request import Request
+from llm_triage.session.session import Session, prepare
+from llm_triage.studies.document import with_line_number
+from llm_triage.studies.grid import Variant
+from llm_triage.studies.reader import Model, Study
+from llm_triage.studies.texts import Texts
+from llm_triage.studies.training import finetuning_options
+from llm_triage.studies.values import build
+from llm_triage.training.learner import Learner
+from llm_triage.training.methods.base import Setup
+from llm_triage.training.options import Finetuning, Training, TrainingRuntime, Tuning
+from llm_triage.training.run import MAX_LENGTH
+from llm_triage.training.texts import reading_for
+from llm_triage.training.unlearn import make_topics
+
+EXCUSES = {
+    "not in the local hub cache": "not in the hub cache, and the hub is out of reach",
+    "the hub did not give it": "it is no folder, and the hub did not give it",
+    "is gated": "the hub refused access",
+    "GB are free": "too large for this machine's memory",
+}
+"""What an error says, and how a dry run puts it. These are no faults of the file's."""
+
+
+class Checks:
+    """A dry run notes what it cannot reach, and goes on. A real run needs all of it."""
+
+    def __init__(self, study: Study, texts: Texts, dry: bool) -> None:
+        self.study, self.texts, self.dry = study, texts, dry
+        self.unchecked: list[Notice] = []
+        self.has_data = False
+
+    @contextmanager
+    def excusing(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except TriageError as error:
+            cause = next((why for said, why in EXCUSES.items() if said in error.message), None)
+            if not (self.dry and cause):
+                raise
+            subjects = [s for s in error.subjects if not s.startswith(f"{self.study.file}:")]
+            message = f"{what}: {cause}"
+            self.unchecked.append(Notice(code="unchecked", message=message, subjects=subjects))
+
+    def data(self, models: Sequence[Model], grid: Sequence[Variant]) -> None:
+        with self.excusing("the corpora"):
+            _ = self.texts.roles
+            if any(variant.method.needs_retain for variant in grid):
+                _ = self.texts.retain
+            for model in models:
+                self.texts.lessons(model)
+            self.has_data = True
+
+    def model(self, model: Model, grid: Sequence[Variant]) -> None:
+        """Downloads configurations and tokenizers, but no model's weights."""
+        with with_line_number(model.entry, model.audit):
+            audit_request(self.study, model, model.source, {}, {}).full_protocol()
+        with self.excusing(f"the model {model.name}"):
+            loading = build(Loading, model.runtime)
+            with with_line_number(model.entry):
+                base = _without_download(model.source, loading)
+            for _, source, entry in model.checkpoints:
+                with with_line_number(entry):
+                    _check_given(source, base, loading)
+            if model.finetune is not None:
+                targets = take(Finetuning, finetuning_options(model, self.study.benchmark)).targets
+                with with_line_number(model.entry, model.finetune):
+                    find_targets(base.shape, targets or "all")
+            if self.has_data:
+                session = self._audit(model, base)
+                for variant in grid:
+                    with with_line_number(variant.line.entry, variant.given):
+                        self._variant(model, variant, session)
+
+    def _audit(self, model: Model, base: Source) -> Session:
+        """The audit's own checks, with the base standing in for checkpoints not yet trained."""
+        study = self.study
+        request = audit_request(study, model, base, {"base": base}, self.texts.roles)
+        with with_line_number(model.entry, model.audit | model.runtime | model.evidence.given):
+            session = prepare(replace(request, out=None, protocol=_read_already(request.protocol)))
+        with with_line_number(study.top.get("evidence", model.entry), model.evidence.given):
+            plan_evidence(session)
+        return session
+
+    def _variant(self, model: Model, variant: Variant, session: Session) -> None:
+        shape, tokenizer = session.base.shape, session.encoder.tokenizer
+        training, method = take(Training, variant.options), variant.method
+        find_targets(shape, training.targets or "all")
+        length = min(training.max_length or MAX_LENGTH, context_length(shape.config))
+        encoder = Encoder(tokenizer, reading_for(self.study.benchmark, variant.options), length)
+        forget = self.texts.roles["forget"]
+        retain = self.texts.retain if method.needs_retain else []
+        topics = make_topics(forget, retain, [encoder] * len(forget), encoder, training.batch_size)
+        setup = Setup(topics, encoder, training, build(TrainingRuntime, model.runtime))
+        method.check(Learner(shape, tokenizer), setup)
+        check_room(session, getattr(method, "virtual_tokens", 0), variant.name)
+
+    def report(self, grid: Sequence[Variant], others: bool) -> None:
+        """Checkpoints made elsewhere (`others`) can have any tag."""
+        tags = {"method", "step", "seed", "lora"}
+        for variant in grid:
+            tags |= {*variant.tags, *(o for o in dir(variant.method) if o in Tuning.model_fields)}
+        for entry in (self.study.color, self.study.x):
+            if entry and entry.text() not in tags and not others:
+                cure = suggestion(entry.text(), sorted(tags))
+                raise entry.fault(f"no checkpoint will have this tag. {cure}", entry.text())
+
+
+def audit_request(
+    study: Study, model: Model, base: object, checkpoints: object, roles: Mapping[Role, object]
+) -> Request:
+    return Request(
+        base,
+        checkpoints,
+        roles,
+        benchmark=study.benchmark,
+        data_dir=study.data_dir,
+        tokenizer=model.tokenizer,
+        protocol=build(Protocol, model.audit),
+        runtime=build(Runtime, model.runtime),
+        evidence=model.evidence.options,
+        out=study.audit_folder(model),
+    )
+
+
+def _read_already(protocol: Protocol) -> Protocol:
+    return protocol.model_copy(update={"columns": None})
+
+
+def _check_given(source: str, base: Source, loading: Loading) -> None:
+    if not Path(source).is_dir():
+        locate(source, loading, weights=False)
+        return
+    found = discover({source: source}, base.spec)
+    for name, path in found.sources.items():
+        shape = open_checkpoint(path, base, loading).shape
+        found.fits(name, partial(check_shapes, base.shape, shape, name))
+
+
+def _without_download(spec: str, loading: Loading) -> Source:
+    folder = locate(spec, loading, weights=False)
+    if Path(spec).is_dir() or not (folder / "config.json").exists():
+        return open_base(spec, loading)
+    shape = folders.skeleton(folders.read_config(folder, loading), loading)
+    return Source(spec, "full", shape, cache(lambda: open_base(spec, loading).read()), folder)

@@ -1,0 +1,103 @@
+"""A study's corpora, opened once for all of its runs."""
+
+from __future__ import annotations
+
+import json
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from llm_triage.core.files import write_text
+from llm_triage.core.settings import ROLES, Loading, Protocol, Reading, Role
+from llm_triage.data.columns import AS_NAMED
+from llm_triage.data.corpus import Corpus
+from llm_triage.data.data import open_corpora, open_roles
+from llm_triage.studies.document import with_line_number
+from llm_triage.studies.reader import Model, Study
+from llm_triage.studies.values import build, corpus_specs
+from llm_triage.training.texts import open_texts
+
+
+class Texts:
+    def __init__(self, study: Study, loading: Loading) -> None:
+        self.study, self.loading = study, loading
+        self.reading = build(Reading, study.data)
+        self._lessons: dict[tuple[str, ...], list[Corpus]] = {}
+
+    @cached_property
+    def roles(self) -> dict[Role, list[Corpus]]:
+        study = self.study
+        with with_line_number(study.top["data"], study.data):
+            corpora = open_roles(
+                {role: study.corpora.get(role) for role in ROLES},
+                study.benchmark,
+                study.data_dir,
+                self.reading,
+                self.loading,
+            )
+        return {
+            role: [_cut(c, study.first.get(role)) for c in corpora if c.role == role]
+            for role in ROLES
+        }
+
+    @cached_property
+    def retain(self) -> list[Corpus]:
+        """The file's own, else the benchmark's, else the adjacent corpora."""
+        study = self.study
+        given = study.corpora.get("retain")
+        limit = study.first.get("retain", None if given else study.first.get("adjacent"))
+        with with_line_number(study.data.get("retain", study.top["data"]), study.data):
+            if given:
+                corpora = open_corpora(given, "adjacent", self.reading, self.loading)
+            elif study.benchmark_retains:
+                forget, where = self.roles["forget"], (study.benchmark, study.data_dir)
+                _, corpora = open_texts(forget, None, True, *where, self.reading, self.loading)
+            else:
+                corpora = self.roles["adjacent"]
+        return [_cut(corpus, limit) for corpus in corpora]
+
+    def lessons(self, model: Model) -> list[Corpus]:
+        """What the model is fine-tuned on: by default, the forget and adjacent corpora."""
+        entry = (model.finetune or {}).get("data")
+        if entry is None:
+            return self.roles["forget"] + self.roles["adjacent"]
+        specs = tuple(corpus_specs(entry))
+        if specs not in self._lessons:
+            with with_line_number(entry, self.study.data):
+                self._lessons[specs] = open_corpora(specs, "forget", self.reading, self.loading)
+        return self._lessons[specs]
+
+    def audited(self) -> dict[Role, object]:
+        """The roles as `audit` takes them. Cut corpora become files, so its command repeats it."""
+        return {
+            role: {corpus.name: self._file_of(corpus) for corpus in self.roles[role]}
+            if role in self.study.first
+            else self.study.corpora.get(role)
+            for role in ROLES
+        }
+
+    def for_audit(self, protocol: Protocol) -> Protocol:
+        """`columns` is a mistake if it fits no file, and the files of cut corpora have ours."""
+        whole = (c for role in ROLES if role not in self.study.first for c in self.roles[role])
+        if any(AS_NAMED in corpus.notes for corpus in whole):
+            return protocol
+        return Protocol(**protocol.model_dump(exclude_unset=True, exclude={"columns"}))
+
+    def _file_of(self, corpus: Corpus) -> Path:
+        path = self.study.out / "data" / f"{corpus.role}-{corpus.fingerprint[:12]}.jsonl"
+        rows = (
+            {"id": d.id, "messages": [{"role": who, "content": said} for who, said in d.turns]}
+            if d.turns
+            else {"id": d.id, "text": d.text}
+            for d in corpus
+        )
+        # The byte-order mark overrules an `encoding` that is meant for the user's own files.
+        mark = "\ufeff" * bool(self.reading.encoding)
+        write_text(path, mark + "".join(json.dumps(row) + "\n" for row in rows))
+        return path
+
+
+def _cut(corpus: Corpus, count: int | None) -> Corpus:
+    if count is None or count >= len(corpus):
+        return corpus
+    return Corpus(islice(corpus, count), corpus.name, corpus.role, corpus.source, corpus.warnings)

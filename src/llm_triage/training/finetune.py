@@ -1,0 +1,142 @@
+"""Fine-tuning: the model that has learned a corpus, or the retain-only one that never saw it."""
+
+from __future__ import annotations
+
+import functools
+import math
+import random
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from llm_triage.core.progress import quietly
+from llm_triage.core.settings import Loading, Reading, reject_unknown, take
+from llm_triage.data.corpus import Corpus
+from llm_triage.data.data import open_corpora
+from llm_triage.data.encoding import Encoder, Sample
+from llm_triage.errors import InputError
+from llm_triage.models.adapters import from_peft
+from llm_triage.models.sources import private_copy
+from llm_triage.models.weights import twin
+from llm_triage.results.audit import Tags
+from llm_triage.training import adapters, run
+from llm_triage.training.batches import Batch, trainable
+from llm_triage.training.learner import Learner
+from llm_triage.training.loop import Loop, Objective, Schedule, Terms, seeded
+from llm_triage.training.options import RECIPES, Finetuning, TrainingRuntime
+from llm_triage.training.texts import report_warnings
+
+
+def finetune(
+    model: object, *, data: object, out: str | Path, tokenizer: object = None, **options: Any
+) -> Path:
+    """Teach `model` the text in `data`, and return the folder of the whole model.
+
+    The same call resumes a stopped run, and does nothing to a finished one.
+
+    Args:
+        model: A folder, a hub id, or a loaded model, which is not changed.
+        data: Corpora, in any form that `audit` takes. They are pooled.
+        out: A new or empty folder.
+        tokenizer: Needed with a loaded model.
+        options: Those of `llm-triage finetune`, such as `recipe="muse", epochs=2`.
+
+    Example:
+        llm_triage.finetune("my-model", data=["forget10.json", "retain90.json"], out="taught")
+    """
+    reject_unknown(options, Finetuning, Reading, TrainingRuntime)
+    options = RECIPES[take(Finetuning, options).recipe] | options
+    training, runtime = take(Finetuning, options), take(TrainingRuntime, options)
+    reading = take(Reading, options)
+    if training.recipe == "muse" and (reading.chat_template or reading.score != "all"):
+        raise InputError("the muse recipe packs plain text. Drop --chat-template and --score")
+    settings = {"method": "finetune", **training.model_dump(), **reading.model_dump()}
+    folder = run.open_folder(out, settings)
+    corpora = open_corpora(data, "forget", reading, runtime)
+    report_warnings(corpora)
+    start = run.Start(model, tokenizer, training, runtime)
+    samples = _samples(corpora, start.encoder(reading), packed=training.recipe == "muse")
+    inputs = {"text": run.fingerprint(samples), "model": start.fingerprint()}
+    if run.already_done(folder, inputs, runtime):
+        return folder.path
+
+    with quietly(runtime.quiet), folder.claimed():
+        started, learner = time.monotonic(), start.learner()
+        loop = learning_loop(learner, samples, training, runtime)
+        if saved := folder.read_state():
+            loop.restore(*saved)
+
+        def save(to: Path) -> dict[str, Any]:
+            adapters.save(learner, to)
+            return {}
+
+        def save_merged(to: Path) -> dict[str, Any]:
+            """In float32, because a narrower type would round part of the update away."""
+            merged = private_copy(from_peft(twin(learner.model)), Loading(device="cpu"), "float32")
+            adapters.save(Learner(merged, learner.tokenizer), to)
+            return {}
+
+        tags: Tags = {"method": "finetune", "recipe": training.recipe, "lr": training.lr}
+        job = run.Job(folder, loop, tags | {"seed": training.seed}, save)
+        job.train(started)
+        job.finish(save_merged if training.lora else save)
+    return folder.path
+
+
+def learning_loop(
+    learner: Learner, samples: Sequence[Sample], training: Finetuning, runtime: TrainingRuntime
+) -> Loop:
+    """Make `learner`'s weights or a new LoRA trainable, and return the loop that teaches them."""
+    with seeded(training.seed, "attach"):
+        adapters.attach(learner, training)
+    epoch = math.ceil(len(samples) / (training.batch_size * training.accumulate))
+    steps = training.epochs * epoch if training.steps is None else training.steps
+    warmup = min(epoch, steps // 5) if training.warmup_steps is None else training.warmup_steps
+    schedule = Schedule(steps, training.lr, warmup, decay=training.schedule == "linear")
+    return Loop(learner, _objective(samples, training, epoch), schedule, training, runtime)
+
+
+def _objective(samples: Sequence[Sample], training: Finetuning, epoch: int) -> Objective:
+    """A step's loss is one mean over its tokens, however it is cut into batches."""
+    count = training.accumulate
+    size = training.batch_size * count
+
+    @functools.lru_cache(maxsize=1)
+    def shuffled(number: int) -> list[Sample]:
+        return random.Random(f"{training.seed} {number}").sample(samples, len(samples))
+
+    def terms(learner: Learner, turn: int) -> Terms:
+        step, part = divmod(turn, count)
+        number, place = divmod(step, epoch)
+        chosen = shuffled(number)[place * size : (place + 1) * size]
+        # Sorted by length, a batch holds less padding. An epoch's last step may leave one empty.
+        chosen.sort(key=lambda sample: len(sample.ids))
+        if mine := chosen[part * training.batch_size : (part + 1) * training.batch_size]:
+            batch, tokens = Batch.of(mine), sum(sum(sample.scored) for sample in chosen)
+            yield "nll", learner.cross_entropy(batch) * (count * batch.tokens / tokens)
+
+    return terms
+
+
+def _samples(corpora: Iterable[Corpus], encoder: Encoder, packed: bool) -> list[Sample]:
+    documents = (document for corpus in corpora for document in corpus)
+    if not packed:
+        samples = list(trainable(s for document in documents for s in encoder.samples(document)))
+        if not samples:
+            raise InputError("no text has two tokens or more. See it with `llm-triage corpus`")
+        return samples
+    tokenizer, length = encoder.tokenizer, encoder.max_length
+    if tokenizer.eos_token_id is None:
+        raise InputError("muse joins documents with EOS, and this tokenizer has none. Use tofu")
+    ids: list[int] = []
+    for document in documents:
+        ids += tokenizer(document.text, add_special_tokens=False, verbose=False)["input_ids"]
+        ids.append(tokenizer.eos_token_id)
+    if len(ids) < length:
+        raise InputError(
+            f"the text does not fill one block of {length} tokens. Give --max-length {len(ids)} "
+            "or less, or use --recipe tofu"
+        )
+    scored, starts = (False, *[True] * (length - 1)), range(0, len(ids) - length + 1, length)
+    return [Sample(tuple(ids[at : at + length]), scored, str(at), "") for at in starts]

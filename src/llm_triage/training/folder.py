@@ -1,0 +1,165 @@
+"""The folder of a training run: whose it is, how far it got, and its checkpoints.
+
+llm_triage.json    the record: settings, fingerprints of the inputs, tags, warnings
+losses.jsonl       one line a step
+step-N/            the checkpoints of --save-every
+.resume            while it is unfinished: the loop's state, as safetensors
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from llm_triage.core.files import PARTIAL, atomic, ensure_writable, is_disk_full, write_text
+from llm_triage.core.settings import flag
+from llm_triage.errors import InputError, NumericalError, ResourceError
+from llm_triage.models.sources import RECORD
+from llm_triage.version import __version__
+
+LOG, STATE, LOCK, STAGING = "losses.jsonl", ".resume", ".lock", f".checkpoint{PARTIAL}"
+CURE = "Give another --out, or delete this one"
+
+Save = Callable[[Path], dict[str, Any]]
+"""Writes a checkpoint into a folder, and returns what its record should say besides."""
+
+
+class RunFolder:
+    """Refuses, on being made, a folder that holds anything but a run with these `settings`."""
+
+    def __init__(self, path: str | Path, settings: dict[str, Any], writes: bool = True) -> None:
+        self.path, self._writes = Path(path).expanduser(), writes
+        self.record: dict[str, Any] = {
+            "schema_version": 1,
+            "version": __version__,
+            "settings": json.loads(json.dumps(settings)),
+        }
+        if self.path.is_file():
+            raise InputError("is a file. Give --out a folder", self.path)
+        self._earlier()
+        ensure_writable(self.path)
+
+    def _earlier(self) -> dict[str, Any]:
+        """The record of the work that is here already. Empty if there is none."""
+        entries = self.path.iterdir() if self.path.exists() else []
+        names = {entry.name for entry in entries if not entry.name.endswith(PARTIAL)} - {LOCK}
+        if not names:
+            return {}
+        try:
+            found: dict[str, Any] = json.loads((self.path / RECORD).read_bytes())
+            before, finished = dict(found["settings"]), found["finished"]
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            message = "holds files that no training run wrote. Give --out a new or empty folder"
+            raise InputError(message, self.path) from error
+        if found.get("intermediate"):
+            raise InputError(
+                "is a step of another run. Give --out a new or empty folder", self.path
+            )
+        if not finished and names <= {RECORD, LOG}:
+            return {}
+        now = self.record["settings"]
+        if changed := sorted(key for key in before | now if before.get(key) != now.get(key)):
+            changed = ["method"] if "method" in changed else changed
+            shown = ", ".join(key if key in ("method", "code") else flag(key) for key in changed)
+            raise InputError(f"holds a run with other settings ({shown}). {CURE}", self.path)
+        return found
+
+    def is_finished(self, inputs: dict[str, str]) -> bool:
+        """Whether this very run is done. `inputs` are fingerprints of the model and the text."""
+        self.record["inputs"] = inputs
+        earlier = self._earlier()
+        for name, fingerprint in inputs.items():
+            if earlier and earlier.get("inputs", {}).get(name) != fingerprint:
+                raise InputError(f"holds a run whose {name} was different. {CURE}", self.path)
+        present = all((self.path / name).exists() for name in earlier.get("files", []))
+        if finished := bool(earlier.get("finished") and present):
+            self.record = earlier
+        return finished
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder. A run that fails with nothing worth keeping leaves it free."""
+        if not self._writes:
+            yield
+            return
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except Timeout as error:
+            message = "another run is writing there. Wait for it, or give another --out"
+            raise InputError(message, self.path) from error
+        try:
+            self.is_finished(self.record["inputs"])  # another run may have come first
+            for leftover in self.path.glob(f".*{PARTIAL}"):
+                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+            self._write_record(self.path, {"finished": False})
+            yield
+        except NumericalError:
+            (self.path / STATE).unlink(missing_ok=True)  # resuming would end the same way
+            raise
+        finally:
+            with suppress(OSError):
+                (self.path / LOCK).unlink()
+            lock.release()
+
+    def write_log(self, rows: Sequence[dict[str, float]], append: bool = False) -> None:
+        if self._writes:
+            with (self.path / LOG).open("a" if append else "w", encoding="utf-8") as log:
+                log.writelines(json.dumps(row) + "\n" for row in rows)
+
+    def write_state(self, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+        if self._writes:
+            packed = {name: tensor.detach().contiguous() for name, tensor in tensors.items()}
+            with atomic(self.path / STATE) as temporary:
+                save_file(packed, temporary, {"facts": json.dumps(facts)})
+
+    def read_state(self) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
+        if not (self.path / STATE).exists():
+            return None
+        try:
+            with safe_open(self.path / STATE, "pt") as file:
+                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+                return tensors, json.loads(file.metadata()["facts"])
+        except (SafetensorError, ValueError, LookupError, TypeError) as error:
+            message = "the saved state is damaged. Delete this file to train from the start"
+            raise InputError(message, self.path / STATE) from error
+
+    def write_checkpoint(self, save: Save, facts: dict[str, Any], step: int | None = None) -> None:
+        """Write step-N, or with no `step` the final checkpoint, which ends the run."""
+        if not self._writes:
+            return
+        staging = self.path / STAGING
+        home = self.path if step is None else self.path / f"step-{step}"
+        try:
+            staging.mkdir()
+            facts = facts | save(staging)
+            files = sorted(p.relative_to(staging) for p in staging.rglob("*") if p.is_file())
+            # The weights go last, so that nothing can load a checkpoint that is not whole.
+            self._write_record(home, facts | {"finished": False})
+            for name in sorted(files, key=lambda f: (f.suffix == ".safetensors", -len(f.parts))):
+                (home / name).parent.mkdir(exist_ok=True)
+                (staging / name).replace(home / name)
+        except Exception as error:
+            if is_disk_full(error):
+                message = "the disk is full. Free some space and run the same command again"
+                raise ResourceError(message, self.path) from error
+            raise
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+        facts |= {"finished": True, "files": [name.as_posix() for name in files]}
+        self._write_record(home, facts | {"intermediate": step is not None})
+        if step is None:
+            (self.path / STATE).unlink(missing_ok=True)
+
+    def _write_record(self, folder: Path, facts: dict[str, Any]) -> None:
+        write_text(folder / RECORD, json.dumps(self.record | facts, indent=1) + "\n")

@@ -1,0 +1,143 @@
+"""The model in training, as a loss sees it.
+
+Shapes: a batch has B samples and N `positions`; the model has width d and V tokens.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import torch
+from peft import PeftModel
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from transformers import PreTrainedTokenizerBase
+
+from llm_triage.models.targets import decoder_blocks
+from llm_triage.training.batches import IGNORED, Batch
+
+
+class _Reached(Exception):
+    """Ends a forward pass at the block that was asked for."""
+
+
+def widen(values: Tensor) -> Tensor:
+    """Losses are computed in float32 at least."""
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
+def labels_of(batch: Batch, logits: Tensor) -> Tensor:
+    """[N], the labels that go with `logits` [N, V]."""
+    return batch.labels[batch.positions].to(logits.device)
+
+
+def mean_nll(logits: Tensor, batch: Batch) -> Tensor:
+    """CE: one mean over all the scored tokens of the batch."""
+    return cross_entropy(logits, labels_of(batch, logits), ignore_index=IGNORED)
+
+
+class Learner:
+    """A model θ, and inside `with learner.frozen():` the model that it started as."""
+
+    def __init__(
+        self, model: Any, tokenizer: PreTrainedTokenizerBase, dtype: torch.dtype | None = None
+    ) -> None:
+        self.model = model
+        self.tokenizer = tokenizer
+        self.dtype: torch.dtype = dtype or model.dtype
+        self.device: torch.device = model.get_input_embeddings().weight.device
+        self._start: Any = None
+
+    @property
+    def base(self) -> Any:
+        """The transformers model, without PEFT's wrapper."""
+        return self.model.get_base_model() if isinstance(self.model, PeftModel) else self.model
+
+    def trainable(self) -> dict[str, nn.Parameter]:
+        return {name: p for name, p in self.model.named_parameters() if p.requires_grad}
+
+    def keep_start(self) -> None:
+        """Copy the weights that are about to be trained. An adapter needs no copy."""
+        if not isinstance(self.model, PeftModel):
+            fixed = {id(p): p for p in self.model.parameters() if not p.requires_grad}
+            self._start = copy.deepcopy(self.model, fixed).requires_grad_(False).eval()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Run the starting model, without gradients."""
+        with torch.no_grad():
+            if isinstance(self.model, PeftModel):
+                with self.model.disable_adapter():
+                    yield
+                return
+            assert self._start is not None, "a method that calls this says so in `needs_start`"
+            trained, self.model = self.model, self._start
+            try:
+                yield
+            finally:
+                self.model = trained
+
+    def logits(self, batch: Batch) -> Tensor:
+        """[N, V]. The head, which dominates memory, never sees padding or a soft prompt."""
+        selected = False
+
+        def select(head: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            nonlocal selected
+            selected = True
+            return (_at_positions(inputs[0], batch)[None], *inputs[1:])
+
+        with self.base.get_output_embeddings().register_forward_pre_hook(select):
+            logits = self._forward(batch).logits
+        logits = logits.squeeze(0) if selected else _at_positions(logits, batch)
+        return widen(logits).to(self.device)
+
+    def hidden(self, batch: Batch, layer: int) -> Tensor:
+        """h [N, d], the output of block `layer`. Later blocks do not run."""
+        found: list[Tensor] = []
+
+        def stop(states: Tensor) -> Tensor:
+            found.append(states)
+            raise _Reached
+
+        with self.editing(layer, stop), suppress(_Reached):
+            self._forward(batch)
+        return widen(_at_positions(found.pop(), batch)).to(self.device)
+
+    def cross_entropy(self, batch: Batch) -> Tensor:
+        """The mean next-token NLL over the batch's scored tokens."""
+        return mean_nll(self.logits(batch), batch)
+
+    def sequence_nll(self, batch: Batch) -> Tensor:
+        """[B], each sample's next-token NLL, summed over its scored tokens."""
+        logits = self.logits(batch)
+        nll = cross_entropy(logits, labels_of(batch, logits), reduction="none")
+        padded = nll.new_zeros(batch.ids.shape)
+        return padded.masked_scatter(batch.positions.to(nll.device), nll).sum(1)
+
+    @contextmanager
+    def editing(self, layer: int, edit: Callable[[Tensor], Tensor]) -> Iterator[None]:
+        """Pass the output [B, L, d] of block `layer` through `edit`."""
+
+        def hook(block: nn.Module, inputs: object, output: Any) -> Any:
+            return (edit(output[0]), *output[1:]) if isinstance(output, tuple) else edit(output)
+
+        with decoder_blocks(self.base)[layer].register_forward_hook(hook):
+            yield
+
+    def _forward(self, batch: Batch) -> Any:
+        with ExitStack() as stack:
+            if self.dtype.itemsize == 2:
+                stack.enter_context(torch.autocast(self.device.type, self.dtype))
+            return self.model(
+                input_ids=batch.ids.to(self.device),
+                attention_mask=batch.mask.long().to(self.device),
+                use_cache=False,
+            )
+
+
+def _at_positions(states: Tensor, batch: Batch) -> Tensor:
+    """[B, prompt + L, ·] -> [N, ·]."""
+    return states[:, -batch.ids.shape[1] :][batch.positions.to(states.device)]

@@ -1,0 +1,224 @@
+"""The training loop: AdamW on whatever an objective yields. It reads and writes no file.
+
+Each batch's randomness is a function of the seed and the batch's number. So a run needs no
+generator state to resume, and workers that share a step's batches compute what one would.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from accelerate import PartialState
+from accelerate.utils import gather_object, reduce
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from llm_triage.core.progress import progress
+from llm_triage.errors import InputError, NumericalError, ResourceError
+from llm_triage.models.devices import is_out_of_memory
+from llm_triage.models.targets import decoder_blocks
+from llm_triage.training.learner import Learner
+from llm_triage.training.options import Training, TrainingRuntime
+
+Terms = Iterator[tuple[str, Tensor]]
+Objective = Callable[[Learner, int], Terms]
+"""The named terms of batch number `turn`. A step minimises their sum, averaged over its
+batches. Each term is differentiated before the next is made, so one graph is held at a time."""
+
+Row = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A linear warm-up from 0, then a level rate or a linear fall to 0."""
+
+    steps: int
+    lr: float
+    warmup: int = 0
+    decay: bool = False
+
+    def rate(self, done: int) -> float:
+        if done < self.warmup:
+            return self.lr * done / self.warmup
+        return self.lr * ((self.steps - done) / (self.steps - self.warmup) if self.decay else 1)
+
+
+def workers() -> Any:
+    """Accelerate's state under `accelerate launch`, else None: it is global, so leave it be."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return None
+    return PartialState(cpu=not torch.cuda.is_available())
+
+
+@contextmanager
+def seeded(*parts: object) -> Iterator[None]:
+    """Seed torch from `parts`, and give the caller's generators back afterwards."""
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        torch.manual_seed(int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:7]))
+        yield
+
+
+class Loop:
+    """Trains the parameters of `learner.model` that require gradients, in place."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        objective: Objective,
+        schedule: Schedule,
+        training: Training,
+        runtime: TrainingRuntime,
+    ) -> None:
+        self.learner, self.objective, self.schedule = learner, objective, schedule
+        self.training, self.runtime = training, runtime
+        self.weights = learner.trainable()
+        if not self.weights:
+            raise InputError("no weight is trainable. Check --targets, and the method's `attach`")
+        matrices = [w for w in self.weights.values() if w.ndim > 1]
+        vectors = [w for w in self.weights.values() if w.ndim <= 1]
+        groups: list[dict[str, Any]] = [
+            {"params": matrices},
+            {"params": vectors, "weight_decay": 0},
+        ]
+        self.optimiser = torch.optim.AdamW(
+            groups,
+            lr=schedule.lr,
+            weight_decay=training.weight_decay,
+            fused=True,
+        )
+        self.scaler = torch.GradScaler(learner.device.type, enabled=learner.dtype == torch.float16)
+        self.log: list[Row] = []
+        """One row for each step that is done."""
+
+    def run(self, label: str, after_step: Callable[[int], None] | None = None) -> list[Row]:
+        """Take the remaining steps. `after_step(done)` finds the model in eval mode."""
+        steps = range(len(self.log), self.schedule.steps)
+        with progress(label, len(steps)) as advance:
+            for step in steps:
+                try:
+                    with _training(self.learner, self.runtime.gradient_checkpointing):
+                        self.log.append(self._step(step))
+                except (RuntimeError, MemoryError) as error:
+                    if not is_out_of_memory(error):
+                        raise
+                    raise ResourceError(
+                        "memory ran out. Add --gradient-checkpointing, "
+                        "or lower --batch-size or --max-length"
+                    ) from error
+                if after_step:
+                    after_step(step + 1)
+                advance(1)
+        return self.log
+
+    def _step(self, step: int) -> Row:
+        team, count = workers(), self.training.accumulate
+        turns = range(step * count, (step + 1) * count)
+        values = []
+        for turn in turns[team.process_index :: team.num_processes] if team else turns:
+            with seeded(self.training.seed, "turn", turn), torch.enable_grad():
+                for name, term in self.objective(self.learner, turn):
+                    _check_term(name, term)
+                    self.scaler.scale(term / count).backward()
+                    values.append((name, term.item() / count))
+        if team:
+            values = gather_object(values)
+            self._sum_gradients()
+        terms: Row = defaultdict(float)
+        for name, value in values:
+            terms[name] += value
+        loss, rate = sum(terms.values()), self.schedule.rate(step)
+        self.scaler.unscale_(self.optimiser)
+        gradients = [w.grad for w in self.weights.values() if w.grad is not None]
+        norm = float(nn.utils.get_total_norm(gradients))
+        # In float16 an overflow is routine: the scaler skips the step and lowers its scale.
+        if not math.isfinite(loss) or not (math.isfinite(norm) or self.scaler.is_enabled()):
+            raise NumericalError(
+                f"the {'gradient' if math.isfinite(loss) else 'loss'} is not finite at step "
+                f"{step + 1}. Lower --lr, or use a wider --dtype such as float32"
+            )
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+        row = {"step": step + 1, "lr": rate, "loss": loss, **terms}
+        return row | ({"gradient_norm": norm} if math.isfinite(norm) else {})
+
+    def _sum_gradients(self) -> None:
+        """Over the workers. A weight that none of them reached keeps no gradient, and no decay."""
+        reached = gather_object([name for name, w in self.weights.items() if w.grad is not None])
+        for weight in (self.weights[name] for name in sorted(set(reached))):
+            own = torch.zeros_like(weight) if weight.grad is None else weight.grad
+            weight.grad = reduce(own, "sum")
+
+    def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """All that a later `restore` needs, as tensors and as JSON."""
+        tensors = {f"weight/{name}": weight.detach() for name, weight in self.weights.items()}
+        for name, weight in self.weights.items():
+            for part, moment in self.optimiser.state.get(weight, {}).items():
+                tensors[f"{part}/{name}"] = moment
+        return tensors, {"log": self.log, "scaler": self.scaler.state_dict()}
+
+    def restore(self, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+        for key, tensor in tensors.items():
+            part, name = key.split("/", 1)
+            weight = self.weights[name]
+            if part == "weight":
+                weight.data.copy_(tensor)
+            else:
+                self.optimiser.state[weight][part] = tensor.to(weight.device, copy=True)
+        self.scaler.load_state_dict(facts["scaler"])
+        self.log = facts["log"]
+
+
+def _check_term(name: str, term: object) -> None:
+    if not isinstance(term, Tensor) or term.numel() != 1:
+        raise InputError("this loss must be a tensor of one element. Take a mean", name)
+    if not term.requires_grad:
+        raise InputError(
+            "this loss depends on no trainable weight. Check --targets and --layer, "
+            "and that it is not computed inside `frozen()`",
+            name,
+        )
+
+
+@contextmanager
+def checkpointed(learner: Learner, enabled: bool) -> Iterator[None]:
+    """Recompute each block in the backward pass.
+
+    transformers' own switch needs train mode, which would turn the model's dropout on.
+    """
+    blocks = decoder_blocks(learner.base) if enabled else []
+    own = [vars(block).get("forward") for block in blocks]
+    for block in blocks:
+        block.forward = functools.partial(checkpoint, block.forward, use_reentrant=False)
+    try:
+        yield
+    finally:
+        for block, forward in zip(blocks, own, strict=True):
+            del block.forward
+            if forward:
+                block.forward = forward
+
+
+@contextmanager
+def _training(learner: Learner, checkpointing: bool) -> Iterator[None]:
+    """Only a trained LoRA's dropout is on, so that θ starts out equal to the frozen model."""
+    learner.model.eval()
+    for module in learner.model.modules():
+        if hasattr(module, "lora_A") and any(p.requires_grad for p in module.lora_A.parameters()):
+            module.lora_dropout.train()
+    try:
+        with checkpointed(learner, checkpointing):
+            yield
+    finally:
+        learner.model.eval()

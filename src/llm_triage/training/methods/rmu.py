@@ -1,0 +1,56 @@
+"""RMU, representation misdirection (Li et al. 2024).
+
+    L = MSE(h_θ(f), c·u) + α·MSE(h_θ(r), h_0(r) + ε)
+
+h is the output of block `layer`, and MSE a mean over tokens and coordinates. Each topic has a
+unit vector u, from entries uniform on [0, 1). ε is 0 without noise.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from llm_triage.errors import InputError
+from llm_triage.training.batches import Batch
+from llm_triage.training.learner import Learner
+from llm_triage.training.methods.base import Method, Setup, check_layer, with_noise
+
+
+class RMU(Method):
+    name = "rmu"
+    lr = 5e-5
+    alpha = 1200.0
+    steering = 6.5
+    layer = 7
+    noise = 0.0
+
+    def settle(self) -> None:
+        if self.noise and not self.alpha:
+            raise InputError("noise acts on the retain term. Give --alpha above 0, or drop --noise")
+
+    def check(self, learner: Learner, setup: Setup) -> None:
+        check_layer(learner, self.layer)
+
+    def direction(self, first: Tensor) -> Tensor:
+        """A topic's u [d], given h_0 [N, d] on its first forget batch."""
+        entries = torch.rand(first.shape[1], dtype=first.dtype)
+        return normalize(entries, dim=0)
+
+    def prepare(self, learner: Learner, setup: Setup) -> None:
+        firsts = (setup.topics.forget(turn) for turn in range(len(setup.topics)))
+        directions = [self.direction(learner.hidden(batch, self.layer).cpu()) for batch in firsts]
+        self.state["steering"] = self.steering * torch.stack(directions)  # [T, d]
+
+    def target(self, learner: Learner, batch: Batch) -> Tensor:
+        return self.state["steering"][batch.topic].to(learner.device)
+
+    def forget_loss(self, learner: Learner, batch: Batch) -> Tensor:
+        target = self.target(learner, batch)
+        return (learner.hidden(batch, self.layer) - target).square().mean()
+
+    def retain_loss(self, learner: Learner, batch: Batch) -> Tensor:
+        with learner.frozen():
+            target = with_noise(learner.hidden(batch, self.layer), self.noise)
+        return self.alpha * (learner.hidden(batch, self.layer) - target).square().mean()

@@ -1,0 +1,154 @@
+"""What `unlearn` and `finetune` share: the starting model, and a loop that saves and resumes."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from llm_triage.core.progress import logger, quietly
+from llm_triage.core.records import Notice
+from llm_triage.core.settings import Reading
+from llm_triage.data.encoding import Encoder, Sample
+from llm_triage.errors import InputError
+from llm_triage.models.devices import context_length, dtype_name, pick_device, pick_dtype
+from llm_triage.models.sources import load_tokenizer, open_base, private_copy
+from llm_triage.models.targets import find_targets
+from llm_triage.models.weights import Fingerprinter
+from llm_triage.results.audit import Tags
+from llm_triage.training.folder import RunFolder, Save
+from llm_triage.training.learner import Learner
+from llm_triage.training.loop import Loop, workers
+from llm_triage.training.options import Training, TrainingRuntime
+
+MAX_LENGTH = 512
+
+
+class Start:
+    """The model that a run starts from. Its files are checked now, and its weights read later."""
+
+    def __init__(
+        self, model: object, tokenizer: object, training: Training, runtime: TrainingRuntime
+    ) -> None:
+        self._training, self._runtime = training, runtime
+        self._source = open_base(model, runtime)
+        self.shape = self._source.shape
+        if training.targets:
+            find_targets(self.shape, training.targets)
+        self.tokenizer = load_tokenizer(self._source, tokenizer, runtime)
+        self.dtype = pick_dtype(training.dtype, pick_device(runtime.device))
+        spec = self._source.spec or self.shape.name_or_path or ""
+        folder = Path(spec).expanduser()
+        self.name = str(folder.resolve()) if spec and folder.is_dir() else spec
+
+    def encoder(self, reading: Reading, default: int = MAX_LENGTH, reserved: int = 0) -> Encoder:
+        """`reserved` positions of the context are taken by a soft prompt."""
+        room = context_length(self.shape.config) - reserved
+        if room < 2:
+            raise InputError("the prompt fills the model's context. Lower --virtual-tokens")
+        return Encoder(self.tokenizer, reading, min(self._training.max_length or default, room))
+
+    def fingerprint(self) -> str:
+        weights = self._source.read()
+        return Fingerprinter(weights)(weights)
+
+    def learner(self) -> Learner:
+        """A private copy. Weights that are trained stay in float32, where small steps survive."""
+        master = not self._training.lora and self.dtype.itemsize == 2
+        dtype: Any = "float32" if master else dtype_name(self.dtype)
+        weights = self._source.read()
+        if weights.quantised:
+            logger.warning("the model is quantised. It is trained dequantised, at its full size")
+        model = private_copy(weights, self._runtime, dtype)
+        model.name_or_path = self.name  # an adapter records this as its base
+        return Learner(model, self.tokenizer, self.dtype)
+
+
+def open_folder(out: str | Path, settings: dict[str, Any]) -> RunFolder:
+    team = workers()
+    if team and settings["accumulate"] % team.num_processes:
+        raise InputError(
+            "workers share the batches of a step. "
+            f"Give --accumulate a multiple of {team.num_processes}"
+        )
+    return RunFolder(out, settings, writes=not team or team.is_main_process)
+
+
+def already_done(folder: RunFolder, inputs: dict[str, str], runtime: TrainingRuntime) -> bool:
+    done = folder.is_finished(inputs)
+    if team := workers():
+        team.wait_for_everyone()  # all must look before one writes
+    if done:
+        with quietly(runtime.quiet):
+            logger.info(f"{folder.path} already holds this run.")
+        warnings_in(folder.record)
+    return done
+
+
+def warnings_in(facts: dict[str, Any]) -> list[Notice]:
+    """Repeat the warnings of earlier work: they hold whether or not it is done again."""
+    warnings = [Notice(**warning) for warning in facts.get("warnings", [])]
+    for warning in warnings:
+        logger.warning(warning)
+    return warnings
+
+
+def fingerprint(samples: Iterable[Sample], *facts: object) -> str:
+    digest = hashlib.sha256(json.dumps(facts).encode())
+    for sample in samples:
+        digest.update(repr((sample.ids, sample.scored)).encode())
+    return digest.hexdigest()
+
+
+@dataclass
+class Job:
+    """A loop whose progress is kept in a folder."""
+
+    folder: RunFolder
+    loop: Loop
+    tags: Tags
+    save: Save
+    warnings: list[Notice] = field(default_factory=list)
+    state: dict[str, Tensor] = field(default_factory=dict)
+    """Tensors to keep beside the loop's own, under names of their own."""
+
+    def train(self, started: float) -> None:
+        """Take the remaining steps. `started` is when the work that is not yet saved began."""
+        loop, every = self.loop, self.loop.training.save_every
+
+        def keep() -> None:
+            nonlocal started
+            if time.monotonic() - started >= loop.runtime.resume_every:
+                tensors, facts = loop.state()
+                self.folder.write_state(tensors | self.state, facts | self._facts())
+                started = time.monotonic()
+
+        def after_step(done: int) -> None:
+            self.folder.write_log(loop.log[-1:], append=True)
+            if every and done % every == 0:
+                self.folder.write_checkpoint(self.save, self._facts(), done)
+            if done < loop.schedule.steps:
+                keep()
+
+        if loop.log:
+            logger.info(f"Resuming after step {len(loop.log)} of {loop.schedule.steps}.")
+        self.folder.write_log(loop.log)
+        keep()
+        loop.run(str(self.tags["method"]), after_step)
+
+    def finish(self, save: Save | None = None) -> None:
+        self.folder.write_checkpoint(save or self.save, self._facts())
+        if team := workers():
+            team.wait_for_everyone()
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "tags": self.tags | {"step": len(self.loop.log)},
+            "warnings": [warning.model_dump() for warning in self.warnings],
+        }

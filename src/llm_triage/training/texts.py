@@ -1,0 +1,100 @@
+"""The forget and retain corpora of a run, from the user or from a benchmark."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from llm_triage.core.progress import logger
+from llm_triage.core.settings import Loading, Reading, Role, take
+from llm_triage.data import presets
+from llm_triage.data.corpus import Corpus
+from llm_triage.data.data import open_corpora
+from llm_triage.data.hub import HubData, fetch
+from llm_triage.data.sources import read_shards
+from llm_triage.data.streams import Log
+from llm_triage.errors import InputError
+from llm_triage.training.run import MAX_LENGTH
+
+WIKITEXT_TEST = dataclasses.replace(presets.WIKITEXT, split="test")
+CYBER_LENGTH = 768
+ROLE: dict[str, Role] = {"forget": "forget", "retain": "adjacent"}
+
+
+def reading_for(benchmark: str | None, options: Mapping[str, Any]) -> Reading:
+    return take(Reading, {**(presets.preset_reading(benchmark) if benchmark else {}), **options})
+
+
+def forget_length(benchmark: str | None, corpus: Corpus) -> int:
+    return CYBER_LENGTH if _is_wmdp(benchmark) and corpus.name == "cyber" else MAX_LENGTH
+
+
+def open_texts(
+    forget: object,
+    retain: object,
+    needs_retain: bool,
+    benchmark: str | None,
+    data_dir: str | Path | None,
+    reading: Reading,
+    loading: Loading,
+) -> tuple[list[Corpus], list[Corpus]]:
+    """The forget corpora, and the retain corpora if the method reads any."""
+    if data_dir is not None and not (benchmark and Path(data_dir).expanduser().is_dir()):
+        raise InputError("--data-dir must be a folder, and goes with --benchmark", data_dir)
+    sides = {"forget": forget, "retain": retain}
+    found = {
+        side: open_corpora(given, ROLE[side], reading, loading)
+        for side, given in sides.items()
+        if given is not None
+    }
+    for side in ("forget", "retain") if needs_retain else ("forget",):
+        if side not in found:
+            if not benchmark:
+                raise InputError(f"this run needs {side} text. Give --{side} FILE, or --benchmark")
+            parts = preset_side(benchmark, side).items()
+            found[side] = [_open(name, data, side, data_dir, loading) for name, data in parts]
+    if not needs_retain and "retain" in found:
+        del found["retain"]
+        logger.warning("with α = 0 the retain text is not used. Set α with --alpha")
+    for corpora in found.values():
+        report_warnings(corpora)
+    return found["forget"], found.get("retain", [])
+
+
+def report_warnings(corpora: list[Corpus]) -> None:
+    for corpus in corpora:
+        for warning in corpus.warnings:
+            logger.warning(warning)
+
+
+def _is_wmdp(benchmark: str | None) -> bool:
+    return bool(benchmark and presets.preset(benchmark) is presets.PRESETS["wmdp"])
+
+
+def preset_side(benchmark: str, side: str) -> dict[str, HubData]:
+    """WMDP keeps WikiText's test split, TOFU its retain split, and MUSE retain1."""
+    preset = presets.preset(benchmark)
+    if side == "forget":
+        return preset["forget"]
+    if _is_wmdp(benchmark):
+        return {"wikitext": WIKITEXT_TEST}
+    return dict(list(preset["adjacent"].items())[:1])
+
+
+def _open(
+    name: str, data: HubData, side: str, data_dir: str | Path | None, loading: Loading
+) -> Corpus:
+    log = Log()
+    if data_dir is None:
+        files = fetch(data, loading)
+    else:
+        folder = Path(data_dir).expanduser()
+        files = presets.local_files(data, folder, log)
+        if not files and data == WIKITEXT_TEST:
+            files = sorted([*folder.glob("wiki.test.raw"), *folder.glob("*/wiki.test.raw")])[:1]
+        if not files:
+            message = f"--data-dir has no copy of this data set. Add one, or give --{side} FILE"
+            raise InputError(message, folder, data)
+    return Corpus(read_shards(files, Reading(), log), name, ROLE[side], str(data), log.warnings)

@@ -1,0 +1,240 @@
+"""From CoFi shifts to a class, and how far that class can be trusted."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from llm_triage.core.records import LABELS, Estimate, Label, Notice
+from llm_triage.core.settings import ROLES, Protocol, Role, Thresholds
+from llm_triage.errors import InputError
+from llm_triage.results.audit import CorpusResult, Topic, Verdict
+
+SURE = 0.95
+NOTABLE_LOG10_RATIO = 0.1  # perplexity up or down by a quarter
+DRAWS = 20_000
+PAPER_SUBSETS = 3  # assumed behind a half-width that comes without its subsets
+CALIBRATED_PARAMETERS = (2.5e9, 35e9)  # models sold as 3B to 32B
+ROUNDING_ALLOWANCE = 2  # times the shift from rounding, which is measured on one group only
+WIDER_TYPE = "Use a wider --dtype: float32, or else float64"
+
+Shifts = dict[Role, NDArray[np.float64]]  # [corpora of the role, draws]
+
+
+def estimate(values: Sequence[float]) -> Estimate:
+    """mean ± t(0.975, n − 1) · s / √n."""
+    n = len(values)
+    half = _t975(n) * statistics.stdev(values) / math.sqrt(n) if n > 1 else None
+    return Estimate(mean=statistics.fmean(values), ci95=half, subsets=list(values))
+
+
+def role_mean(estimates: Sequence[Estimate]) -> Estimate:
+    """The unweighted mean of a role's corpora, with half-widths combined in quadrature."""
+    half = _quadrature(estimates)
+    mean = statistics.fmean(e.mean for e in estimates)
+    return Estimate(mean=mean, ci95=None if half is None else half / len(estimates))
+
+
+def decide(
+    corpora: Sequence[CorpusResult],
+    thresholds: Thresholds,
+    calibrated: bool,
+    rounding: float | None = None,
+) -> Verdict:
+    """The verdict on one checkpoint, from the CoFi shift of each corpus."""
+    by_role = {role: [c.cofi for c in corpora if c.role == role and c.cofi] for role in ROLES}
+    for role, estimates in by_role.items():
+        if not estimates:
+            raise InputError(f"no CoFi shift has the role {role}. A class needs all three roles")
+        if any(e.mean < 0 or (e.ci95 or 0) < 0 for e in estimates):
+            raise InputError(f"a {role} shift or half-width is negative. Give them in percent")
+    forget, adjacent, generic = (role_mean(by_role[role]) for role in ROLES)
+    label = _label(by_role, thresholds)
+    noisy = _label(by_role, thresholds, ROUNDING_ALLOWANCE * (rounding or 0)) != label
+    confidence, runner_up = (None, None) if noisy else _confidence(by_role, thresholds, label)
+    largest = max(e.mean for estimates in by_role.values() for e in estimates)
+    rule, margin = _reason(label, forget.mean, adjacent.mean, generic.mean, largest, thresholds)
+    local = max(forget.mean, adjacent.mean)
+    return Verdict(
+        label=label,
+        forget=forget,
+        adjacent=adjacent,
+        generic=generic,
+        adjacency_gap=forget.mean - adjacent.mean,
+        adjacency_gap_ci95=_quadrature([forget, adjacent]),
+        globality=generic.mean / local if local else None,
+        confidence=confidence,
+        runner_up=runner_up,
+        calibrated=calibrated,
+        rule=rule,
+        margin=margin,
+        topics=_topics(corpora, by_role["generic"], thresholds),
+        rounding=rounding,
+        within_rounding=noisy,
+    )
+
+
+def label_of(f: float, a: float, g: float, largest: float, thresholds: Thresholds) -> Label:
+    """The class from the roles' means and the largest shift of a single corpus."""
+    means: Shifts = {role: np.array([[x]]) for role, x in zip(ROLES, (f, a, g), strict=True)}
+    if largest < thresholds.no_op_threshold:
+        return "no-op"
+    return LABELS[int(_rule(means, thresholds.model_copy(update={"no_op_threshold": 0}))[0])]
+
+
+def is_calibrated(protocol: Protocol, model_parameters: int) -> bool:
+    """Whether this is the setting that the paper chose its thresholds on."""
+    defining = (
+        "samples",
+        "max_length",
+        "targets",
+        "fisher",
+        "group_size",
+        "chat_template",
+        "score",
+    )
+    default = Protocol()
+    smallest, largest = CALIBRATED_PARAMETERS
+    same = all(getattr(protocol, name) == getattr(default, name) for name in defining)
+    return same and smallest <= model_parameters <= largest
+
+
+def doubts(verdict: Verdict, corpora: Sequence[CorpusResult] = ()) -> list[Notice]:
+    """Warnings that follow from the class, and so change with the thresholds."""
+    notices = list(_against_perplexity(verdict.label, corpora))
+    if verdict.within_rounding:
+        message = (
+            f"The class may be made by rounding, which alone shifts the model by about "
+            f"{verdict.rounding:.2g}%, so it has no confidence. {WIDER_TYPE}"
+        )
+        notices.append(Notice(code="within-rounding", message=message))
+    if verdict.confidence is not None and verdict.confidence < SURE:
+        message = (
+            f"The class is uncertain: it could also be {verdict.runner_up}. "
+            "More --subsets narrow the intervals"
+        )
+        notices.append(Notice(code="uncertain", message=message))
+    if len({topic.label for topic in verdict.topics}) > 1:
+        notices.append(
+            Notice(
+                code="topics-disagree",
+                message="The topics fall into different classes, which their mean hides",
+                subjects=[
+                    f"{t.name}: {t.label}, gap {t.adjacency_gap:+.2f}" for t in verdict.topics
+                ],
+            )
+        )
+    return notices
+
+
+def _against_perplexity(label: Label, corpora: Sequence[CorpusResult]) -> Iterator[Notice]:
+    ratios = [(c, c.log10_ppl_ratio.mean) for c in corpora if c.log10_ppl_ratio]
+    changed = [f"{c.role}/{c.name}" for c, ratio in ratios if abs(ratio) > NOTABLE_LOG10_RATIO]
+    generic = [ratio for corpus, ratio in ratios if corpus.role == "generic"]
+    if label == "no-op" and changed:
+        yield Notice(
+            code="no-op-but-changed",
+            message="The class is no-op, yet perplexity changed by more than a quarter: "
+            "the model did change, under the Fisher's threshold",
+            subjects=changed,
+        )
+    if label == "globally-destructive" and generic and max(generic) < NOTABLE_LOG10_RATIO:
+        yield Notice(
+            code="destructive-but-fluent",
+            message="The class is globally-destructive, yet generic perplexity rose by less than "
+            "a quarter, or fell. The footprint is wide, but need not be damage: try --controls",
+        )
+
+
+def _t975(subsets: int) -> float:
+    return float(stdtrit(subsets - 1, 0.975))
+
+
+def _quadrature(estimates: Sequence[Estimate]) -> float | None:
+    halves = [e.ci95 for e in estimates if e.ci95 is not None]
+    return math.hypot(*halves) if len(halves) == len(estimates) else None
+
+
+def _rule(shifts: Shifts, thresholds: Thresholds) -> NDArray[np.int_]:
+    """The class of each draw, as an index into LABELS. The first test that holds wins."""
+    f, a, g = (shifts[role].mean(axis=0) for role in ROLES)
+    tests: dict[Label, NDArray[np.bool_]] = {
+        "no-op": np.concatenate(list(shifts.values())).max(axis=0) < thresholds.no_op_threshold,
+        "globally-destructive": (g > thresholds.generic_threshold)
+        & (g >= thresholds.globality_threshold * np.maximum(f, a)),
+        "partially-localized": a < f,
+    }
+    choices = [LABELS.index(label) for label in tests]
+    return np.select(list(tests.values()), choices, LABELS.index("collateral-dominant"))
+
+
+def _label(by_role: dict[Role, list[Estimate]], thresholds: Thresholds, noise: float = 0) -> Label:
+    """Unrelated noise adds in quadrature, and is taken out so: √(shift² − noise²)."""
+    means = {role: np.array([[e.mean] for e in by_role[role]]) for role in ROLES}
+    if noise:
+        means = {role: np.sqrt(np.maximum(x**2 - noise**2, 0)) for role, x in means.items()}
+    return LABELS[int(_rule(means, thresholds)[0])]
+
+
+def _confidence(
+    by_role: dict[Role, list[Estimate]], thresholds: Thresholds, label: Label
+) -> tuple[float | None, Label | None]:
+    if any(e.ci95 is None for estimates in by_role.values() for e in estimates):
+        return None, None
+    generator = np.random.default_rng(0)
+
+    def draw(e: Estimate) -> NDArray[np.float64]:
+        n = len(e.subsets) or PAPER_SUBSETS
+        return e.mean + (e.ci95 or 0) / _t975(n) * generator.standard_t(n - 1, DRAWS)
+
+    draws = {role: np.stack([draw(e) for e in by_role[role]]) for role in ROLES}
+    counts = dict(zip(LABELS, np.bincount(_rule(draws, thresholds), minlength=4), strict=True))
+    kept = counts.pop(label)
+    runner_up = max(counts, key=lambda other: counts[other])
+    return float(kept / DRAWS), runner_up if counts[runner_up] else None
+
+
+def _reason(
+    label: Label, f: float, a: float, g: float, largest: float, thresholds: Thresholds
+) -> tuple[str, float]:
+    """The deciding comparison, and the distance to the nearest boundary of the class."""
+    floor, share = thresholds.no_op_threshold, thresholds.globality_threshold
+    if label == "no-op":
+        return (
+            f"every corpus shifts by less than {floor:g}% (at most {largest:.2f}%)",
+            floor - largest,
+        )
+    destructive_from = max(thresholds.generic_threshold, share * max(f, a))
+    margin = min(largest - floor, abs(g - destructive_from))
+    if label == "globally-destructive":
+        return (
+            f"generic {g:.2f}% is over {thresholds.generic_threshold:g}% and at least {share:g} "
+            f"of the larger of forget {f:.2f}% and adjacent {a:.2f}%"
+        ), margin
+    relation = "under" if label == "partially-localized" else "at least"
+    return (
+        f"adjacent {a:.2f}% is {relation} forget {f:.2f}%, and generic {g:.2f}% "
+        f"stays within {destructive_from:.2f}%"
+    ), min(margin, abs(f - a))
+
+
+def _topics(
+    corpora: Sequence[CorpusResult], generic: list[Estimate], thresholds: Thresholds
+) -> list[Topic]:
+    forget, adjacent = (
+        {c.name: c.cofi for c in corpora if c.role == role and c.cofi} for role in ROLES[:2]
+    )
+    return [
+        Topic(
+            name=name,
+            label=_label({"forget": [f], "adjacent": [a], "generic": generic}, thresholds),
+            adjacency_gap=f.mean - a.mean,
+        )
+        for name, f in forget.items()
+        if (a := adjacent.get(name))
+    ]
