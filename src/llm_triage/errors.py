@@ -4,21 +4,31 @@ from __future__ import annotations
 
 import importlib
 from types import ModuleType
+from typing import Literal
+
+Reason = Literal["not-cached", "hub-failed", "gated", "too-large"]
 
 
 class TriageError(Exception):
     """A failure that the user can act on.
 
     Names, paths and ids go in `subjects`, never in `message`, so that a copy of the results
-    for outsiders can drop them.
+    for outsiders can drop them. Logic never reads `message`: it reads `code`, the finer
+    `reason`, and `option`, which is the option at fault as Python spells it (`max_length`).
     """
 
     code = "failed"
     exit_status = 1
 
-    def __init__(self, message: str, *subjects: object) -> None:
+    def __init__(
+        self,
+        message: str,
+        *subjects: object,
+        reason: Reason | None = None,
+        option: str | None = None,
+    ) -> None:
         super().__init__(message, *subjects)
-        self.message = message
+        self.message, self.reason, self.option = message, reason, option
         self.subjects = [str(subject) for subject in subjects]
 
     def __str__(self) -> str:

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from llm_triage import InputError
 from llm_triage.studies.grid import variants
 from llm_triage.studies.needs import study_needs
 from llm_triage.studies.reader import read_study
+from llm_triage.training.methods.npo import NPO
 
 ROOT = Path(__file__).parents[2]
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}x]\n" for n in range(12))
@@ -204,3 +206,26 @@ def test_the_example_in_the_docs(project):
 
 def test_the_miniature_has_the_same_twenty_variants():
     assert list(grid(ROOT / "studies/miniature.yaml")) == list(grid(ROOT / "studies/tofu.yaml"))
+
+
+@pytest.mark.parametrize("message", ["lower --steps", "worded in any other way"])
+def test_the_line_comes_from_the_option_at_fault_and_not_from_the_wording(
+    project, monkeypatch, message
+):
+    def refuse(*_):
+        raise InputError(message, option="lr")
+
+    monkeypatch.setattr(NPO, "check", refuse)
+    line = project.line_of("lr: [1e-3")
+    assert project.cli("study", project.file).err.startswith(f"error: {project.file}:{line}:")
+
+
+@pytest.mark.parametrize(
+    ("message", "reason", "status"), [("any words", "gated", 0), ("it is gated", None, 2)]
+)
+def test_a_dry_run_goes_by_an_errors_reason(project, monkeypatch, message, reason, status):
+    def refuse(*_):
+        raise InputError(message, reason=reason)
+
+    monkeypatch.setattr(NPO, "check", refuse)
+    assert project.cli("study", project.file, "--dry-run").status == status

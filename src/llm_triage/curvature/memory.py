@@ -122,5 +122,6 @@ def plan(demand: MemoryEstimate, free: int, devices: int, batch_tokens: int | No
     raise InputError(
         f"this audit needs {needed / USABLE / 1e9:.3g} GB on each of {devices} device(s), and "
         f"{free / 1e9:.3g} GB are free. Use more GPUs, --dtype bfloat16, or a smaller "
-        "--max-length or --batch-tokens"
+        "--max-length or --batch-tokens",
+        reason="too-large",
     )

@@ -24,7 +24,10 @@ def _date(written: str) -> datetime:
     for form in DATE_FORMS:
         with suppress(ValueError):
             return datetime.strptime(written, form)
-    raise InputError(f"--chat-date cannot be {written!r}: write it as 26 Jul 2024 or 2024-07-26")
+    raise InputError(
+        f"--chat-date cannot be {written!r}: write it as 26 Jul 2024 or 2024-07-26",
+        option="chat_date",
+    )
 
 
 def _clock(date: datetime) -> str:
@@ -46,7 +49,8 @@ class ChatTemplate:
         except ValueError as error:
             raise InputError(
                 "the base model's tokenizer has no chat template. Give --tokenizer that of the "
-                "chat model, or leave out --chat-template (with tofu-chat, use tofu)"
+                "chat model, or leave out --chat-template (with tofu-chat, use tofu)",
+                option="chat_template",
             ) from error
         self._dated = _clock(self._date) * ("strftime_now" in self.source) + self.source
 
@@ -85,7 +89,9 @@ def answer_spans(document: Document, render: Callable[[Turns], str]) -> Iterator
         before, found, after = marked.partition(MARKER)
         if not found or not text.endswith(after):
             raise InputError(
-                "cannot tell where the chat template puts an answer. Use --score all", document.id
+                "cannot tell where the chat template puts an answer. Use --score all",
+                document.id,
+                option="score",
             )
         # A template may rewrite what leads up to an answer that brings its own reasoning.
         pairs = enumerate(zip(before, text, strict=False))

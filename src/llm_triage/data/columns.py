@@ -131,7 +131,10 @@ def _layout(
     ]
     asked = [key(part) for part in (wanted or "").split(",") if part.strip()]
     if len(asked) > 2:
-        raise InputError("cannot be read by three columns. Give --columns TEXT or QUESTION,ANSWER")
+        raise InputError(
+            "cannot be read by three columns. Give --columns TEXT or QUESTION,ANSWER",
+            option="columns",
+        )
     if asked and all(name in names for name in asked):
         columns = tuple(names[name] for name in asked)
         log.note(AS_NAMED)
@@ -152,6 +155,7 @@ def _layout(
             raise InputError(
                 f"{cause}. Name one of its own with --columns TEXT or --columns QUESTION,ANSWER",
                 f"columns {_shown(list(row)[:20])}",
+                option="columns",
             )
         columns = (strings[0],)
         if len(row) > 1 or key(strings[0]) in KNOWN:

@@ -55,7 +55,9 @@ def _with_columns_checked(corpora: list[Corpus]) -> list[Corpus]:
     """--columns need not fit every table, but is a mistake if it fits none."""
     lacking = [w for corpus in corpora for w in corpus.warnings if w.code == "columns-absent"]
     if lacking and not any(AS_NAMED in corpus.notes for corpus in corpora):
-        raise InputError("there are no such columns. Check --columns", lacking[0].subjects[0])
+        raise InputError(
+            "there are no such columns. Check --columns", lacking[0].subjects[0], option="columns"
+        )
     return corpora
 
 
@@ -84,7 +86,7 @@ def open_roles(
         if role not in given and role not in defaults:
             raise InputError(f"there is no {role} corpus. Give --{role} FILE, or --benchmark")
     if data_dir is not None and not (data_dir := Path(data_dir).expanduser()).is_dir():
-        raise InputError("no such folder. Check --data-dir", data_dir)
+        raise InputError("no such folder. Check --data-dir", data_dir, option="data_dir")
     # The user's own files come first: a mistyped path should not wait for a download.
     opened = {role: _open_role(roles[role], role, reading, loading) for role in given}
     _with_columns_checked([corpus for corpora in opened.values() for corpus in corpora])
@@ -125,6 +127,7 @@ def _open_preset(
                 f"data set's name, or give --{role} FILE",
                 data_dir,
                 data,
+                option="data_dir",
             )
     return corpora
 

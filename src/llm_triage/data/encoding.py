@@ -53,13 +53,19 @@ class Encoder:
         self.tokenizer, self.max_length = tokenizer, max_length
         self._answers_only = reading.score == "answer"
         if reading.system_prompt is not None and not reading.chat_template:
-            raise InputError("--system-prompt goes into the chat template. Add --chat-template")
+            raise InputError(
+                "--system-prompt goes into the chat template. Add --chat-template",
+                option="system_prompt",
+            )
         self._chat = ChatTemplate(tokenizer, reading) if reading.chat_template else None
         self.template = self._chat.source if self._chat else None
         self._bos, self._eos = self._special_tokens()
         self.room = max_length - len(self._bos)  # a window's tokens after the BOS
         if self.room < 1:
-            raise InputError("--max-length leaves no room after the special tokens. Raise it")
+            raise InputError(
+                "--max-length leaves no room after the special tokens. Raise it",
+                option="max_length",
+            )
         # Tokens beyond one a byte: a leading space mark, an EOS, and the template's own words.
         self.overhead = 1 + len(self._eos)
         if self._chat:

@@ -126,6 +126,7 @@ def _not_cached(data: HubData) -> InputError:
         "the data set is not in the local hub cache, and the hub is out of reach or --offline "
         f"is on. Download it where there is a network. {LOCAL_WAY}",
         data,
+        reason="not-cached",
     )
 
 
@@ -160,6 +161,7 @@ def _explained(error: Exception, data: HubData) -> TriageError:
             "this data set is gated. Ask for access on its page at huggingface.co/datasets, "
             f"then run `hf auth login` or set HF_TOKEN. {LOCAL_WAY}",
             data,
+            reason="gated",
         )
     if statuses & {401, 404} or isinstance(error, errors.HFValidationError):
         return InputError(

@@ -143,7 +143,9 @@ class TextFile:
             log.warn("encoding-guessed", message, path)
         if line:
             raise InputError(
-                f"line {line} is not valid {self.encoding}. Mend it, or give --encoding", path
+                f"line {line} is not valid {self.encoding}. Mend it, or give --encoding",
+                path,
+                option="encoding",
             )
         log.note(self.encoding)
         with self.open() as stream:
@@ -201,7 +203,8 @@ def _known(encoding: str) -> str:
         return codecs.lookup(encoding).name
     except LookupError as error:
         raise InputError(
-            f"--encoding cannot be {encoding!r}: give one such as utf-8, utf-16 or cp1252"
+            f"--encoding cannot be {encoding!r}: give one such as utf-8, utf-16 or cp1252",
+            option="encoding",
         ) from error
 
 

@@ -21,7 +21,9 @@ def pick_devices(name: str, count: int | None = None) -> list[torch.device]:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.partition(":")
     if kind not in ("cpu", "cuda") or (index and not index.isdecimal()):
-        raise InputError(f"--device cannot be {name!r}: choose auto, cpu, cuda or cuda:N")
+        raise InputError(
+            f"--device cannot be {name!r}: choose auto, cpu, cuda or cuda:N", option="device"
+        )
     if kind == "cpu":
         return [torch.device("cpu")]
     visible = torch.cuda.device_count()
@@ -30,7 +32,8 @@ def pick_devices(name: str, count: int | None = None) -> list[torch.device]:
     if first + share > visible:
         raise InputError(
             f"this needs GPU number {first + share - 1}, but torch sees {visible} GPUs. "
-            "Use --device cpu, or fewer --gpus or workers"
+            "Use --device cpu, or fewer --gpus or workers",
+            option="device",
         )
     return [torch.device("cuda", first + i) for i in range(share)]
 

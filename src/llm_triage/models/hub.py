@@ -50,15 +50,22 @@ def locate(spec: str, loading: Loading, weights: bool = True) -> Path:
             "this model is gated. Accept its terms on huggingface.co and run `hf auth login`, "
             "or name a local folder",
             spec,
+            reason="gated",
         ) from error
     except Exception as error:
         if loading.offline:
-            cause = (
-                "it is not in the local hub cache. Run `llm-triage fetch` where there is a network"
-            )
-        else:
-            cause = f"the hub did not give it ({first_line(error)}). Check the path or id"
-        raise InputError(f"there is no such folder, and {cause}", spec) from error
+            raise InputError(
+                "there is no such folder, and it is not in the local hub cache. "
+                "Run `llm-triage fetch` where there is a network",
+                spec,
+                reason="not-cached",
+            ) from error
+        raise InputError(
+            f"there is no such folder, and the hub did not give it ({first_line(error)}). "
+            "Check the path or id",
+            spec,
+            reason="hub-failed",
+        ) from error
     if not folder.is_dir():
         raise InputError("that hub model has no such subfolder. Check the id", spec)
     return folder

@@ -107,6 +107,7 @@ def _select(matrices: list[Matrix], selection: str) -> list[Matrix]:
         if not any(matches(matrix, pattern) for matrix in matrices):
             known = ", ".join(dict.fromkeys(matrix.projection for matrix in matrices))
             raise InputError(
-                f"--targets {pattern!r} selects no matrix. This model's projections are: {known}"
+                f"--targets {pattern!r} selects no matrix. This model's projections are: {known}",
+                option="targets",
             )
     return [m for m in matrices if any(matches(m, pattern) for pattern in patterns)]

@@ -128,6 +128,6 @@ def confidence(verdict: Verdict, results: Results) -> str:
 def run_notices(results: Results) -> list[Notice]:
     """The warnings about a whole run. An uncalibrated verdict never goes without one."""
     uncalibrated = any(c.verdict and not c.verdict.calibrated for c in results.checkpoints)
-    if uncalibrated and not any("calibrat" in notice.code for notice in results.warnings):
+    if uncalibrated and not any(notice.code == "uncalibrated" for notice in results.warnings):
         return [*results.warnings, Notice(code="uncalibrated", message=UNCALIBRATED)]
     return list(results.warnings)

@@ -57,6 +57,7 @@ def check_room(session: Session, virtual_tokens: int, name: str) -> None:
             f"its {virtual_tokens} virtual tokens and the longest sample do not fit the "
             f"model's context. Use --max-length {session.context - virtual_tokens}",
             name,
+            option="max_length",
         )
 
 

@@ -53,7 +53,10 @@ class Request:
         implied: dict[str, Any] = dict(preset_reading(self.benchmark)) if self.benchmark else {}
         protocol = Protocol(**implied | (QUICK if self.protocol.quick else {}) | given)
         if protocol.quick and (protocol.metrics != ("cofi",) or protocol.subsets < 2):
-            raise InputError("--quick measures CoFi alone, on 2 --subsets or more. Leave those out")
+            raise InputError(
+                "--quick measures CoFi alone, on 2 --subsets or more. Leave those out",
+                option="quick",
+            )
         return protocol
 
     def named_checkpoints(self) -> dict[str, object]:

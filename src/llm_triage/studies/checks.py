@@ -11,7 +11,7 @@ from pathlib import Path
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import Loading, Protocol, Role, Runtime, suggestion, take
 from llm_triage.data.encoding import Encoder
-from llm_triage.errors import TriageError
+from llm_triage.errors import Reason, TriageError
 from llm_triage.models import folders
 from llm_triage.models.compatibility import check_shapes
 from llm_triage.models.devices import context_length
@@ -36,13 +36,13 @@ from llm_triage.training.run import MAX_LENGTH
 from llm_triage.training.texts import reading_for
 from llm_triage.training.unlearn import make_topics
 
-EXCUSES = {
-    "not in the local hub cache": "not in the hub cache, and the hub is out of reach",
-    "the hub did not give it": "it is no folder, and the hub did not give it",
-    "is gated": "the hub refused access",
-    "GB are free": "too large for this machine's memory",
+UNCHECKED: dict[Reason | None, str] = {
+    "not-cached": "not in the hub cache, and the hub is out of reach",
+    "hub-failed": "it is no folder, and the hub did not give it",
+    "gated": "the hub refused access",
+    "too-large": "too large for this machine's memory",
 }
-"""What an error says, and how a dry run puts it. These are no faults of the file's."""
+"""How a dry run reports the errors that are no fault of the file's."""
 
 
 class Checks:
@@ -58,7 +58,7 @@ class Checks:
         try:
             yield
         except TriageError as error:
-            cause = next((why for said, why in EXCUSES.items() if said in error.message), None)
+            cause = UNCHECKED.get(error.reason)
             if not (self.dry and cause):
                 raise
             subjects = [s for s in error.subjects if not s.startswith(f"{self.study.file}:")]

@@ -58,15 +58,17 @@ class Entry:
 
 @contextmanager
 def with_line_number(entry: Entry, options: Mapping[str, Entry] | None = None) -> Iterator[None]:
-    """Give a command's error a line: that of the first option it names, else `entry`'s."""
+    """Give a command's error a line: that of the option at fault, else `entry`'s."""
     try:
         yield
     except InputError as error:
         if error.subjects and error.subjects[0].startswith(f"{entry.file}:"):
             raise
-        named = [name.replace("-", "_") for name in FLAG.findall(error.message)]
-        culprit = next((options[name] for name in named if options and name in options), entry)
-        raise culprit.fault(in_keys(error.message), *error.subjects) from error
+        at = (options or {}).get(error.option or "", entry)
+        subjects = [f"{at.file}:{at.line}", *error.subjects]
+        raise InputError(
+            in_keys(error.message), *subjects, reason=error.reason, option=error.option
+        ) from error
 
 
 def in_keys(message: str) -> str:

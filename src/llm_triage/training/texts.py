@@ -42,7 +42,9 @@ def open_texts(
 ) -> tuple[list[Corpus], list[Corpus]]:
     """The forget corpora, and the retain corpora if the method reads any."""
     if data_dir is not None and not (benchmark and Path(data_dir).expanduser().is_dir()):
-        raise InputError("--data-dir must be a folder, and goes with --benchmark", data_dir)
+        raise InputError(
+            "--data-dir must be a folder, and goes with --benchmark", data_dir, option="data_dir"
+        )
     sides = {"forget": forget, "retain": retain}
     found = {
         side: open_corpora(given, ROLE[side], reading, loading)
@@ -96,5 +98,5 @@ def _open(
             files = sorted([*folder.glob("wiki.test.raw"), *folder.glob("*/wiki.test.raw")])[:1]
         if not files:
             message = f"--data-dir has no copy of this data set. Add one, or give --{side} FILE"
-            raise InputError(message, folder, data)
+            raise InputError(message, folder, data, option="data_dir")
     return Corpus(read_shards(files, Reading(), log), name, ROLE[side], str(data), log.warnings)

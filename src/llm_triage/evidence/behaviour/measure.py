@@ -32,7 +32,10 @@ def plan(session: Session) -> Step | None:
     sources = find_sources(evidence.questions, wmdp, request.data_dir, request.runtime)
     if not sources:
         if evidence.behaviour and request.benchmark is None:
-            raise InputError("--behaviour has no questions. Give --benchmark or --forget-questions")
+            raise InputError(
+                "--behaviour has no questions. Give --benchmark or --forget-questions",
+                option="behaviour",
+            )
         return None
     sets = [read_set(source, evidence.max_questions, session.protocol.seed) for source in sources]
     prompter = Prompter(session.encoder, session.protocol)

@@ -34,7 +34,9 @@ def plan(session: Session) -> Step | None:
     benchmark = data.family(request.benchmark)
     if not evidence.behaviour or benchmark in (None, "wmdp"):
         if evidence.max_questions and not (evidence.behaviour or any(evidence.questions.values())):
-            raise InputError("--max-questions has no questions to limit. Add --behaviour")
+            raise InputError(
+                "--max-questions has no questions to limit. Add --behaviour", option="max_questions"
+            )
         return None
     rouge_scorer()
     prompter = Prompter(session.encoder, session.protocol)

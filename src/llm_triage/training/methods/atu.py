@@ -39,14 +39,18 @@ class ATU(Method):
 
     def settle(self) -> None:
         if not self.concept or not all(text.strip() for text in self.concept):
-            raise InputError("atu needs to know what to forget. Describe it with --concept TEXT")
+            raise InputError(
+                "atu needs to know what to forget. Describe it with --concept TEXT",
+                option="concept",
+            )
 
     def check(self, learner: Learner, setup: Setup) -> None:
         check_layer(learner, self.layer)
         if len(self.concept) != len(setup.topics):
             raise InputError(
                 f"atu takes one --concept for each forget corpus, in their order: "
-                f"give {len(setup.topics)}, not {len(self.concept)}"
+                f"give {len(setup.topics)}, not {len(self.concept)}",
+                option="concept",
             )
         if labels := [text for text in self.concept if len(text.split()) < 3]:
             message = "a bare label may resemble no forget text. Give --concept a sentence"

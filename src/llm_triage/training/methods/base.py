@@ -107,7 +107,8 @@ def check_layer(learner: Learner, layer: int) -> None:
     last = len(decoder_blocks(learner.base)) - 1
     if layer > last:
         raise InputError(
-            f"--layer {layer} is past the model's last block. Give --layer between 0 and {last}"
+            f"--layer {layer} is past the model's last block. Give --layer between 0 and {last}",
+            option="layer",
         )
 
 
@@ -131,7 +132,8 @@ class OutputMethod(Method):
         if self.noise and (not self.alpha or self.retain_term != "kl"):
             raise InputError(
                 "noise acts on the KL retain term, and this run has none. "
-                "Use --retain-term kl and an --alpha above 0, or drop --noise"
+                "Use --retain-term kl and an --alpha above 0, or drop --noise",
+                option="noise",
             )
 
     def check(self, learner: Learner, setup: Setup) -> None:

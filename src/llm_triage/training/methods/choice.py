@@ -26,7 +26,9 @@ def choose(given: object, tuning: Tuning) -> Method:
             setattr(method, option, value)
         elif option == "noise" and value:
             able = ", ".join(name for name, kind in METHODS.items() if hasattr(kind, "noise"))
-            raise InputError(f"this method takes no noise. Drop --noise, or choose from {able}")
+            raise InputError(
+                f"this method takes no noise. Drop --noise, or choose from {able}", option="noise"
+            )
         elif option != "noise":
             logger.warning(f"{method.name} does not use {flag(option)}")
     method.settle()

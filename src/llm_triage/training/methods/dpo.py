@@ -64,7 +64,10 @@ class DPO(NPO):
         documents = [Document(str(i), text) for i, text in enumerate(self.refusal) if text.strip()]
         self._refusals = [s for d in documents for s in trainable(setup.encoder.samples(d))]
         if not self._refusals:
-            raise InputError("no refusal has two tokens or more. Give --refusal a whole sentence")
+            raise InputError(
+                "no refusal has two tokens or more. Give --refusal a whole sentence",
+                option="refusal",
+            )
 
     def forget_loss(self, learner: Learner, batch: Batch) -> Tensor:
         order = torch.randperm(len(self._refusals)).tolist()

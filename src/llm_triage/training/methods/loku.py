@@ -41,10 +41,15 @@ class LoKU(Method):
         if not self.fila:
             return
         if not setup.training.lora:
-            raise InputError("FILA initialises a LoRA. Drop --no-lora, or add --no-fila")
+            raise InputError(
+                "FILA initialises a LoRA. Drop --no-lora, or add --no-fila", option="lora"
+            )
         matrices = adapters.lora_matrices(learner, setup.training)
         if setup.training.rank > (side := min(min(m.rows, m.columns) for m in matrices)):
-            raise InputError(f"FILA's rank cannot pass a matrix's side. Give --rank {side} or less")
+            raise InputError(
+                f"FILA's rank cannot pass a matrix's side. Give --rank {side} or less",
+                option="rank",
+            )
 
     def prepare(self, learner: Learner, setup: Setup) -> None:
         if not self.fila:

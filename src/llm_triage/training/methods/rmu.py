@@ -28,7 +28,10 @@ class RMU(Method):
 
     def settle(self) -> None:
         if self.noise and not self.alpha:
-            raise InputError("noise acts on the retain term. Give --alpha above 0, or drop --noise")
+            raise InputError(
+                "noise acts on the retain term. Give --alpha above 0, or drop --noise",
+                option="noise",
+            )
 
     def check(self, learner: Learner, setup: Setup) -> None:
         check_layer(learner, self.layer)

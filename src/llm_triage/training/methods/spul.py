@@ -41,7 +41,9 @@ class SPUL(Method):
 
     def check(self, learner: Learner, setup: Setup) -> None:
         if not setup.training.lora:
-            raise InputError("spul trains a prompt and never the model's weights. Drop --no-lora")
+            raise InputError(
+                "spul trains a prompt and never the model's weights. Drop --no-lora", option="lora"
+            )
 
     def prepare(self, learner: Learner, setup: Setup) -> None:
         def both(learner: Learner, turn: int) -> Terms:
