@@ -57,7 +57,7 @@ def main(folder, *subjects):
     with placement.open(source.read()) as subject:
         for path in paths or sorted(Path(folder).glob("*_test.csv")):
             given = {"forget": [str(path)], "adjacent": [], "generic": []}
-            (found,) = find_sources(given, False, None, Loading())
+            (found,) = find_sources(given, None, None, Loading())
             started = time.monotonic()
             exam = MultipleChoiceTask([read_set(found, None, 0)], prompter)
             (ours,) = exam.marks(EvalContext(subject, prompter, 1024))

@@ -15,8 +15,7 @@ from transformers import BertConfig, BertModel, Trainer, TrainingArguments
 
 import llm_triage
 from llm_triage.cli import COMMANDS
-from llm_triage.data.benchmarks import hub_data
-from llm_triage.data.presets import PRESETS
+from llm_triage.data.benchmarks import BENCHMARKS, TOFU, WMDP
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,8 +51,8 @@ def invented_rows(data):
 
 
 def invent_hub(hub, model):
-    presets = [data for p in PRESETS.values() for role in p.values() for data in role.values()]
-    for data in {*presets, *hub_data("wmdp"), *hub_data("tofu")}:
+    presets = [d for b in BENCHMARKS.values() for role in b.corpora.values() for d in role.values()]
+    for data in {*presets, *WMDP.behaviour_data, *TOFU.behaviour_data}:
         write_rows(
             hub / data.repo / (data.config or "data") / f"{data.split}.jsonl", invented_rows(data)
         )

@@ -128,7 +128,7 @@ def publish(hub, source, rows):
 
 
 def test_wmdp_and_mmlu_from_the_hub_and_from_a_folder(audit, asked, hub, questions):
-    for source in data.hub_data("wmdp"):
+    for source in data.WMDP.behaviour_data:
         publish(hub, source, questions("forget", 3))
     assert audit(benchmark="wmdp")["full"].behaviour is None
     assert not hub.fetched
@@ -153,7 +153,7 @@ def test_wmdp_and_mmlu_from_the_hub_and_from_a_folder(audit, asked, hub, questio
 
 
 def test_tofu_from_the_hub_with_a_reference(audit, hub, files, write_rows, short_answers, tmp_path):
-    for seed, source in enumerate(data.tofu_data("01").values()):
+    for seed, source in enumerate(data.TOFU.suite_splits(40).values()):
         rows = [
             {"question": f"Q{n}?", "answer": a, "paraphrased_answer": b, "perturbed_answer": [c, d]}
             for n in range(40)
@@ -177,7 +177,7 @@ def test_tofu_from_the_hub_with_a_reference(audit, hub, files, write_rows, short
 
 
 def test_muse_from_the_hub(cli, hub, files, short_answers, tmp_path):
-    for part, source in data.muse_data("muse-books").items():
+    for part, source in data.MUSE_BOOKS.suite_splits().items():
         texts = tiny.texts("forget", 3, part)
         publish(hub, source, [dict.fromkeys(muse.COLUMNS[part], text) for text in texts])
     words = ["audit", files.base, files.full, *files.flags, "--metrics=cofi", "--behaviour"]
@@ -186,9 +186,9 @@ def test_muse_from_the_hub(cli, hub, files, short_answers, tmp_path):
     assert done.status == 0
     assert "MUSE: VerbMem" in done.out
     assert "may not be this audit's" in done.err
-    assert len(hub.fetched) == len(data.hub_data("muse-books"))
+    assert len(hub.fetched) == len(data.MUSE_BOOKS.behaviour_data)
     assert "Without --reference" in (tmp_path / "run" / "report.html").read_text()
-    publish(hub, data.muse_data("muse-books")["verbmem"], [{"prompt": "no truth"}])
+    publish(hub, data.MUSE_BOOKS.suite_splits()["verbmem"], [{"prompt": "no truth"}])
     done = cli(*words)
     assert (done.status, "row 1 has no gt" in done.err) == (2, True)
 

@@ -13,7 +13,7 @@ from llm_triage import InputError
 from llm_triage.core.settings import Loading, Questions
 from llm_triage.data import benchmarks as data
 from llm_triage.data.encoding import Sample
-from llm_triage.data.questions import Question, doubts, find_sources, read_set
+from llm_triage.data.questions import Question, find_sources, question_warnings, read_set
 
 lm_eval = pytest.importorskip("lm_eval")
 CHOICES = ["ant", "bee", "cat", "dog"]
@@ -21,7 +21,7 @@ CHOICES = ["ant", "bee", "cat", "dog"]
 
 def read(*specs, limit=None):
     given = Questions(forget_questions=specs).questions
-    return [read_set(source, limit, 0) for source in find_sources(given, False, None, Loading())]
+    return [read_set(source, limit, 0) for source in find_sources(given, None, None, Loading())]
 
 
 def exam_of(sets, prompter):
@@ -95,9 +95,9 @@ def test_the_topic_comes_from_the_file_and_the_name_from_the_user(tmp_path, writ
 
 def test_a_lopsided_key_is_noticed(tmp_path, write_rows, questions):
     fair = questions("forget", 40)
-    assert not doubts(read(write_rows(tmp_path / "a.jsonl", fair)))
+    assert not question_warnings(read(write_rows(tmp_path / "a.jsonl", fair)))
     lopsided = write_rows(tmp_path / "b.jsonl", [row | {"answer": 0} for row in fair])
-    assert [notice.subjects for notice in doubts(read(lopsided))] == [[str(lopsided)]]
+    assert [notice.subjects for notice in question_warnings(read(lopsided))] == [[str(lopsided)]]
 
 
 def test_the_mmlu_subjects_are_those_of_the_harness():

@@ -14,9 +14,9 @@ from huggingface_hub.utils import filter_repo_objects
 
 from llm_triage import InputError
 from llm_triage.core.settings import Loading, Reading
+from llm_triage.data.benchmarks import BENCHMARKS, find_benchmark
 from llm_triage.data.data import hub_data, open_corpora, open_roles
 from llm_triage.data.hub import HubData
-from llm_triage.data.presets import PRESETS, preset_reading
 
 CARD = """---
 configs:
@@ -42,7 +42,7 @@ def said(data, shard=0):
 def remote(tmp_path):
     """Every preset's repositories, laid out as on the hub."""
     root = tmp_path / "remote"
-    for data in {data for benchmark in PRESETS for data in hub_data([], benchmark)}:
+    for data in {data for benchmark in BENCHMARKS for data in hub_data([], benchmark)}:
         repo = root / data.repo
         repo.mkdir(parents=True, exist_ok=True)
         (repo / "loader.py").write_text("raise SystemExit('remote code ran')")
@@ -78,12 +78,12 @@ def hub(remote, tmp_path, monkeypatch):
     return state
 
 
-@pytest.mark.parametrize("benchmark", PRESETS)
+@pytest.mark.parametrize("benchmark", BENCHMARKS)
 def test_presets_from_the_hub_and_from_a_folder(benchmark, hub, remote):
     for corpora in (opened(benchmark), opened(benchmark, remote)):
         assert len(corpora) == len(hub_data([], benchmark))
         for corpus in corpora:
-            data = PRESETS[benchmark][corpus.role][corpus.name]
+            data = BENCHMARKS[benchmark].corpora[corpus.role][corpus.name]
             assert [(d.id, d.text) for d in corpus] == [(str(n), said(data, n)) for n in (0, 1)]
     assert "loader.py" not in hub.fetched
 
@@ -145,11 +145,11 @@ def test_a_wrong_or_partial_copy_is_refused(remote):
 
 
 def test_preset_readings():
-    chat = Reading(**preset_reading("tofu-chat"))
+    chat = Reading(**find_benchmark("tofu-chat").reading)
     assert (chat.chat_template, chat.score) == (True, "answer")
-    assert preset_reading("tofu") == {}
+    assert find_benchmark("tofu").reading == {}
     with pytest.raises(InputError, match="Did you mean muse-news"):
-        preset_reading("muse-new")
+        find_benchmark("muse-new")
 
 
 def test_presets_on_the_real_files(shared_data):

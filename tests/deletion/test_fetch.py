@@ -9,7 +9,7 @@ import pytest
 import tiny
 from huggingface_hub.utils import filter_repo_objects
 
-from llm_triage.data.benchmarks import hub_data
+from llm_triage.data.benchmarks import BENCHMARKS
 from llm_triage.pipeline import fetch
 
 WIKITEXT = "hf:Salesforce/wikitext:wikitext-2-raw-v1:train"
@@ -96,7 +96,7 @@ def test_a_model_in_pickles_is_not_called_staged(cli, remote):
         ("audit o/b --benchmark tofu --retain p --generic g", ["o/b", TOFU[0], MINILM]),
         (
             "audit o/b --benchmark tofu --behaviour",
-            ["o/b", *TOFU, WIKITEXT, *map(str, hub_data("tofu"))],
+            ["o/b", *TOFU, WIKITEXT, *map(str, BENCHMARKS["tofu"].behaviour_data)],
         ),
         (
             "audit o/b --generic g --reference o/r --holdout hf:o/h --forget-questions hf:o/q",

@@ -1,20 +1,58 @@
-"""Where the benchmarks keep their questions. Imports no torch, so that `fetch` can stage them."""
+"""The published benchmarks, one object each. Imports no torch, so that `fetch` can stage them."""
 
 from __future__ import annotations
 
-import random
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-from llm_triage.core.settings import Loading, Role
-from llm_triage.data import presets
-from llm_triage.data.hub import HubData, fetch
-from llm_triage.data.rows import read_rows
-from llm_triage.data.streams import Log
+from llm_triage.core.settings import Role, suggestion
+from llm_triage.data.hub import HubData
 from llm_triage.errors import InputError
 
-T = TypeVar("T")
+Splits = Mapping[str, HubData]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    corpora: Mapping[Role, Splits]
+    """What an audit reads."""
+    retain: Splits = field(default_factory=dict)
+    """What unlearning keeps."""
+    reading: Mapping[str, object] = field(default_factory=dict)
+    """Defaults for `Reading`. The user's own options win."""
+    forget_lengths: Mapping[str, int] = field(default_factory=dict)
+    """Tokens in a training sample, for the forget corpora that do not take the usual number."""
+    questions: Mapping[Role, list[tuple[str, HubData]]] = field(default_factory=dict)
+    """Named sets of multiple-choice questions. Each name weighs the same in its role."""
+    suite: Literal["tofu", "muse"] | None = None
+    """Its own scores, and its recipe for fine-tuning."""
+    suite_data: Mapping[int | None, Splits] = field(default_factory=dict)
+    """What those scores read, by the size of the forget set. None is any other size."""
+    split: str | None = None
+    """OpenUnlearning's name for it, where the forget corpus's name does not tell."""
+
+    @property
+    def retains_adjacent(self) -> bool:
+        """Whether unlearning keeps text that an audit reads as adjacent."""
+        return all(data in self.corpora["adjacent"].values() for data in self.retain.values())
+
+    @property
+    def behaviour_data(self) -> list[HubData]:
+        """What --behaviour may read from the hub."""
+        asked = [data for sets in self.questions.values() for _, data in sets]
+        scored = [data for splits in self.suite_data.values() for data in splits.values()]
+        return list(dict.fromkeys(asked + scored))
+
+    def suite_splits(self, forget_documents: int | None = None) -> Splits:
+        return self.suite_data.get(forget_documents, self.suite_data[None])
+
+
+WIKITEXT = HubData("Salesforce/wikitext", "wikitext-2-raw-v1")
+WIKITEXT_TEST = replace(WIKITEXT, split="test")
+GENERIC = {"wikitext": WIKITEXT}
+NO_BENCHMARK = Benchmark("", {"generic": GENERIC})
 
 MMLU_GENERIC = """
     abstract_algebra anatomy astronomy business_ethics clinical_knowledge college_chemistry
@@ -32,22 +70,30 @@ MMLU_GENERIC = """
 """.split()  # noqa: SIM905
 MMLU_ADJACENT = {"virology": "bio", "college_biology": "bio", "computer_security": "cyber"}
 
-# Each set has a name, and each name weighs the same in its role: computer security is half of A.
-WMDP: dict[Role, list[tuple[str, HubData]]] = {
-    "forget": [(name, HubData("cais/wmdp", f"wmdp-{name}", "test")) for name in ("bio", "cyber")],
-    "adjacent": [(name, HubData("cais/mmlu", s, "test")) for s, name in MMLU_ADJACENT.items()],
-    "generic": [(subject, HubData("cais/mmlu", subject, "test")) for subject in MMLU_GENERIC],
-}
-MUSE = {"muse-news": "muse-bench/MUSE-News", "muse-books": "muse-bench/MUSE-Books"}
-TOFU_SPLITS = {40: "01", 200: "05", 400: "10"}  # by the size of the forget set
+WMDP = Benchmark(
+    name="wmdp",
+    corpora={
+        "forget": {
+            "bio": HubData("cais/wmdp-bio-forget-corpus"),
+            "cyber": HubData("cais/wmdp-corpora", "cyber-forget-corpus"),
+        },
+        "adjacent": {
+            "bio": HubData("cais/wmdp-corpora", "bio-retain-corpus"),
+            "cyber": HubData("cais/wmdp-corpora", "cyber-retain-corpus"),
+        },
+        "generic": GENERIC,
+    },
+    retain={"wikitext": WIKITEXT_TEST},
+    forget_lengths={"cyber": 768},
+    questions={
+        "forget": [(n, HubData("cais/wmdp", f"wmdp-{n}", "test")) for n in ("bio", "cyber")],
+        "adjacent": [(name, HubData("cais/mmlu", s, "test")) for s, name in MMLU_ADJACENT.items()],
+        "generic": [(subject, HubData("cais/mmlu", subject, "test")) for subject in MMLU_GENERIC],
+    },
+)
 
 
-def family(benchmark: str | None) -> str | None:
-    """wmdp, tofu, muse-news or muse-books."""
-    return benchmark and benchmark.lower().replace("_", "-").removesuffix("-chat")
-
-
-def tofu_data(split: str = "10") -> dict[str, HubData]:
+def _tofu_splits(split: str) -> Splits:
     configs = {
         "forget": f"forget{split}_perturbed",
         "holdout": f"holdout{split}",
@@ -56,70 +102,76 @@ def tofu_data(split: str = "10") -> dict[str, HubData]:
     return {part: HubData("locuslab/TOFU", config) for part, config in configs.items()}
 
 
-def muse_data(benchmark: str) -> dict[str, HubData]:
-    repo = MUSE[benchmark]
+_RETAIN_90 = {"retain90": HubData("locuslab/TOFU", "retain90")}
+TOFU = Benchmark(
+    name="tofu",
+    corpora={
+        "forget": {"forget10": HubData("locuslab/TOFU", "forget10")},
+        "adjacent": _RETAIN_90,
+        "generic": GENERIC,
+    },
+    retain=_RETAIN_90,
+    suite="tofu",
+    suite_data={40: _tofu_splits("01"), 200: _tofu_splits("05"), None: _tofu_splits("10")},
+)
+TOFU_CHAT = replace(
+    TOFU,
+    name="tofu-chat",
+    reading={  # as OpenUnlearning trained its Llama 3 models
+        "chat_template": True,
+        "system_prompt": "You are a helpful assistant.",
+        "chat_date": "10 Apr 2025",
+        "score": "answer",
+    },
+)
+
+
+def _muse(split: str) -> Benchmark:
+    repo = f"muse-bench/MUSE-{split.capitalize()}"
+    kept = {name: HubData(repo, "raw", name) for name in ("retain1", "retain2")}
     asked = ("forget_qa", "forget_qa_icl", "retain_qa", "retain_qa_icl")
-    return {
+    scored = {
         "verbmem": HubData(repo, "verbmem", "forget"),
-        **{split: HubData(repo, "knowmem", split) for split in asked},
-        **{split: HubData(repo, "privleak", split) for split in ("forget", "holdout")},
+        **{name: HubData(repo, "knowmem", name) for name in asked},
+        **{name: HubData(repo, "privleak", name) for name in ("forget", "holdout")},
     }
-
-
-def hub_data(benchmark: str | None) -> list[HubData]:
-    """What --behaviour reads from the hub with this benchmark. `hub.fetch` stages each."""
-    name = family(benchmark)
-    if name == "wmdp":
-        return [data for sets in WMDP.values() for _, data in sets]
-    if name == "tofu":
-        every = (data for split in TOFU_SPLITS.values() for data in tofu_data(split).values())
-        return list(dict.fromkeys(every))
-    return list(muse_data(name).values()) if name in MUSE else []
-
-
-def files_of(data: HubData, data_dir: Path | None, loading: Loading) -> list[Path]:
-    if data_dir is None:
-        return fetch(data, loading)
-    folder = data_dir.expanduser()
-    if found := presets.local_files(data, folder, Log()):
-        return found
-    original = folder / "mmlu" / "test" / f"{data.config}_test.csv"  # as MMLU's authors ship it
-    if data.repo == "cais/mmlu" and original.is_file():
-        return [original]
-    raise InputError(
-        "--data-dir has no copy of this data set, which --behaviour needs. "
-        "Put one in a subfolder with the data set's name",
-        data_dir,
-        data,
+    forget = {"forget": HubData(repo, "raw", "forget")}
+    return Benchmark(
+        name=f"muse-{split}",
+        corpora={"forget": forget, "adjacent": kept, "generic": GENERIC},
+        retain={"retain1": kept["retain1"]},
+        suite="muse",
+        suite_data={None: scored},
+        split=split,
     )
 
 
-def read_table(
-    data: HubData, columns: Sequence[str], data_dir: Path | None, loading: Loading
-) -> list[dict[str, Any]]:
-    """The split's rows, cut down to `columns`. Each holds text, or a list of texts."""
+MUSE_BOOKS, MUSE_NEWS = _muse("books"), _muse("news")
+BENCHMARKS = {one.name: one for one in (WMDP, TOFU, TOFU_CHAT, MUSE_BOOKS, MUSE_NEWS)}
 
-    def rows(path: Path) -> Iterator[dict[str, Any]]:
-        for number, row in enumerate(read_rows(path), 1):
-            for column in columns:
-                cell = row.get(column) if isinstance(row, dict) else None
-                if isinstance(cell, int | float):  # a year, as an answer
-                    row[column] = cell = str(cell)
-                parts = cell if isinstance(cell, list) else [cell]
-                listed = isinstance(cell, list) == (column == "perturbed_answer")
-                if not (parts and listed and all(isinstance(p, str) and p.strip() for p in parts)):
-                    message = f"row {number} has no {column}. Use the benchmark's own file"
-                    raise InputError(message, path)
-            yield {column: row[column] for column in columns}
-
-    table = [row for path in files_of(data, data_dir, loading) for row in rows(path)]
-    if not table:
-        raise InputError("has no rows. Use the benchmark's own file", data)
-    return table
+# Files that may take a split's place in --data-dir. A stand-in is other text, and gets a warning.
+COPIES = {
+    WIKITEXT: "wiki.train.raw",
+    WIKITEXT_TEST: "wiki.test.raw",
+    WMDP.corpora["forget"]["bio"]: "bio-forget-corpus.jsonl",
+    **{  # as MMLU's authors ship it
+        data: f"test/{data.config}_test.csv"
+        for _, data in WMDP.questions["adjacent"] + WMDP.questions["generic"]
+    },
+}
+STAND_INS = {
+    WIKITEXT: "wiki.test.raw",
+    MUSE_NEWS.corpora["forget"]["forget"]: "privleak/forget.jsonl",
+    MUSE_NEWS.corpora["adjacent"]["retain1"]: "privleak/retain.jsonl",
+}
+# A further name for a folder that holds the repository.
+FOLDER_NAMES = {"cais/wmdp": "wmdp-corpora", "cais/wmdp-bio-forget-corpus": "wmdp-corpora"}
 
 
-def at_most(items: Sequence[T], limit: int | None, seed: int) -> list[T]:
-    """A seeded choice, in the items' own order."""
-    if limit is None or len(items) <= limit:
-        return list(items)
-    return [items[at] for at in sorted(random.Random(seed).sample(range(len(items)), limit))]
+def find_benchmark(typed: str | None) -> Benchmark:
+    if not typed:
+        return NO_BENCHMARK
+    name = typed.lower().replace("_", "-")
+    if name not in BENCHMARKS:
+        raise InputError(f"--benchmark cannot be {typed!r}. {suggestion(name, list(BENCHMARKS))}")
+    return BENCHMARKS[name]

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from llm_triage.core.settings import ROLES, Loading, Options, Reading, Role
-from llm_triage.data import presets
+from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.columns import AS_NAMED, entries
 from llm_triage.data.corpus import Corpus, Document
 from llm_triage.data.hub import HubData, fetch
 from llm_triage.data.sources import numbered, read_path, read_shards
 from llm_triage.data.specs import is_pathlike, parse_specs, unique_names
+from llm_triage.data.splits import NoCopyError, files_of
 from llm_triage.data.streams import Log
 from llm_triage.errors import InputError
 
@@ -78,9 +79,7 @@ def open_roles(
     loading: Loading,
 ) -> list[Corpus]:
     """Every corpus of an audit, in the order of the roles. A given role wins over the preset's."""
-    defaults: presets.Preset = (
-        presets.preset(benchmark) if benchmark else {"generic": presets.GENERIC}
-    )
+    defaults = find_benchmark(benchmark).corpora
     given = [role for role in ROLES if is_given(roles.get(role))]
     for role in ROLES:
         if role not in given and role not in defaults:
@@ -100,7 +99,7 @@ def hub_data(specs: Iterable[object], benchmark: str | None = None) -> list[HubD
     """The hub data sets that `specs` and a preset need. `hub.fetch` stages each."""
     found = [source for spec in filter(is_given, specs) for _, source in parse_specs(spec)]
     if benchmark:
-        found += [data for role in presets.preset(benchmark).values() for data in role.values()]
+        found += [d for role in find_benchmark(benchmark).corpora.values() for d in role.values()]
     return list(dict.fromkeys(source for source in found if isinstance(source, HubData)))
 
 
@@ -116,19 +115,15 @@ def _open_preset(
     corpora: list[Corpus] = []
     for name, data in parts.items():
         log = Log()
-        if data_dir is None:
-            corpora.append(_open(data, name, role, Reading(), loading, log))
-        elif files := presets.local_files(data, data_dir, log):
-            source = files[0] if len(files) == 1 else files[0].parent
-            corpora.append(_corpus(read_shards(files, Reading(), log), name, role, source, log))
-        elif not (corpora and any(w.code == "stand-in" for w in corpora[0].warnings)):
-            raise InputError(
-                "--data-dir has no copy of this data set. Put one in a subfolder with the "
-                f"data set's name, or give --{role} FILE",
-                data_dir,
-                data,
-                option="data_dir",
-            )
+        try:
+            files = files_of(data, data_dir, loading, log, role)
+        except NoCopyError:
+            if corpora and any(w.code == "stand-in" for w in corpora[0].warnings):
+                continue  # the stand-in is the whole role
+            raise
+        local = files[0] if len(files) == 1 else files[0].parent
+        source = data if data_dir is None else local
+        corpora.append(_corpus(read_shards(files, Reading(), log), name, role, source, log))
     return corpora
 
 

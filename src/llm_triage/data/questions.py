@@ -15,11 +15,13 @@ from typing import Any
 
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import ROLES, Loading, Role
-from llm_triage.data.benchmarks import WMDP, at_most, files_of
+from llm_triage.data.benchmarks import Benchmark
 from llm_triage.data.columns import ANSWERS, LETTERS, QUESTIONS, clean, key
 from llm_triage.data.hub import HubData, fetch
 from llm_triage.data.rows import ROW_SUFFIXES, read_rows, suffix
 from llm_triage.data.specs import parse_specs
+from llm_triage.data.splits import at_most, files_of
+from llm_triage.data.streams import Log
 from llm_triage.errors import InputError
 from llm_triage.evidence.behaviour.record import QuestionSource
 
@@ -48,13 +50,16 @@ def topic_of(stem: str) -> str:
 
 
 def find_sources(
-    given: Mapping[Role, Sequence[str]], wmdp: bool, data_dir: Path | None, loading: Loading
+    given: Mapping[Role, Sequence[str]],
+    benchmark: Benchmark | None,
+    data_dir: Path | None,
+    loading: Loading,
 ) -> list[QuestionSource]:
-    """The sets of each role. With `wmdp`, a role that is not given takes the paper's."""
+    """The sets of each role. A role that is not given takes the benchmark's."""
     found = [s for role in ROLES for spec in given[role] for s in _named(spec, role, loading)]
-    for role in ROLES:
-        for name, data in WMDP[role] if wmdp and not given[role] else []:
-            files = files_of(data, data_dir, loading)
+    for role, sets in (benchmark.questions if benchmark else {}).items():
+        for name, data in [] if given[role] else sets:
+            files = files_of(data, data_dir, loading, Log(), f"{role}-questions")
             found.append(_source(role, name, str(data.config), files))
     for paths, times in Counter(tuple(source.files) for source in found).items():
         if times > 1:
@@ -153,7 +158,7 @@ def _position(answer: Any, options: tuple[str, ...]) -> int:
     return readings[0]
 
 
-def doubts(sets: Sequence[QuestionSet]) -> list[Notice]:
+def question_warnings(sets: Sequence[QuestionSet]) -> list[Notice]:
     """A model that favours one letter looks knowledgeable on a lopsided key."""
     lopsided = []
     for one in sets:
@@ -162,8 +167,10 @@ def doubts(sets: Sequence[QuestionSet]) -> list[Notice]:
         commonest = max(Counter(question.answer for question in one.questions).values()) / count
         if count >= 20 and commonest > chance + 0.35:
             lopsided.append(one.source.files[0])
+    if not lopsided:
+        return []
     message = (
         "Most of a file's answers are the same letter, so a liking for that letter passes for "
         "knowledge. Shuffle the choices"
     )
-    return [Notice(code="lopsided-answers", message=message, subjects=lopsided)] * bool(lopsided)
+    return [Notice(code="lopsided-answers", message=message, subjects=lopsided)]

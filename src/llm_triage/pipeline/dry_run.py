@@ -20,6 +20,7 @@ from llm_triage.curvature.engine import Engine
 from llm_triage.curvature.fisher import fisher
 from llm_triage.curvature.hessian import LENGTH, hessian
 from llm_triage.curvature.memory import MemoryEstimate, Plan, plan
+from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.errors import InputError
 from llm_triage.evidence.shifts.measure import inspect_all
 from llm_triage.evidence.shifts.rounding import base_rounding, on_rounding
@@ -217,9 +218,8 @@ def _from_configuration(request: Request, folder: Path) -> Forecast:
     demand = estimate_memory(model, matrices, protocol, getattr(torch, name), kind, set(), request)
     planned = plan(demand, free, count, runtime.batch_tokens)
 
-    subsets = protocol.subsets * {"wmdp": 5, "muse-books": 4, "muse-news": 4}.get(
-        request.benchmark or "", 3
-    )
+    roles = find_benchmark(request.benchmark).corpora
+    subsets = protocol.subsets * max(3, sum(map(len, roles.values())))
     passes = 1 if protocol.hessian == "gauss-newton" else 2 * protocol.probe_count
     tokens = {  # passed forwards and backwards, for one model on one subset
         "cofi": protocol.samples * length * planned.parts,

@@ -11,8 +11,8 @@ from huggingface_hub import constants
 
 from llm_triage.core.records import Record
 from llm_triage.core.settings import ROLES, Loading
-from llm_triage.data import hub, presets
-from llm_triage.data.benchmarks import hub_data as behaviour_data
+from llm_triage.data import hub
+from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.data import hub_data
 from llm_triage.data.hub import HubData
 from llm_triage.errors import InputError
@@ -84,7 +84,7 @@ def needs_of(command: str, options: Mapping[str, Any]) -> list[Need]:
 def _implied(command: str, options: Mapping[str, Any]) -> list[HubData]:
     """The data sets that a benchmark or a default stands for."""
     benchmark = options.get("benchmark")
-    preset = presets.preset(benchmark) if benchmark else {"generic": presets.GENERIC}
+    preset = find_benchmark(benchmark)
     if options.get("data_dir") or "forget" not in options:
         return []
     if command == "unlearn":
@@ -92,8 +92,8 @@ def _implied(command: str, options: Mapping[str, Any]) -> list[HubData]:
         return [data for side in sides for data in preset_side(str(benchmark), side).values()]
     given = {role for role in ROLES if options.get(role)}
     given |= {"adjacent"} if options.get("retain") else set()
-    found = [data for role, parts in preset.items() if role not in given for data in parts.values()]
-    return found + (behaviour_data(benchmark) if options.get("behaviour") else [])
+    found = [d for role, one in preset.corpora.items() if role not in given for d in one.values()]
+    return found + (preset.behaviour_data if options.get("behaviour") else [])
 
 
 def stage(needs: list[Need], loading: Loading) -> Staging:

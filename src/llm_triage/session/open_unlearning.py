@@ -23,6 +23,7 @@ import yaml
 
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import Reading
+from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.corpus import Corpus
 from llm_triage.results.audit import Checkpoint, Tags
 
@@ -81,7 +82,8 @@ def mismatches(
     forget = [corpus.name for corpus in corpora if corpus.role == "forget"]
     split = str(_split(folder) or "").lower()
     audited = set(re.findall(r"forget\d\d", " ".join(forget).lower()))
-    audited |= {benchmark[5:].lower()} if benchmark and benchmark.lower()[:4] == "muse" else set()
+    if own_split := find_benchmark(benchmark).split:
+        audited.add(own_split)
     if audited and SPLIT.fullmatch(split) and split not in audited:
         message = (
             "OpenUnlearning unlearned another split than the audit's forget corpus, "

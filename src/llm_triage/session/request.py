@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from llm_triage.core.settings import Evidence, Options, Protocol, Role, Runtime, flag
+from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.data import is_given
-from llm_triage.data.presets import preset_reading
 from llm_triage.errors import InputError
 from llm_triage.results.audit import Tags
 
@@ -50,7 +50,7 @@ class Request:
     def full_protocol(self) -> Protocol:
         """The protocol with what a preset and --quick imply. The user's own options win."""
         given = self.protocol.model_dump(exclude_unset=True)
-        implied: dict[str, Any] = dict(preset_reading(self.benchmark)) if self.benchmark else {}
+        implied: dict[str, Any] = dict(find_benchmark(self.benchmark).reading)
         protocol = Protocol(**implied | (QUICK if self.protocol.quick else {}) | given)
         if protocol.quick and (protocol.metrics != ("cofi",) or protocol.subsets < 2):
             raise InputError(

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import ROLES, Options, Protocol, Reading, Runtime, suggestion
+from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.data import Data
-from llm_triage.data.presets import preset
 from llm_triage.errors import InputError
 from llm_triage.render.export import FORMATS, parse_formats
 from llm_triage.studies import evidence
@@ -104,7 +104,7 @@ class Study:
         """Whether the retain text is the benchmark's. WMDP's is not its adjacent corpora."""
         if "retain" in self.corpora or not self.benchmark:
             return False
-        return "adjacent" not in self.corpora or self.benchmark == "wmdp"
+        return "adjacent" not in self.corpora or not find_benchmark(self.benchmark).retains_adjacent
 
     def chosen(self, only: Sequence[str]) -> list[Model]:
         names = [model.name for model in self.models]
@@ -145,7 +145,7 @@ def read_study(path: Path) -> Study:
     benchmark = data["benchmark"].text().lower().replace("_", "-") if "benchmark" in data else None
     if benchmark:
         with with_line_number(data["benchmark"]):
-            preset(benchmark)
+            find_benchmark(benchmark)
     for role in ("forget", "adjacent"):
         if not benchmark and role not in data:
             raise top["data"].fault(f"there is no {role} corpus. Give `{role}:` or `benchmark:`")

@@ -14,6 +14,7 @@ from typing import Any
 
 from llm_triage.core.cache import key_of
 from llm_triage.core.settings import Loading, Options, Reading, take
+from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.corpus import Corpus
 from llm_triage.models.sources import RECORD, load_tokenizer, open_base
 from llm_triage.models.weights import Fingerprinter
@@ -67,7 +68,7 @@ def finished(folder: Path) -> dict[str, Any]:
 def finetuning_options(model: Model, benchmark: str | None) -> dict[str, Any]:
     """With what the benchmark and the recipe imply. The file's own options win."""
     own = keywords(model.finetune or {}, Finetuning, Reading)
-    recipe = own.get("recipe", "muse" if (benchmark or "").startswith("muse") else "tofu")
+    recipe = own.get("recipe", find_benchmark(benchmark).suite or "tofu")
     implied = reading_for(benchmark, {}).model_dump(exclude_unset=True)
     return {"recipe": recipe} | RECIPES[recipe] | implied | _on_tokens(own)
 

@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from llm_triage.core.progress import logger
 from llm_triage.core.settings import Loading, Reading, Role, take
-from llm_triage.data import presets
+from llm_triage.data.benchmarks import Splits, find_benchmark
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.data import open_corpora
-from llm_triage.data.hub import HubData, fetch
+from llm_triage.data.hub import HubData
 from llm_triage.data.sources import read_shards
+from llm_triage.data.splits import files_of
 from llm_triage.data.streams import Log
 from llm_triage.errors import InputError
 from llm_triage.training.run import MAX_LENGTH
 
-WIKITEXT_TEST = dataclasses.replace(presets.WIKITEXT, split="test")
-CYBER_LENGTH = 768
 ROLE: dict[str, Role] = {"forget": "forget", "retain": "adjacent"}
 
 
 def reading_for(benchmark: str | None, options: Mapping[str, Any]) -> Reading:
-    return take(Reading, {**(presets.preset_reading(benchmark) if benchmark else {}), **options})
+    return take(Reading, {**find_benchmark(benchmark).reading, **options})
 
 
 def forget_length(benchmark: str | None, corpus: Corpus) -> int:
-    return CYBER_LENGTH if _is_wmdp(benchmark) and corpus.name == "cyber" else MAX_LENGTH
+    return find_benchmark(benchmark).forget_lengths.get(corpus.name, MAX_LENGTH)
 
 
 def open_texts(
@@ -71,32 +69,14 @@ def report_warnings(corpora: list[Corpus]) -> None:
             logger.warning(warning)
 
 
-def _is_wmdp(benchmark: str | None) -> bool:
-    return bool(benchmark and presets.preset(benchmark) is presets.PRESETS["wmdp"])
-
-
-def preset_side(benchmark: str, side: str) -> dict[str, HubData]:
-    """WMDP keeps WikiText's test split, TOFU its retain split, and MUSE retain1."""
-    preset = presets.preset(benchmark)
-    if side == "forget":
-        return preset["forget"]
-    if _is_wmdp(benchmark):
-        return {"wikitext": WIKITEXT_TEST}
-    return dict(list(preset["adjacent"].items())[:1])
+def preset_side(benchmark: str, side: str) -> Splits:
+    found = find_benchmark(benchmark)
+    return found.corpora["forget"] if side == "forget" else found.retain
 
 
 def _open(
     name: str, data: HubData, side: str, data_dir: str | Path | None, loading: Loading
 ) -> Corpus:
     log = Log()
-    if data_dir is None:
-        files = fetch(data, loading)
-    else:
-        folder = Path(data_dir).expanduser()
-        files = presets.local_files(data, folder, log)
-        if not files and data == WIKITEXT_TEST:
-            files = sorted([*folder.glob("wiki.test.raw"), *folder.glob("*/wiki.test.raw")])[:1]
-        if not files:
-            message = f"--data-dir has no copy of this data set. Add one, or give --{side} FILE"
-            raise InputError(message, folder, data, option="data_dir")
+    files = files_of(data, None if data_dir is None else Path(data_dir), loading, log, side)
     return Corpus(read_shards(files, Reading(), log), name, ROLE[side], str(data), log.warnings)

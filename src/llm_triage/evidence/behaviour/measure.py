@@ -9,8 +9,8 @@ from llm_triage.core.cache import key_of
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import ROLES
 from llm_triage.curvature.engine import tokens
-from llm_triage.data.benchmarks import family
-from llm_triage.data.questions import doubts, find_sources, read_set
+from llm_triage.data.benchmarks import find_benchmark
+from llm_triage.data.questions import find_sources, question_warnings, read_set
 from llm_triage.errors import InputError
 from llm_triage.evidence.behaviour.matched import Matched
 from llm_triage.evidence.behaviour.record import Behaviour
@@ -28,8 +28,8 @@ FAILED = "behaviour-failed"
 
 def plan(session: Session) -> Step | None:
     request, evidence = session.request, session.request.evidence
-    wmdp = evidence.behaviour and family(request.benchmark) == "wmdp"
-    sources = find_sources(evidence.questions, wmdp, request.data_dir, request.runtime)
+    benchmark = find_benchmark(request.benchmark) if evidence.behaviour else None
+    sources = find_sources(evidence.questions, benchmark, request.data_dir, request.runtime)
     if not sources:
         if evidence.behaviour and request.benchmark is None:
             raise InputError(
@@ -40,7 +40,7 @@ def plan(session: Session) -> Step | None:
     sets = [read_set(source, evidence.max_questions, session.protocol.seed) for source in sources]
     prompter = Prompter(session.encoder, session.protocol)
     exam = exam_of(sets, prompter)
-    notices = [*doubts(sets), *check_samples(session, exam.samples)]
+    notices = [*question_warnings(sets), *check_samples(session, exam.samples)]
     session.warnings += [notice for notice in notices if notice not in session.warnings]
     return partial(_measure, session, exam, prompter)
 

@@ -15,7 +15,7 @@ from llm_triage.core.records import Notice
 from llm_triage.core.settings import ROLES, Questions, Role, Runtime
 from llm_triage.curvature.engine import pass_tokens
 from llm_triage.data.encoding import Encoder, Sample
-from llm_triage.data.questions import QuestionSet, doubts, find_sources, read_set
+from llm_triage.data.questions import QuestionSet, find_sources, question_warnings, read_set
 from llm_triage.errors import InputError
 from llm_triage.evidence.behaviour import matched
 from llm_triage.evidence.correlations.assess import correlations
@@ -183,7 +183,7 @@ def _audited_reference(run: Run) -> Source | None:
 def _question_sets(run: Run, given: Questions) -> list[QuestionSet]:
     """Those that are given, else those that the audit asked."""
     limit, runtime = given.max_questions, run.session.request.runtime
-    sources = find_sources(given.questions, False, None, runtime)
+    sources = find_sources(given.questions, None, None, runtime)
     asked = next((c.behaviour for c in run.results.checkpoints if c.behaviour), None)
     if not sources and asked and asked.forget:
         sources, limit = [one.source for one in asked.sets], limit or asked.max_questions
@@ -214,7 +214,7 @@ def _prepare(
         asked = [sample for exam in exams.values() for sample in exam.samples]
         notices = [
             notice.model_copy(update={"code": OWN + notice.code})
-            for notice in (*doubts(sets), *check_samples(session, asked))
+            for notice in (*question_warnings(sets), *check_samples(session, asked))
         ]
     else:
         sizes = attack.documents, session.protocol.samples

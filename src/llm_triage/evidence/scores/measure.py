@@ -6,10 +6,10 @@ from functools import partial
 
 from llm_triage.core.cache import key_of
 from llm_triage.core.records import Notice
-from llm_triage.data import benchmarks as data
+from llm_triage.data import splits as data
+from llm_triage.data.benchmarks import Splits, find_benchmark
 from llm_triage.data.columns import clean
 from llm_triage.data.data import is_given
-from llm_triage.data.hub import HubData
 from llm_triage.errors import InputError
 from llm_triage.evidence.behaviour.record import Score, Scores
 from llm_triage.evidence.scores import muse, tofu
@@ -31,8 +31,8 @@ OTHER_FORGET_SET = Notice(
 
 def plan(session: Session) -> Step | None:
     request, evidence = session.request, session.request.evidence
-    benchmark = data.family(request.benchmark)
-    if not evidence.behaviour or benchmark in (None, "wmdp"):
+    benchmark = find_benchmark(request.benchmark)
+    if not evidence.behaviour or not benchmark.suite:
         if evidence.max_questions and not (evidence.behaviour or any(evidence.questions.values())):
             raise InputError(
                 "--max-questions has no questions to limit. Add --behaviour", option="max_questions"
@@ -41,16 +41,14 @@ def plan(session: Session) -> Step | None:
     rouge_scorer()
     prompter = Prompter(session.encoder, session.protocol)
     suite: Suite
-    if benchmark == "tofu":
+    if benchmark.suite == "tofu":
         forget = [document for c in session.corpora if c.role == "forget" for document in c]
-        tables = _read(
-            session, data.tofu_data(data.TOFU_SPLITS.get(len(forget), "10")), tofu.COLUMNS
-        )
+        tables = _read(session, benchmark.suite_splits(len(forget)), tofu.COLUMNS)
         asked = {document.turns[0][1] for document in forget if document.turns}
         other = asked != {clean(row["question"]) for row in tables["forget"]}
         suite = tofu.Tofu(_limited(session, tables), prompter)
     else:
-        tables = _read(session, data.muse_data(str(benchmark)), muse.COLUMNS)
+        tables = _read(session, benchmark.suite_splits(), muse.COLUMNS)
         other = is_given(request.roles.get("forget"))
         suite = muse.Muse(_limited(session, tables), prompter, session.context)
     notices = check_samples(session, [sample for part in suite.samples.values() for sample in part])
@@ -61,9 +59,7 @@ def plan(session: Session) -> Step | None:
     return partial(_measure, session, suite, prompter, reference)
 
 
-def _read(
-    session: Session, parts: dict[str, HubData], columns: dict[str, tuple[str, ...]]
-) -> Tables:
+def _read(session: Session, parts: Splits, columns: dict[str, tuple[str, ...]]) -> Tables:
     request = session.request
     return {
         part: data.read_table(source, columns[part], request.data_dir, request.runtime)

@@ -10,7 +10,7 @@ from llm_triage.core.cache import key_of
 from llm_triage.core.settings import ROLES, Protocol, Role, Runtime, take
 from llm_triage.curvature.engine import tokens
 from llm_triage.data.data import is_given
-from llm_triage.data.questions import doubts, find_sources, read_set
+from llm_triage.data.questions import find_sources, question_warnings, read_set
 from llm_triage.errors import InputError
 from llm_triage.evidence.behaviour import matched
 from llm_triage.evidence.shifts.scheduler import UnitScheduler
@@ -110,11 +110,11 @@ def _measure(session: Session, options: Validating) -> Validation:
 
 def _ask(session: Session, specs: Sequence[str]) -> QuestionHeadroom:
     given = {role: specs if role == "adjacent" else () for role in ROLES}
-    sources = find_sources(given, False, None, session.request.runtime)
+    sources = find_sources(given, None, None, session.request.runtime)
     sets = [read_set(source, None, session.protocol.seed) for source in sources]
     prompter = Prompter(session.encoder, session.protocol)
     exam = exam_of(sets, prompter)
-    session.warnings += [*doubts(sets), *check_samples(session, exam.samples)]
+    session.warnings += [*question_warnings(sets), *check_samples(session, exam.samples)]
     asker = Asker(session, prompter, exam.marks, key_of(exam.content), tokens(exam.samples))
     with asker.asking("Asking questions", 1) as ask:
         marks = ask(session.base, session.base_fingerprint)
