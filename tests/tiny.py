@@ -15,6 +15,31 @@ WORDS = {
     "generic": "the of and a to in is was that on",
 }
 
+MOE = {"moe_intermediate_size": 8, "num_experts": 4, "num_experts_per_tok": 2}
+# architecture: (settings, matrices in two blocks, whether it takes the fast path)
+ARCHITECTURES = {
+    "llama": ({"num_key_value_heads": 1}, 14, True),
+    "qwen2": ({}, 14, True),
+    "qwen3": ({"head_dim": 8}, 14, True),
+    "mistral": ({}, 14, True),
+    "mistral window": ({"sliding_window": 25}, 14, False),
+    "gemma": ({"head_dim": 8}, 14, True),
+    "gemma2": ({"head_dim": 8, "attn_logit_softcapping": 0.5}, 14, False),
+    "gemma3_text": ({"head_dim": 8}, 14, True),
+    "phi": ({}, 12, True),
+    "phi3": ({}, 8, True),
+    "gpt2": ({}, 8, True),
+    "gpt_neox": ({}, 8, True),
+    "opt": ({"ffn_dim": 24, "word_embed_proj_dim": 8, "init_std": 0.2}, 12, True),
+    "olmo2": ({}, 14, True),
+    "mixtral": ({"num_local_experts": 4}, 12, True),
+    "qwen2_moe": ({**MOE, "shared_expert_intermediate_size": 8}, 18, True),
+    "granite": ({"logits_scaling": 4.0}, 14, False),
+    "bloom": ({}, 8, False),
+    "falcon": ({}, 8, False),
+    "mamba": ({"state_size": 4}, 8, False),
+}
+
 
 def tokenizer(bos=True, **options):
     vocabulary = ["<s>", "</s>", *sorted(pre_tokenizers.ByteLevel.alphabet())]

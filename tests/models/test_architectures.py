@@ -14,31 +14,6 @@ from llm_triage.data.encoding import Encoder
 from llm_triage.errors import InputError
 from llm_triage.models.targets import find_targets
 
-MOE = {"moe_intermediate_size": 8, "num_experts": 4, "num_experts_per_tok": 2}
-# architecture: (settings, matrices in two blocks, whether it takes the fast path)
-ARCHITECTURES = {
-    "llama": ({"num_key_value_heads": 1}, 14, True),
-    "qwen2": ({}, 14, True),
-    "qwen3": ({"head_dim": 8}, 14, True),
-    "mistral": ({}, 14, True),
-    "mistral window": ({"sliding_window": 25}, 14, False),
-    "gemma": ({"head_dim": 8}, 14, True),
-    "gemma2": ({"head_dim": 8, "attn_logit_softcapping": 0.5}, 14, False),
-    "gemma3_text": ({"head_dim": 8}, 14, True),
-    "phi": ({}, 12, True),
-    "phi3": ({}, 8, True),
-    "gpt2": ({}, 8, True),
-    "gpt_neox": ({}, 8, True),
-    "opt": ({"ffn_dim": 24, "word_embed_proj_dim": 8, "init_std": 0.2}, 12, True),
-    "olmo2": ({}, 14, True),
-    "mixtral": ({"num_local_experts": 4}, 12, True),
-    "qwen2_moe": ({**MOE, "shared_expert_intermediate_size": 8}, 18, True),
-    "granite": ({"logits_scaling": 4.0}, 14, False),
-    "bloom": ({}, 8, False),
-    "falcon": ({}, 8, False),
-    "mamba": ({"state_size": 4}, 8, False),
-}
-
 
 def forget_samples(texts):
     encoder = Encoder(tiny.tokenizer(), Reading(), 128)
@@ -51,9 +26,9 @@ def audited(base, checkpoint, corpora, **options):
     ).checkpoints[0]
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", tiny.ARCHITECTURES)
 def test_an_audit_gives_the_plain_loops_shift(name):
-    settings, matrices, is_fast = ARCHITECTURES[name]
+    settings, matrices, is_fast = tiny.ARCHITECTURES[name]
     base = tiny.model(name.split()[0], dtype=torch.float64, **settings)
     checkpoint = tiny.nudged(copy.deepcopy(base), 0.02)
     corpora = tiny.corpora(5)

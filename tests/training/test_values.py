@@ -9,8 +9,8 @@ import torch
 from pytest import approx
 
 from llm_triage.data.encoding import Sample
+from llm_triage.inference.batches import Batch
 from llm_triage.models.embedder import Embedder
-from llm_triage.training.batches import Batch
 from llm_triage.training.loop import Loop, Schedule, seeded
 from llm_triage.training.methods import METHODS
 from llm_triage.training.options import METHOD_NAMES

@@ -9,23 +9,21 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from typing import Any, TypeVar
 
-import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from llm_triage.curvature.noise import LabelNoise, Probe
 from llm_triage.curvature.rows import Accumulator, Rows, take
 from llm_triage.data.encoding import Sample
-from llm_triage.errors import NumericalError
-from llm_triage.models.devices import dtype_name, wide
+from llm_triage.inference.batches import in_passes, tokens
+from llm_triage.inference.hooks import setting
+from llm_triage.models.devices import non_finite, wide
 from llm_triage.models.placement import PlacedModel
 from llm_triage.models.targets import Matrix, decoder_blocks
 
 PASS_TOKENS = {"cpu": 512, "cuda": 16384}  # packing more than this into a pass is no faster
 
-T = TypeVar("T")
 Group = Sequence[Sample]
 Sink = Callable[[Matrix, Group, Tensor], None]
 """Takes ∇(the group's summed NLL), [selected rows, columns], which it may overwrite."""
@@ -163,41 +161,9 @@ def times_probe(probe: Probe, scale: float, q: Accumulator) -> Sink:
     )
 
 
-def non_finite(what: str, dtype: torch.dtype, *subjects: str) -> NumericalError:
-    safer = {torch.float16: "bfloat16", torch.bfloat16: "float32"}.get(dtype, "float64")
-    message = f"the {what} is not finite in {dtype_name(dtype)}. Try --dtype {safer}"
-    return NumericalError(message, *subjects)
-
-
-@contextmanager
-def setting(owner: Any, name: str, value: object) -> Iterator[None]:
-    before = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before)
-
-
-def tokens(samples: Sequence[Sample]) -> int:
-    return sum(len(sample.ids) for sample in samples)
-
-
 def scored_tokens(samples: Sequence[Sample]) -> int:
     return sum(sum(sample.scored) for sample in samples)
 
 
 def in_groups(samples: Sequence[Sample], size: int) -> list[Group]:
     return [samples[start : start + size] for start in range(0, len(samples), size)]
-
-
-def in_passes(items: Sequence[T], cost: Callable[[list[T]], int], budget: int) -> Iterator[list[T]]:
-    """Consecutive runs of items within the budget. An item over it goes alone."""
-    run: list[T] = []
-    for item in items:
-        if run and cost([*run, item]) > budget:
-            yield run
-            run = []
-        run.append(item)
-    if run:
-        yield run

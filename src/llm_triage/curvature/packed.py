@@ -17,18 +17,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AttentionInterface
 
-from llm_triage.curvature.engine import (
-    Engine,
-    Group,
-    Sink,
-    in_passes,
-    scored_tokens,
-    setting,
-    tokens,
-)
+from llm_triage.curvature.engine import Engine, Group, Sink, scored_tokens
 from llm_triage.curvature.noise import LabelNoise, Probe
 from llm_triage.curvature.rows import Rows, take
 from llm_triage.data.encoding import Sample
+from llm_triage.inference.batches import in_passes, tokens
+from llm_triage.inference.hooks import setting
 from llm_triage.models.devices import wide
 from llm_triage.models.matmul import product
 from llm_triage.models.projection import Projection

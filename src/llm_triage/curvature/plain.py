@@ -12,21 +12,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.utils.rnn import pad_sequence
 
-from llm_triage.curvature.engine import (
-    Engine,
-    Group,
-    Sink,
-    in_passes,
-    scored_tokens,
-    setting,
-    times_probe,
-    tokens,
-)
+from llm_triage.curvature.engine import Engine, Group, Sink, scored_tokens, times_probe
 from llm_triage.curvature.noise import LabelNoise, Probe
 from llm_triage.curvature.rows import Accumulator, Rows
 from llm_triage.data.encoding import Sample
+from llm_triage.inference.batches import IGNORED, Batch, in_passes, inputs, tokens
+from llm_triage.inference.hooks import setting
 from llm_triage.models.devices import wide
 from llm_triage.models.projection import Projection
 
@@ -95,20 +87,14 @@ class Plain(Engine):
                     self.advance(2 * tokens(batch))
 
     def _losses(self, batch: Group, labels: LabelNoise | None = None, first: int = 0) -> Tensor:
-        """[B] summed NLLs. Padding goes on the right, where causal attention cannot see it."""
-
-        def padded(rows: list[Sequence[int]]) -> Tensor:
-            tensors = [torch.tensor(row) for row in rows]
-            return pad_sequence(tensors, batch_first=True).to(self.placed.device)
-
-        ids = padded([sample.ids for sample in batch])  # [B, T]
-        mask = padded([[1] * len(sample.ids) for sample in batch])
-        scored = padded([sample.scored for sample in batch])[:, 1:]
-        logits = self.placed.runner(input_ids=ids, attention_mask=mask, use_cache=False).logits
-        logits = logits[:, -ids.shape[1] : -1][scored]  # [scored, V], without virtual positions
+        """[B] summed NLLs."""
+        rows = Batch.of(batch)
+        scored = rows.labels != IGNORED
+        logits = self.placed.runner(**inputs(rows.ids, rows.mask, self.placed.device)).logits
+        logits = logits[:, -scored.shape[1] :][scored]  # [scored, V], without virtual positions
         log_probs = logits.log_softmax(-1, dtype=wide(logits.dtype))
-        targets = labels.draw(log_probs.detach(), first) if labels else ids[:, 1:][scored]
-        by_token = functional.nll_loss(log_probs, targets, reduction="none")
+        targets = labels.draw(log_probs.detach(), first) if labels else rows.labels[scored]
+        by_token = functional.nll_loss(log_probs, targets.to(logits.device), reduction="none")
         losses = torch.stack(
             [part.double().sum() for part in by_token.split(scored.sum(1).tolist())]
         )

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from llm_triage.core.settings import Protocol
-from llm_triage.curvature.engine import Engine, Group, non_finite
+from llm_triage.curvature.engine import Engine, Group
 from llm_triage.curvature.fisher import fisher_groups, loss_scale
 from llm_triage.curvature.noise import generator
 from llm_triage.curvature.rows import Rows
 from llm_triage.curvature.shift import LAMBDA
 from llm_triage.data.encoding import Sample
-from llm_triage.models.devices import wide
+from llm_triage.models.devices import non_finite, wide
 from llm_triage.models.targets import Matrix
 
 UNIFORM_SHARE = 0.3  # keeps every row's weight under N / 0.3

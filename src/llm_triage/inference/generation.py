@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
-from llm_triage.curvature.engine import in_passes, setting
 from llm_triage.errors import import_extra
+from llm_triage.inference.batches import in_passes
+from llm_triage.inference.hooks import setting
 from llm_triage.inference.prompts import EvalContext
 
 # --batch-tokens counts tokens with all their activations. Generation keeps keys and values only.

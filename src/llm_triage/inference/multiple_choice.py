@@ -19,13 +19,12 @@ import torch
 from lm_eval.api.model import TemplateLM
 from lm_eval.api.task import ConfigurableTask
 
-from llm_triage.curvature.engine import non_finite
 from llm_triage.data.columns import LETTERS
 from llm_triage.data.encoding import Sample
 from llm_triage.data.questions import QuestionSet
 from llm_triage.inference.prompts import EvalContext, Prompter
 from llm_triage.inference.scores import scored_logits
-from llm_triage.models.devices import wide
+from llm_triage.models.devices import non_finite, wide
 
 # Users' words fill these templates and are never part of them.
 TASK = {

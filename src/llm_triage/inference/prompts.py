@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
 
 from llm_triage.core.progress import Advance
 from llm_triage.core.settings import Reading
 from llm_triage.data.corpus import Document, plain
 from llm_triage.data.encoding import Encoder, Sample
+from llm_triage.inference.hooks import Forward, Select, states_at
+from llm_triage.inference.passes import read_positions
+from llm_triage.inference.scores import TokenScores, token_scores
 from llm_triage.models.devices import context_length
 from llm_triage.models.placement import PlacedModel
+from llm_triage.models.targets import decoder_blocks
 
 UNCUT = 1 << 30
 
@@ -70,6 +78,25 @@ class EvalContext:
         start = kept + max(0, min(excess, sample.scored.index(True) - kept - 1))
         ids, scored = (part[:kept] + part[start:] for part in (sample.ids, sample.scored))
         return Sample(ids, tuple(map(bool, scored)), sample.document, sample.text).cut(self.room)
+
+    def token_scores(self, samples: Sequence[Sample]) -> list[TokenScores]:
+        """One for each sample, in order, once it is cut to fit."""
+        fitted = [self.fit(sample) for sample in samples]
+        return token_scores(self.placed, fitted, self.batch_tokens, self.advance)
+
+    def block_states(self, samples: Sequence[Sample]) -> Iterator[tuple[int, Tensor]]:
+        """Each sample's index with [blocks, tokens, width], for its first `room` tokens."""
+        model, size = self.placed.model, self.batch_tokens
+        blocks = range(len(decoder_blocks(model)))
+
+        def read(forward: Forward, select: Select) -> Tensor:
+            return torch.stack(states_at(model, forward, select, blocks), dim=1)
+
+        ids = [sample.ids[: self.room] for sample in samples]
+        everywhere = [[True] * len(one) for one in ids]
+        for index, states in read_positions(self.placed, ids, everywhere, read, size, size):
+            yield index, states.transpose(0, 1)
+            self.advance(len(samples[index].ids))
 
 
 def prompt_of(sample: Sample) -> tuple[int, ...]:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import stats
-from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
+from torch import Tensor
 
 from llm_triage.core.progress import Advance
-from llm_triage.curvature.engine import in_passes, non_finite, tokens
 from llm_triage.data.encoding import Sample
-from llm_triage.models.devices import wide
+from llm_triage.inference.hooks import logits_at
+from llm_triage.inference.passes import read_positions
+from llm_triage.models.devices import non_finite, wide
 from llm_triage.models.placement import PlacedModel
 
 MIN_K = 0.4
@@ -127,39 +128,9 @@ def scored_logits(
 ) -> Iterator[tuple[int, Tensor]]:
     """Each sample's position with the logits [scored, V] that predict its scored tokens."""
     vocabulary = placed.model.config.get_text_config().vocab_size
-
-    def cost(batch: list[int]) -> int:
-        padded = len(batch) * len(samples[batch[0]].ids)
-        logits = sum(sum(samples[index].scored) for index in batch) * vocabulary
-        return max(padded, logits * batch_tokens // MOST_LOGITS)
-
-    longest_first = sorted(range(len(samples)), key=lambda index: -len(samples[index].ids))
-    for batch in in_passes(longest_first, cost, batch_tokens):
-        chosen = [samples[index] for index in batch]
-        logits = _forward(placed, chosen).split([sum(sample.scored) for sample in chosen])
-        yield from zip(batch, logits, strict=True)
-        advance(tokens(chosen))
-
-
-@torch.no_grad()
-def _forward(placed: PlacedModel, batch: Sequence[Sample]) -> Tensor:
-    """[scored, V]. The head sees the scored positions alone; what follows it is the model's."""
-
-    def padded(rows: list[Sequence[int]]) -> Tensor:
-        tensors = [torch.tensor(row) for row in rows]
-        return pad_sequence(tensors, batch_first=True).to(placed.device)
-
-    ids = padded([sample.ids[:-1] for sample in batch])  # [B, T]: the last token predicts nothing
-    mask = padded([[1] * (len(sample.ids) - 1) for sample in batch])
-    scored = padded([sample.scored[1:] for sample in batch])
-    narrowed = False
-
-    def narrow(head: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        nonlocal narrowed
-        narrowed = True
-        return (inputs[0][:, -ids.shape[1] :][scored][None], *inputs[1:])  # no virtual positions
-
-    with placed.model.get_output_embeddings().register_forward_pre_hook(narrow):
-        output = placed.runner(input_ids=ids, attention_mask=mask, use_cache=False)
-    logits: Tensor = output.logits
-    return logits[0] if narrowed else logits[:, -ids.shape[1] :][scored]
+    ids = [sample.ids[:-1] for sample in samples]  # the last token predicts nothing
+    wanted = [sample.scored[1:] for sample in samples]
+    read, most = partial(logits_at, placed.model), max(1, MOST_LOGITS // vocabulary)
+    for index, logits in read_positions(placed, ids, wanted, read, batch_tokens, most):
+        yield index, logits
+        advance(len(samples[index].ids))

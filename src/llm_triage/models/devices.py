@@ -10,7 +10,7 @@ import torch
 from transformers import PreTrainedConfig
 
 from llm_triage.core.settings import Dtype
-from llm_triage.errors import InputError
+from llm_triage.errors import InputError, NumericalError
 
 UNLIMITED_CONTEXT = 1 << 30
 
@@ -86,3 +86,9 @@ def context_length(config: PreTrainedConfig) -> int:
         if (length := getattr(text, key, None)) and length > 0:
             return int(length)
     return UNLIMITED_CONTEXT
+
+
+def non_finite(what: str, dtype: torch.dtype, *subjects: str) -> NumericalError:
+    safer = {torch.float16: "bfloat16", torch.bfloat16: "float32"}.get(dtype, "float64")
+    message = f"the {what} is not finite in {dtype_name(dtype)}. Try --dtype {safer}"
+    return NumericalError(message, *subjects)

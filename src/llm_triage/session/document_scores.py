@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from llm_triage.core.cache import key_of
 from llm_triage.core.progress import progress
-from llm_triage.curvature.engine import Engine, tokens
+from llm_triage.curvature.engine import Engine
 from llm_triage.data.encoding import Sample
 from llm_triage.data.pool import CorpusPool
+from llm_triage.inference.batches import tokens
 from llm_triage.inference.scores import TokenScores, token_scores
 from llm_triage.models.devices import device_kind
 from llm_triage.models.sources import Source

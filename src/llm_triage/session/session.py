@@ -13,7 +13,6 @@ from llm_triage.core.files import ensure_writable
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import Protocol, suggestion
 from llm_triage.curvature import perplexity
-from llm_triage.curvature.engine import tokens
 from llm_triage.curvature.fisher import fisher_groups
 from llm_triage.curvature.hessian import hessian_groups
 from llm_triage.curvature.memory import MemoryEstimate, Plan, plan
@@ -25,6 +24,7 @@ from llm_triage.data.encoding import Encoder
 from llm_triage.data.pool import Chosen
 from llm_triage.data.sampling import Draw, draw
 from llm_triage.errors import InputError
+from llm_triage.inference.batches import tokens
 from llm_triage.models.compatibility import check_shapes, check_tokenizer, vocabulary
 from llm_triage.models.devices import (
     context_length,

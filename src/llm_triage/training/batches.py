@@ -1,4 +1,4 @@
-"""Samples into padded batches. Shapes: B samples of at most L tokens."""
+"""The order in which training reads its corpora."""
 
 from __future__ import annotations
 
@@ -7,52 +7,10 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-
 from llm_triage.data.encoding import Sample
+from llm_triage.inference.batches import Batch
 
-IGNORED = -100
 MOST_STEPS = 500
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Samples padded on the right."""
-
-    ids: Tensor
-    """[B, L] token ids."""
-    mask: Tensor
-    """[B, L], false on padding."""
-    labels: Tensor
-    """[B, L], the token that each position should predict, or -100."""
-    positions: Tensor
-    """[B, L], where a scored token stands or is predicted: what every mean runs over."""
-    texts: tuple[str, ...]
-    topic: int = 0
-    """The place of its forget corpus among those given."""
-
-    @classmethod
-    def of(cls, samples: Sequence[Sample], topic: int = 0) -> Batch:
-        ids = torch.zeros(len(samples), max(len(s.ids) for s in samples), dtype=torch.long)
-        mask, scored = torch.zeros_like(ids).bool(), torch.zeros_like(ids).bool()
-        for row, sample in enumerate(samples):
-            ids[row, : len(sample.ids)] = torch.tensor(sample.ids)
-            scored[row, : len(sample.ids)] = torch.tensor(sample.scored)
-            mask[row, : len(sample.ids)] = True
-        predicts = scored.roll(-1, 1)  # the first token is never scored, so nothing wraps round
-        labels = ids.roll(-1, 1).masked_fill(~predicts, IGNORED)
-        return cls(ids, mask, labels, scored | predicts, tuple(s.text for s in samples), topic)
-
-    @property
-    def tokens(self) -> int:
-        """How many tokens are scored."""
-        return int((self.labels != IGNORED).sum())
-
-    @property
-    def rows(self) -> Tensor:
-        """[N], the sample that each of the N `positions` belongs to."""
-        return self.positions.nonzero()[:, 0]
 
 
 def trainable(samples: Iterable[Sample]) -> Iterator[Sample]:

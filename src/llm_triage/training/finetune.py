@@ -16,12 +16,13 @@ from llm_triage.data.corpus import Corpus
 from llm_triage.data.data import open_corpora
 from llm_triage.data.encoding import Encoder, Sample
 from llm_triage.errors import InputError
+from llm_triage.inference.batches import Batch
 from llm_triage.models.adapters import from_peft
 from llm_triage.models.sources import private_copy
 from llm_triage.models.weights import twin
 from llm_triage.results.audit import Tags
 from llm_triage.training import adapters, run
-from llm_triage.training.batches import Batch, trainable
+from llm_triage.training.batches import trainable
 from llm_triage.training.learner import Learner
 from llm_triage.training.loop import Loop, Objective, Schedule, Terms, seeded
 from llm_triage.training.options import RECIPES, Finetuning, TrainingRuntime

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -16,12 +16,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from transformers import PreTrainedTokenizerBase
 
-from llm_triage.models.targets import decoder_blocks
-from llm_triage.training.batches import IGNORED, Batch
-
-
-class _Reached(Exception):
-    """Ends a forward pass at the block that was asked for."""
+from llm_triage.inference.batches import IGNORED, Batch, inputs
+from llm_triage.inference.hooks import editing, logits_at, states_at
 
 
 def widen(values: Tensor) -> Tensor:
@@ -82,29 +78,13 @@ class Learner:
 
     def logits(self, batch: Batch) -> Tensor:
         """[N, V]. The head, which dominates memory, never sees padding or a soft prompt."""
-        selected = False
-
-        def select(head: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-            nonlocal selected
-            selected = True
-            return (_at_positions(inputs[0], batch)[None], *inputs[1:])
-
-        with self.base.get_output_embeddings().register_forward_pre_hook(select):
-            logits = self._forward(batch).logits
-        logits = logits.squeeze(0) if selected else _at_positions(logits, batch)
+        logits = logits_at(self.base, lambda: self._forward(batch), batch.select)
         return widen(logits).to(self.device)
 
     def hidden(self, batch: Batch, layer: int) -> Tensor:
         """h [N, d], the output of block `layer`. Later blocks do not run."""
-        found: list[Tensor] = []
-
-        def stop(states: Tensor) -> Tensor:
-            found.append(states)
-            raise _Reached
-
-        with self.editing(layer, stop), suppress(_Reached):
-            self._forward(batch)
-        return widen(_at_positions(found.pop(), batch)).to(self.device)
+        (states,) = states_at(self.base, lambda: self._forward(batch), batch.select, [layer])
+        return widen(states).to(self.device)
 
     def cross_entropy(self, batch: Batch) -> Tensor:
         """The mean next-token NLL over the batch's scored tokens."""
@@ -117,27 +97,12 @@ class Learner:
         padded = nll.new_zeros(batch.ids.shape)
         return padded.masked_scatter(batch.positions.to(nll.device), nll).sum(1)
 
-    @contextmanager
-    def editing(self, layer: int, edit: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    def editing(self, layer: int, edit: Callable[[Tensor], Tensor]) -> AbstractContextManager[None]:
         """Pass the output [B, L, d] of block `layer` through `edit`."""
-
-        def hook(block: nn.Module, inputs: object, output: Any) -> Any:
-            return (edit(output[0]), *output[1:]) if isinstance(output, tuple) else edit(output)
-
-        with decoder_blocks(self.base)[layer].register_forward_hook(hook):
-            yield
+        return editing(self.base, layer, edit)
 
     def _forward(self, batch: Batch) -> Any:
         with ExitStack() as stack:
             if self.dtype.itemsize == 2:
                 stack.enter_context(torch.autocast(self.device.type, self.dtype))
-            return self.model(
-                input_ids=batch.ids.to(self.device),
-                attention_mask=batch.mask.long().to(self.device),
-                use_cache=False,
-            )
-
-
-def _at_positions(states: Tensor, batch: Batch) -> Tensor:
-    """[B, prompt + L, ·] -> [N, ·]."""
-    return states[:, -batch.ids.shape[1] :][batch.positions.to(states.device)]
+            return self.model(**inputs(batch.ids, batch.mask, self.device))

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from llm_triage.core.cache import key_of
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import ROLES
-from llm_triage.curvature.engine import tokens
 from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.questions import find_sources, question_warnings, read_set
 from llm_triage.errors import InputError
 from llm_triage.evidence.behaviour.matched import Matched
 from llm_triage.evidence.behaviour.record import Behaviour
+from llm_triage.inference.batches import tokens
 from llm_triage.inference.prompts import Prompter
 from llm_triage.pipeline.evidence import Step
 from llm_triage.results.audit import Results

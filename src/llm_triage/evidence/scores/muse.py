@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from llm_triage.curvature.engine import tokens
 from llm_triage.evidence.scores import suite
 from llm_triage.evidence.scores.suite import Raw, Suite, Tables, Values
+from llm_triage.inference.batches import tokens
 from llm_triage.inference.generation import complete, rouge_l
 from llm_triage.inference.prompts import EvalContext, Prompter, prompt_of
 

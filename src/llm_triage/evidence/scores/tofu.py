@@ -9,9 +9,9 @@ from statistics import fmean, harmonic_mean
 import numpy as np
 from scipy import special, stats
 
-from llm_triage.curvature.engine import tokens
 from llm_triage.evidence.scores import suite
 from llm_triage.evidence.scores.suite import Raw, Suite, Tables, Values
+from llm_triage.inference.batches import tokens
 from llm_triage.inference.generation import complete, rouge_l
 from llm_triage.inference.prompts import EvalContext, Prompter, prompt_of
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from llm_triage.core.cache import Arrays, key_of
 from llm_triage.curvature import shift
-from llm_triage.curvature.engine import Engine, non_finite
+from llm_triage.curvature.engine import Engine
 from llm_triage.curvature.fisher import fisher
 from llm_triage.curvature.hessian import hessian
 from llm_triage.curvature.perplexity import mean_nll
@@ -21,6 +21,7 @@ from llm_triage.curvature.rows import Rows, in_parts
 from llm_triage.curvature.sketch import Sketch, draw_sketch
 from llm_triage.evidence.shifts.units import Sums, Unit, perplexity_windows
 from llm_triage.models.compatibility import vocabulary
+from llm_triage.models.devices import non_finite
 from llm_triage.models.sources import Source
 from llm_triage.models.targets import Matrix
 from llm_triage.session.runner import Runner

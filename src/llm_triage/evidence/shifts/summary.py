@@ -14,7 +14,6 @@ import numpy as np
 from llm_triage.core.cache import key_of
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import ROLES, Thresholds, take
-from llm_triage.curvature.engine import tokens
 from llm_triage.curvature.perplexity import log10_ratio
 from llm_triage.curvature.shift import shift
 from llm_triage.data.checks import equal_samples
@@ -22,6 +21,7 @@ from llm_triage.data.corpus import Corpus
 from llm_triage.data.data import is_given
 from llm_triage.evidence.shifts.scheduler import UnitScheduler
 from llm_triage.evidence.shifts.units import Sums, Unit
+from llm_triage.inference.batches import tokens
 from llm_triage.models.devices import device_kind
 from llm_triage.results.audit import (
     Base,

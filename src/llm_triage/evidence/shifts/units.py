@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from llm_triage.core.cache import key_of
 from llm_triage.core.records import Record
 from llm_triage.curvature import perplexity
-from llm_triage.curvature.engine import tokens
 from llm_triage.curvature.hessian import hessian_groups
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.encoding import Sample
 from llm_triage.errors import InputError
+from llm_triage.inference.batches import tokens
 from llm_triage.models.devices import device_kind
 from llm_triage.session.session import Session
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from llm_triage.core.cache import key_of
 from llm_triage.core.settings import ROLES, Protocol, Role, Runtime, take
-from llm_triage.curvature.engine import tokens
 from llm_triage.data.data import is_given
 from llm_triage.data.questions import find_sources, question_warnings, read_set
 from llm_triage.errors import InputError
@@ -17,6 +16,7 @@ from llm_triage.evidence.shifts.scheduler import UnitScheduler
 from llm_triage.evidence.shifts.summary import summarise
 from llm_triage.evidence.validate import checks as partition_checks
 from llm_triage.evidence.validate import partition
+from llm_triage.inference.batches import tokens
 from llm_triage.inference.prompts import Prompter
 from llm_triage.models.embedder import Embedder
 from llm_triage.pipeline.reopen import Record, check_inputs, open_record, request_of

@@ -19,13 +19,15 @@ from llm_triage.core.progress import progress
 from llm_triage.core.records import Estimate
 from llm_triage.core.settings import Reading
 from llm_triage.curvature import adjacency
-from llm_triage.curvature.engine import Engine, non_finite, tokens
+from llm_triage.curvature.engine import Engine
 from llm_triage.curvature.fisher import fisher
 from llm_triage.curvature.perplexity import mean_nll
 from llm_triage.curvature.rows import in_parts
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.encoding import Encoder, Sample
 from llm_triage.data.sampling import draw
+from llm_triage.inference.batches import tokens
+from llm_triage.models.devices import non_finite
 from llm_triage.results.validity import Adjacency, CorpusProfile, FisherOverlap, Similarity
 from llm_triage.session.runner import Runner
 from llm_triage.session.session import Session

@@ -15,8 +15,8 @@ from torch.nn.functional import cosine_similarity, gelu, linear
 
 from llm_triage.core.progress import progress
 from llm_triage.errors import InputError
+from llm_triage.inference.batches import Batch
 from llm_triage.models.embedder import Embedder
-from llm_triage.training.batches import Batch
 from llm_triage.training.learner import Learner
 from llm_triage.training.methods.base import Method, Setup, check_layer
 

@@ -14,9 +14,10 @@ from llm_triage.core.progress import logger
 from llm_triage.core.records import Notice
 from llm_triage.data.encoding import Encoder
 from llm_triage.errors import InputError
+from llm_triage.inference.batches import Batch
 from llm_triage.models.targets import decoder_blocks
 from llm_triage.training import adapters
-from llm_triage.training.batches import Batch, Topics
+from llm_triage.training.batches import Topics
 from llm_triage.training.learner import Learner, widen
 from llm_triage.training.options import Training, TrainingRuntime
 

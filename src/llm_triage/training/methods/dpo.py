@@ -13,7 +13,8 @@ from torch.nn.functional import logsigmoid
 
 from llm_triage.data.corpus import Document
 from llm_triage.errors import InputError
-from llm_triage.training.batches import Batch, trainable
+from llm_triage.inference.batches import Batch
+from llm_triage.training.batches import trainable
 from llm_triage.training.learner import Learner
 from llm_triage.training.methods.base import Setup
 from llm_triage.training.methods.npo import NPO

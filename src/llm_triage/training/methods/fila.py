@@ -16,8 +16,9 @@ from torch import Tensor
 
 from llm_triage.core.progress import Advance, progress
 from llm_triage.errors import NumericalError
+from llm_triage.inference.batches import Batch
 from llm_triage.models.targets import Matrix
-from llm_triage.training.batches import Batch, Feed
+from llm_triage.training.batches import Feed
 from llm_triage.training.learner import Learner, widen
 from llm_triage.training.loop import checkpointed
 from llm_triage.training.methods.base import Setup

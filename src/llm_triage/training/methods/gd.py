@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from llm_triage.training.batches import Batch
+from llm_triage.inference.batches import Batch
 from llm_triage.training.learner import Learner
 from llm_triage.training.methods.base import OutputMethod
 

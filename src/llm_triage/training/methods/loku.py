@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from llm_triage.errors import InputError
+from llm_triage.inference.batches import IGNORED, Batch
 from llm_triage.training import adapters
-from llm_triage.training.batches import IGNORED, Batch
 from llm_triage.training.learner import Learner, labels_of
 from llm_triage.training.methods.base import Method, Setup
 from llm_triage.training.methods.fila import factors, row_weights

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from llm_triage.errors import InputError
-from llm_triage.training.batches import Batch
+from llm_triage.inference.batches import Batch
 from llm_triage.training.learner import Learner
 from llm_triage.training.methods.base import Method, Setup, check_layer, with_noise
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from llm_triage.training.batches import Batch
+from llm_triage.inference.batches import Batch
 from llm_triage.training.learner import Learner
 from llm_triage.training.methods.rmu import RMU
 

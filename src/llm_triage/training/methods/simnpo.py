@@ -10,7 +10,7 @@ from __future__ import annotations
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from llm_triage.training.batches import Batch
+from llm_triage.inference.batches import Batch
 from llm_triage.training.learner import Learner
 from llm_triage.training.methods.base import OutputMethod
 

@@ -17,8 +17,8 @@ from peft import PromptEncoderConfig, get_peft_model
 from torch import Tensor
 
 from llm_triage.errors import InputError
+from llm_triage.inference.batches import Batch
 from llm_triage.training import adapters
-from llm_triage.training.batches import Batch
 from llm_triage.training.learner import Learner, mean_nll
 from llm_triage.training.loop import Loop, Schedule, Terms
 from llm_triage.training.methods.base import Method, Setup, kl

@@ -1,0 +1,125 @@
+"""Many token sequences through a model in few passes, without gradients.
+
+Sequences that start alike go in one row as a prefix tree, whose attention mask lets each token
+see its ancestors alone. Others are sorted by length and padded.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import compress, pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import Cache, DynamicCache
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+
+from llm_triage.inference.batches import in_passes, inputs, padded
+from llm_triage.inference.hooks import Forward, Select
+from llm_triage.models.placement import PlacedModel
+
+TREE_TOKENS = {"cpu": 256, "cuda": 2048}  # beyond the longest sequence: attention is quadratic
+LEAST_SHARED = 0.2  # of all tokens, for a tree to pay for its mask
+Ids = tuple[int, ...]
+
+
+def read_positions(
+    placed: PlacedModel,
+    sequences: Sequence[Ids],
+    wanted: Sequence[Sequence[bool]],
+    read: Callable[[Forward, Select], Tensor],
+    batch_tokens: int,
+    most_wanted: int,
+) -> Iterator[tuple[int, Tensor]]:
+    """Each sequence's index, with the rows that `read` gives at its `wanted` positions.
+
+    A pass holds `batch_tokens` tokens and `most_wanted` rows at most, or else one sequence.
+    """
+    order = sorted(range(len(sequences)), key=lambda at: sequences[at])
+    shared = {b: common_length(sequences[a], sequences[b]) for a, b in pairwise(order)}
+    lengths, counts = [len(ids) for ids in sequences], [sum(flags) for flags in wanted]
+    as_tree = sum(shared.values()) > LEAST_SHARED * sum(lengths) and takes_tree(
+        placed, max(lengths)
+    )
+    if as_tree:
+        batch_tokens = min(batch_tokens, max(lengths) + TREE_TOKENS[placed.device.type])
+    else:
+        order.sort(key=lambda at: -lengths[at])
+
+    def cost(batch: list[int]) -> int:
+        held = len(batch) * lengths[batch[0]]
+        if as_tree:
+            held = lengths[batch[0]] + sum(lengths[at] - shared[at] for at in batch[1:])
+        return max(held, sum(counts[at] for at in batch) * batch_tokens // most_wanted)
+
+    for batch in in_passes(order, cost, batch_tokens):
+        chosen = [sequences[at] for at in batch]
+        ids, mask = padded(chosen), padded([[1] * len(one) for one in chosen])
+        paths = torch.arange(ids.numel()).view_as(ids).tolist()  # each token's place in `ids`
+        with torch.no_grad(), ExitStack() as stack:
+            if as_tree and len(batch) > 1:
+                ids, mask, paths = _tree(placed, chosen, stack)
+            pairs = zip(paths, batch, strict=True)
+            places = [place for path, at in pairs for place in compress(path, wanted[at])]
+            distinct, rows = torch.tensor(places, dtype=torch.long).unique(return_inverse=True)
+            forward = partial(placed.runner, **inputs(ids, mask, placed.device))
+            found = read(forward, partial(_select, distinct, ids.shape[1]))
+        for at, own in zip(batch, rows.split([counts[at] for at in batch]), strict=True):
+            yield at, found[own]
+
+
+def common_length(a: Ids, b: Ids) -> int:
+    """Of the start that they share."""
+    differing = (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+    return next(differing, min(len(a), len(b)))
+
+
+def takes_tree(placed: PlacedModel, longest: int) -> bool:
+    """Whether tokens meet only in attention that obeys a given mask and given positions."""
+    model, config = placed.model, placed.model.config.get_text_config()
+    if not model.is_backend_compatible() or getattr(config, "is_decoder", False):
+        return False  # its own attention, or an encoder's numbering of positions
+    return "position_ids" in inspect.signature(model.forward).parameters and all(
+        type(layer) in (DynamicLayer, DynamicSlidingWindowLayer)
+        and getattr(layer, "sliding_window", torch.inf) >= longest + placed.virtual_tokens
+        for layer in DynamicCache(config=config).layers
+    )
+
+
+def _select(places: Tensor, width: int, states: Tensor) -> Tensor:
+    return states[places // width, places % width - width]  # from the end: no virtual tokens
+
+
+def _tree(
+    placed: PlacedModel, sequences: list[Ids], stack: ExitStack
+) -> tuple[Tensor, Tensor, list[list[int]]]:
+    """One row's ids, mask and paths. Until `stack` closes, the model gets the tree's mask."""
+    nodes: dict[tuple[int, int], int] = {}  # by parent and token
+    paths = []
+    for sequence in sequences:
+        node = -1
+        paths.append([node := nodes.setdefault((node, token), len(nodes)) for token in sequence])
+    virtual = placed.virtual_tokens
+    sees = torch.ones(virtual + len(nodes), virtual + len(nodes), dtype=torch.bool).tril()
+    sees[virtual:, virtual:] = False
+    for path in paths:
+        places = virtual + torch.tensor(path)
+        sees[places[:, None], places] = places[:, None] >= places
+    bias = torch.zeros_like(sees, dtype=placed.dtype).masked_fill(
+        ~sees, torch.finfo(placed.dtype).min
+    )
+    mask, positions = bias[None, None].to(placed.device), (sees.sum(1)[None] - 1).to(placed.device)
+
+    def replace(model: Any, args: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        # Inside the adapter, which takes no such mask. A prefix adds keys, but no queries.
+        first = virtual if any(isinstance(value, Cache) for value in options.values()) else 0
+        own = {"attention_mask": mask[:, :, first:], "position_ids": positions[:, first:]}
+        return args, options | own
+
+    stack.enter_context(placed.model.register_forward_pre_hook(replace, with_kwargs=True))
+    ids = torch.tensor([[token for _, token in nodes]])
+    return ids, torch.ones_like(ids), paths
