@@ -66,6 +66,9 @@ FORMS = {
         json.dumps({"question": q, "choices": [a, "0"], "answer": 0}) for q, a in PAIRS
     ),
     "a.jsonl.gz": gzip.compress(LINES.encode()),
+    "unpacked-by-a-browser.jsonl.gz": LINES,
+    "packed.jsonl": gzip.compress(LINES.encode()),
+    "trailing-comma.json": json.dumps(ROWS)[:-1] + ",\n// end\n]",
     "a.csv.bz2": bz2.compress(CSV.encode()),
     "a.csv.xz": lzma.compress(CSV.encode()),
     "a.jsonl.zst": pa.compress(LINES.encode(), "zstd", asbytes=True),
@@ -111,13 +114,13 @@ def test_any_table_comes_back(tmp_path_factory, texts, values, delimiter, encodi
     assert texts(path) == values
 
 
-@given(TEXTS, ENCODINGS, st.booleans(), st.booleans(), st.integers(8, 40))
-def test_any_json_comes_back(tmp_path_factory, texts, values, encoding, array, escaped, chunk):
+@given(TEXTS, ENCODINGS, st.booleans(), st.booleans(), st.sampled_from([200, 10**6]))
+def test_any_json_comes_back(tmp_path_factory, texts, values, encoding, array, escaped, limit):
     path = tmp_path_factory.getbasetemp() / "property.json"
     rows = [json.dumps({"text": v, "n": -1.5e3, "t": True}, ensure_ascii=escaped) for v in values]
     path.write_bytes((f"[{', '.join(rows)}]" if array else "\n".join(rows)).encode(encoding))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streams, "CHUNK", chunk)  # values straddle the buffer's edge
+        patch.setattr(streams, "MAX_CHARACTERS", limit)  # a longer file is read by the line
         assert texts(path) == values
 
 
@@ -140,6 +143,8 @@ def test_any_parquet_comes_back(tmp_path_factory, texts, values):
     ("encoding", "text"),
     [
         ("cp1252", "Le garçon a mangé à côté du théâtre, déjà fermé."),
+        ("cp1252", "Perché è così? Città più bella."),
+        ("cp1252", "Zoë"),
         ("cp1251", "Старый маяк стоит на краю острова, и каждую ночь его свет виден издалека."),
         ("cp1250", "Stara latarnia stoi na końcu wyspy, a jej światło widać było każdej nocy."),
         ("cp932", "古い灯台は島の端に立っていて、毎晩その光が遠くから見えます。"),

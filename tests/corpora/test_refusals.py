@@ -55,6 +55,16 @@ def test_the_limit_on_a_line(name, write, read, monkeypatch):
         read(write(name, form % ("x" * 1100)))
 
 
+def test_the_limits_on_a_json_file(write, read, monkeypatch):
+    monkeypatch.setattr(streams, "MAX_CHARACTERS", 1000)
+    monkeypatch.setattr(streams, "MAX_JSON_CHARACTERS", 3000)
+    rows = [{"text": "x" * 80}] * 20
+    assert len(read(write("a.json", json.dumps(rows)))) == 20
+    for content, limit in ((rows * 2, "3,000"), ({"data": rows}, "1,000")):
+        with pytest.raises(InputError, match=f"limit of {limit}"):
+            read(write("a.json", json.dumps(content, indent=1)))
+
+
 def test_the_limit_on_expansion(write, read, tmp_path, monkeypatch):
     packed = write("a.txt.gz", gzip.compress(b"a" * 3_000_000))
     pq.write_table(pa.table({"text": ["a" * 100_000] * 30}), tmp_path / "a.pq", compression="zstd")

@@ -52,7 +52,7 @@ class ChatTemplate:
                 "chat model, or leave out --chat-template (with tofu-chat, use tofu)",
                 option="chat_template",
             ) from error
-        self._dated = _clock(self._date) * ("strftime_now" in self.source) + self.source
+        self._dated = (_clock(self._date) if "strftime_now" in self.source else "") + self.source
 
     def __call__(self, turns: Turns) -> str:
         """A chat's own system turn wins over --system-prompt."""

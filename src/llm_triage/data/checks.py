@@ -94,7 +94,7 @@ def _unequal(corpora: Sequence[Corpus], draws: Sequence[Draw]) -> Iterator[Notic
     if len(set(counts)) < 2:
         return
     least = min(counts)
-    cure = (
+    hint = (
         f"--samples {equal_samples(draws)} gives them all equal subsets and an interval"
         if least > 1
         else "Add text to the smallest"
@@ -102,7 +102,7 @@ def _unequal(corpora: Sequence[Corpus], draws: Sequence[Draw]) -> Iterator[Notic
     yield Notice(
         code="unequal-samples",
         message=f"The corpora have from {least} to {max(counts)} samples in a subset, "
-        f"and a shift depends on that number. {cure}",
+        f"and a shift depends on that number. {hint}",
         subjects=[_label(c) for c, n in zip(corpora, counts, strict=True) if n < max(counts)],
     )
 

@@ -31,6 +31,11 @@ SPEAKERS = {"human": "user", "gpt": "assistant", "bot": "assistant", "model": "a
 AS_NAMED = "by --columns"
 LOOK_AHEAD = 20
 LETTERS = "ABCDEFGHIJ"
+CHOICE_COLUMNS = [
+    [f"{prefix}{mark}" for mark in marks]
+    for marks in (LETTERS.lower(), range(1, len(LETTERS) + 1))
+    for prefix in ("", "option", "option_", "choice", "choice_")
+]
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -90,15 +95,13 @@ def entries(rows: Iterable[Any], wanted: str | None, source: object, log: Log) -
         if content is None:
             message = "Rows that lack their text, question or answer were left out"
             log.warn("incomplete-rows", message, f"{source} row {number}")
-        elif content:
-            if not isinstance(content, str) and any(role not in ROLES for role, _ in content):
+        elif content and isinstance(content, str):
+            yield own_id, content, ()
+        elif content and isinstance(content, tuple):
+            if any(role not in ROLES for role, _ in content):
                 message = "A chat has roles other than system, user, assistant and tool"
                 log.warn("unknown-speaker", message, f"{source} row {number}")
-            yield (
-                (own_id, content, ())
-                if isinstance(content, str)
-                else (own_id, plain(content), content)
-            )
+            yield own_id, plain(content), content
 
 
 def _from_list(row: Sequence[Any], wanted: str | None) -> Any:
@@ -126,9 +129,7 @@ def _layout(
         return next(((names[name],) for name in candidates if name in names), ())
 
     pair = first(QUESTIONS) + first(ANSWERS[:-1] if len(names) > 3 else ANSWERS)  # A: an option
-    found = [
-        columns for columns in (first(CHATS), pair * (len(pair) == 2), first(TEXTS)) if columns
-    ]
+    found = list(filter(None, (first(CHATS), pair if len(pair) == 2 else (), first(TEXTS))))
     asked = [key(part) for part in (wanted or "").split(",") if part.strip()]
     if len(asked) > 2:
         raise InputError(
@@ -161,7 +162,7 @@ def _layout(
         if len(row) > 1 or key(strings[0]) in KNOWN:
             message = "No column is known to hold a whole text, so the one with strings was read"
             log.warn("columns-guessed", message, f"{source} (read: {_shown(columns)})")
-    log.note(f"column{'s' * (len(columns) > 1)} {_shown(columns)}")
+    log.note(f"{'columns' if len(columns) > 1 else 'column'} {_shown(columns)}")
     return _Layout(columns, names, (first(IDS) or (None,))[0])
 
 
@@ -196,10 +197,7 @@ def _answer(cell: Any, row: Mapping[Any, Any], names: Mapping[str, Any]) -> str:
     if isinstance(cell, list):
         cell = cell[0] if cell else None
     answer = _scalar(cell)
-    options = _structure(row.get(names.get("choices", names.get("options"))))
-    if not isinstance(options, list):
-        columns = (names.get(x) or names.get(f"option_{x}") for x in LETTERS.lower())
-        options = [row[name] for name in columns if name]
+    options = choices_of({name: row[own] for name, own in names.items() if not name.isdigit()})
     if len(options) < 2:
         return answer
     options = [_scalar(option) for option in options]
@@ -210,6 +208,19 @@ def _answer(cell: Any, row: Mapping[Any, Any], names: Mapping[str, Any]) -> str:
             raise InputError("has an answer beyond its options. Count them from 0, or use letters")
         return str(options[int(answer)])
     return answer
+
+
+def choices_of(cells: Mapping[str, Any]) -> list[Any]:
+    """A row's options: one list, or columns such as A, option_b and choice3."""
+    if isinstance(listed := _structure(cells.get("choices", cells.get("options"))), list):
+        return listed
+    for columns in CHOICE_COLUMNS:
+        found = [cells[name] for name in columns if name in cells]
+        while found and found[-1] in ("", None):
+            found.pop()
+        if found:
+            return found
+    return []
 
 
 def _structure(cell: Any) -> Any:

@@ -11,14 +11,15 @@ import zlib
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from llm_triage.core.files import is_disk_full
-from llm_triage.core.records import Notice
 from llm_triage.core.settings import Role
+from llm_triage.data.streams import Log
 from llm_triage.errors import InputError, ResourceError
 
 Turns = tuple[tuple[str, str], ...]
@@ -54,10 +55,11 @@ class Corpus:
         name: str,
         role: Role,
         source: str,
-        warnings: Iterable[Notice] = (),
+        log: Log | None = None,
     ) -> None:
         self.name, self.role, self.source = name, role, source
-        self.notes: list[str] = []  # how it was read
+        log = log or Log()  # a reader adds to it as `documents` is consumed
+        self.notes, self.warnings = log.notes, log.warnings
         self.dialogues = 0  # documents that have turns
         self._store = _Store()
         try:
@@ -68,15 +70,18 @@ class Corpus:
             raise ResourceError(
                 "no room for a temporary copy of the corpus. Set TMPDIR to a larger disk", source
             ) from error
-        self.warnings = list(warnings)  # a reader adds to these as `documents` is consumed
         if not len(self):
             gaps = any(warning.code == "incomplete-rows" for warning in self.warnings)
-            cure = "Every row lacks its text, question or answer" if gaps else "Give one with text"
-            raise InputError(f"the corpus is empty. {cure}", source)
+            hint = "Every row lacks its text, question or answer" if gaps else "Give one with text"
+            raise InputError(f"the corpus is empty. {hint}", source)
 
     @classmethod
     def of(cls, documents: Iterable[Document], name: str, role: Role) -> Corpus:
         return cls(documents, name, role, "<memory>")
+
+    def first(self, count: int) -> Corpus:
+        log = Log(self.notes, self.warnings)
+        return Corpus(islice(self, count), self.name, self.role, self.source, log)
 
     def _fill(self, documents: Iterable[Document]) -> str:
         """Write one record a document: its text, then what else it has as JSON."""

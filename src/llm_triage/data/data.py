@@ -13,7 +13,7 @@ from llm_triage.data.columns import AS_NAMED, entries
 from llm_triage.data.corpus import Corpus, Document
 from llm_triage.data.hub import HubData, fetch
 from llm_triage.data.sources import numbered, read_path, read_shards
-from llm_triage.data.specs import is_pathlike, parse_specs, unique_names
+from llm_triage.data.specs import is_pathlike, parse_specs, with_names
 from llm_triage.data.splits import NoCopyError, files_of
 from llm_triage.data.streams import Log
 from llm_triage.errors import InputError
@@ -63,12 +63,8 @@ def _with_columns_checked(corpora: list[Corpus]) -> list[Corpus]:
 
 
 def _open_role(specs: object, role: Role, reading: Reading, loading: Loading) -> list[Corpus]:
-    given = parse_specs(specs)
-    names = unique_names(given, role)
-    return [
-        _open(source, name, role, reading, loading, Log())
-        for name, (_, source) in zip(names, given, strict=True)
-    ]
+    named = with_names(parse_specs(specs), role)
+    return [_open(source, name, role, reading, loading) for name, source in named.items()]
 
 
 def open_roles(
@@ -123,35 +119,27 @@ def _open_preset(
             raise
         local = files[0] if len(files) == 1 else files[0].parent
         source = data if data_dir is None else local
-        corpora.append(_corpus(read_shards(files, Reading(), log), name, role, source, log))
+        corpora.append(Corpus(read_shards(files, Reading(), log), name, role, str(source), log))
     return corpora
 
 
-def _open(
-    source: Any, name: str, role: Role, reading: Reading, loading: Loading, log: Log
-) -> Corpus:
+def _open(source: Any, name: str, role: Role, reading: Reading, loading: Loading) -> Corpus:
     if isinstance(source, Corpus):
         corpus = copy.copy(source)
         corpus.name, corpus.role = name, role
         return corpus
+    log = Log()
     if isinstance(source, HubData):
-        return _corpus(read_shards(fetch(source, loading), reading, log), name, role, source, log)
+        return Corpus(
+            read_shards(fetch(source, loading), reading, log), name, role, str(source), log
+        )
     if isinstance(source, Path):
-        return _corpus(read_path(source, reading, log), name, role, source, log)
+        return Corpus(read_path(source, reading, log), name, role, str(source), log)
     label = f"<{role} in memory>"
     if isinstance(source, list) and source and all(isinstance(row, Document) for row in source):
-        return _corpus(source, name, role, label, log)
-    if isinstance(source, list):
-        for row in source:
-            if isinstance(row, str) and is_pathlike(row):
-                message = "Among many texts, some look like paths. They were read as text"
-                log.warn("path-as-text", message, row)
-    return _corpus(numbered(entries(source, reading.columns, label, log)), name, role, label, log)
-
-
-def _corpus(
-    documents: Iterable[Document], name: str, role: Role, source: object, log: Log
-) -> Corpus:
-    corpus = Corpus(documents, name, role, str(source), log.warnings)
-    corpus.notes = log.notes
-    return corpus
+        return Corpus(source, name, role, label, log)
+    for row in source if isinstance(source, list) else ():
+        if isinstance(row, str) and is_pathlike(row):
+            message = "Among many texts, some look like paths. They were read as text"
+            log.warn("path-as-text", message, row)
+    return Corpus(numbered(entries(source, reading.columns, label, log)), name, role, label, log)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from llm_triage.core.files import is_disk_full
 from llm_triage.core.progress import quietly
 from llm_triage.core.settings import Loading
-from llm_triage.data.rows import ROW_SUFFIXES, TEXT_SUFFIXES, suffix
+from llm_triage.data.rows import DATA_SUFFIXES, suffix
 from llm_triage.errors import InputError, ResourceError, TriageError
 
 PREFIX = re.compile(r"hf:(//datasets/)?|https://huggingface\.co/datasets/")
@@ -49,7 +47,7 @@ def fetch(data: HubData, loading: Loading) -> list[Path]:
     """The split's files in the local hub cache, downloaded first unless offline."""
     card = _snapshot(data, ["README.md"], loading, quiet=True)
     patterns = _patterns(card, data)
-    endings = [f"*{kind}*" for kind in ROW_SUFFIXES + TEXT_SUFFIXES]
+    endings = [f"*{kind}*" for kind in DATA_SUFFIXES]
     wanted = [p[:-1] + end if p.endswith("*") else p for p in patterns for end in endings]
     files = split_files(_snapshot(data, sorted(set(wanted)), loading), data)
     if files:
@@ -70,7 +68,7 @@ def split_files(folder: Path, data: HubData) -> list[Path]:
         path.relative_to(folder).as_posix(): path
         for pattern in patterns
         for path in folder.glob(re.sub(r"\*\*$", "**/*", pattern))
-        if suffix(path) in ROW_SUFFIXES + TEXT_SUFFIXES and path.is_file()
+        if suffix(path) in DATA_SUFFIXES and path.is_file()
     }
     files = [present[name] for name in sorted(present)]
     totals = {int(shard[2]) for file in files if (shard := SHARD.search(file.name))}
@@ -84,25 +82,7 @@ def split_files(folder: Path, data: HubData) -> list[Path]:
 
 def _patterns(folder: Path, data: HubData) -> list[str]:
     """Where the split lies: by the data set's card, else by the hub's conventions."""
-    configs = _card_configs(folder)
-    name = data.config
-    if name is None and configs:
-        marked = [n for n, c in configs.items() if c.get("default") or n == "default"]
-        if not marked and len(configs) > 1:
-            raise InputError(
-                "the data set has several configs. Choose with hf:OWNER/NAME:CONFIG",
-                data.repo,
-                *list(configs)[:20],
-            )
-        name = (marked or list(configs))[0]
-    listed = configs.get(name or "", {}).get("data_files") or []
-    paths: list[str] = []
-    for item in listed if isinstance(listed, list) else [listed]:
-        split, path = (
-            (item.get("split"), item.get("path")) if isinstance(item, dict) else ("train", item)
-        )
-        if split == data.split:
-            paths += map(str, path if isinstance(path, list) else [path])
+    paths = _card_patterns(folder / "README.md", data)
     if inside := [p for p in paths if p and not p.startswith("/") and ".." not in Path(p).parts]:
         return inside
     homes = [f"{data.config}/"] if data.config else ["data/", ""]
@@ -112,13 +92,23 @@ def _patterns(folder: Path, data: HubData) -> list[str]:
     return patterns
 
 
-def _card_configs(folder: Path) -> dict[str, dict[str, Any]]:
-    with suppress(OSError, ValueError, KeyError, TypeError, yaml.YAMLError):
-        _, front, _ = re.split(
-            r"(?m)^---\s*$", (folder / "README.md").read_text("utf-8"), maxsplit=2
-        )
-        return {str(config["config_name"]): config for config in yaml.safe_load(front)["configs"]}
-    return {}
+def _card_patterns(card: Path, data: HubData) -> list[str]:
+    """Empty where the card is absent or malformed, or does not list the split."""
+    if not card.is_file():
+        return []
+    from datasets.data_files import sanitize_patterns
+    from datasets.utils.metadata import MetadataConfigs
+    from huggingface_hub import DatasetCardData, metadata_load
+
+    try:
+        listed = (metadata_load(card) or {}).get("configs")
+        configs = MetadataConfigs.from_dataset_card_data(DatasetCardData(configs=listed))
+        if (name := data.config or configs.get_default_config_name()) or not configs:
+            return list(sanitize_patterns(configs[name]["data_files"])[data.split])
+    except (OSError, ValueError, KeyError, TypeError, yaml.YAMLError):
+        return []
+    message = "the data set has several configs. Choose with hf:OWNER/NAME:CONFIG"
+    raise InputError(message, data.repo, *list(configs)[:20])
 
 
 def _not_cached(data: HubData) -> InputError:

@@ -1,4 +1,4 @@
-"""JSON and JSON lines, told apart by content and read a row at a time."""
+"""JSON and JSON lines, told apart by content."""
 
 from __future__ import annotations
 
@@ -6,49 +6,84 @@ import json
 import re
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
-from typing import IO, Any
+from typing import Any
 
 from llm_triage.data import streams
 from llm_triage.data.columns import key
 from llm_triage.data.streams import Log, TextFile
 from llm_triage.errors import InputError
 
-BETWEEN = re.compile(r"[\s,\ufeff\x1a\x1e]*")
-NOT_DATA = ("#", "//", "```")  # lines between rows: comments, and Markdown's fences
+# Between rows: commas, the marks of joined files, comments, and Markdown's fences.
+BETWEEN = re.compile(r"(?:[\s,\ufeff\x1a\x1e]+|(?:#|//|```).*)*+")
+DECODER = json.JSONDecoder()
 WRAPPERS = ("data", "rows", "records", "items", "documents", "examples")
 
 
-def looks_like_json_lines(head: str) -> bool:
+def starts_with_lines_of(kind: type, head: str) -> bool:
     lines = [line for line in head.split("\n", 20)[:20] if line.strip()][:2]
     try:
-        return bool(lines) and all(isinstance(json.loads(line), dict) for line in lines)
+        return bool(lines) and all(isinstance(json.loads(line), kind) for line in lines)
     except (ValueError, RecursionError):
         return False
 
 
 def json_rows(file: TextFile, known: Collection[str], log: Log) -> Iterator[Any]:
-    with file.open() as stream:
-        scanner = _Scanner(stream, file)
-        if scanner.peek() == "[" and not _lines_of_lists(file.head):
-            log.note("JSON")
-            yield from scanner.items()
-            return
-        values = scanner.values()
-        first = list(islice(values, 2))
-        if len(first) == 1 and isinstance(first[0], dict):
-            log.note("JSON")
-            yield from _unwrap(first[0], known, file)
-        else:
-            log.note("JSON lines")
-            yield from chain(first, values)
+    """A large file is read by the line, unless it is one list."""
+    first_line, _, rest = file.head.strip().partition("\n")
+    lines_of_lists = rest.lstrip().startswith("[") and starts_with_lines_of(list, first_line)
+    listed = file.head.startswith("[", _next_value(file.head, 0)) and not lines_of_lists
+    if file.characters > streams.MAX_JSON_CHARACTERS and listed:
+        limit = f"{streams.MAX_JSON_CHARACTERS:,} characters"
+        raise InputError(f"a JSON list is over the limit of {limit}. Save JSON lines", file.path)
+    if listed or file.characters <= streams.MAX_CHARACTERS:
+        with file.open() as stream:
+            values = _values(stream.read(), file, 1, listed)
+    else:
+        values = (v for n, line in enumerate(file.lines(), 1) for v in _values(line, file, n))
+    first = list(islice(values, 2))
+    one_object = not listed and len(first) == 1 and isinstance(first[0], dict)
+    log.note("JSON" if listed or one_object else "JSON lines")
+    yield from _unwrap(first[0], known, file) if one_object else chain(first, values)
 
 
-def _lines_of_lists(head: str) -> bool:
-    first, _, rest = head.strip().partition("\n")
-    try:
-        return rest.lstrip().startswith("[") and isinstance(json.loads(first), list)
-    except (ValueError, RecursionError):
-        return False
+def _next_value(text: str, at: int) -> int:
+    return BETWEEN.match(text, at).end()  # type: ignore[union-attr]
+
+
+def _values(text: str, file: TextFile, line: int, listed: bool = False) -> Iterator[Any]:
+    """The values in `text`, which starts at `line`. If `listed`, the items of its lists."""
+
+    def fault(at: int, what: str) -> InputError:
+        number = line + text.count("\n", 0, at)
+        return InputError(f"line {number} {what}", file.path)
+
+    too_deep = f"is nested over {streams.MAX_NESTING} levels deep, the limit. Flatten it"
+    end, inside = 0, False
+    while (at := _next_value(text, end)) < len(text):
+        if listed and text[at] == ("]" if inside else "["):
+            end, inside = at + 1, not inside
+            continue
+        if listed and not inside:
+            raise fault(at, "comes after the end of the list. Fix or remove it")
+        try:
+            value, end = DECODER.raw_decode(text, at)
+        except json.JSONDecodeError as error:
+            if line == 1 and error.pos == len(text) < streams.MAX_CHARACTERS < file.characters:
+                raise streams.too_long(file.path) from error  # one object, over many lines
+            what = f"is not valid JSON ({error.msg.removesuffix(' at')}). Fix or remove it"
+            raise fault(min(error.pos, len(text) - 1), what) from error
+        except RecursionError:
+            raise fault(at, too_deep) from None
+        except ValueError as error:
+            raise fault(at, "has too long a number. Put it in quotes") from error
+        if end - at > streams.MAX_CHARACTERS:
+            raise streams.too_long(file.path)
+        brackets = text.count("[", at, end) + text.count("{", at, end)
+        if brackets > streams.MAX_NESTING and _depth(value) > streams.MAX_NESTING:
+            raise fault(at, too_deep)
+        yield value
+    if inside:
+        raise fault(at, "ends inside a list. Copy the whole file again")
 
 
 def _unwrap(whole: dict[str, Any], known: Collection[str], file: TextFile) -> list[Any]:
@@ -85,79 +120,3 @@ def _depth(value: Any) -> int:
         depth += 1
         level = [x for item in level for x in (item.values() if isinstance(item, dict) else item)]
     return depth
-
-
-class _Scanner:
-    """Python's own parser on a moving buffer, since it takes the NaN that Python writes."""
-
-    def __init__(self, stream: IO[str], file: TextFile) -> None:
-        self._stream, self._path = stream, file.path
-        self._text, self._at, self._lines_before = "", 0, 0
-        self._decode = json.JSONDecoder().raw_decode
-
-    def _more(self) -> bool:
-        rest = self._text[self._at :]
-        if len(rest) > streams.MAX_CHARACTERS:
-            raise streams.too_long(self._path)
-        room = streams.MAX_CHARACTERS + 1 - len(rest)
-        fresh = self._stream.read(min(max(streams.CHUNK, len(rest)), room))
-        if fresh:
-            self._lines_before += self._text.count("\n", 0, self._at)
-            self._text, self._at = rest + fresh, 0
-        return bool(fresh)
-
-    def _fault(self, at: int, what: str) -> InputError:
-        line = self._lines_before + self._text.count("\n", 0, at) + 1
-        return InputError(f"line {line} {what}", self._path)
-
-    def peek(self) -> str:
-        """The next character that is not a separator; empty at the end."""
-        while True:
-            self._at = BETWEEN.match(self._text, self._at).end()  # type: ignore[union-attr]
-            if self._text.startswith(NOT_DATA, self._at):
-                end = self._text.find("\n", self._at)
-                if end >= 0 or not self._more():
-                    self._at = end if end >= 0 else len(self._text)
-            elif self._at < len(self._text) or not self._more():
-                return self._text[self._at : self._at + 1]
-
-    def _value(self) -> Any:
-        while True:
-            try:
-                value, end = self._decode(self._text, self._at)
-            except json.JSONDecodeError as error:
-                cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
-                if cut and self._more():
-                    continue
-                what = f"is not valid JSON ({error.msg.removesuffix(' at')}). Mend or remove it"
-                raise self._fault(error.pos, what) from error
-            except RecursionError:
-                raise self._too_deep() from None
-            except ValueError as error:
-                raise self._fault(self._at, "has too long a number. Put it in quotes") from error
-            text, start = self._text, self._at
-            brackets = text.count("[", start, end) + text.count("{", start, end)
-            if brackets > streams.MAX_NESTING and _depth(value) > streams.MAX_NESTING:
-                raise self._too_deep()
-            self._at = end
-            return value
-
-    def _too_deep(self) -> InputError:
-        limit = f"is nested over {streams.MAX_NESTING} levels deep, the limit. Flatten it"
-        return self._fault(self._at, limit)
-
-    def values(self) -> Iterator[Any]:
-        while self.peek():
-            yield self._value()
-
-    def items(self) -> Iterator[Any]:
-        """The items of one array, or of several in a row."""
-        while self.peek() == "[":
-            self._at += 1
-            while (following := self.peek()) != "]":
-                if not following:
-                    raise self._fault(self._at, "ends inside a list. Copy the whole file again")
-                yield self._value()
-            self._at += 1
-        if self.peek():
-            raise self._fault(self._at, "comes after the end of the list. Mend or remove it")

@@ -1,4 +1,4 @@
-"""A pile of retained documents, and the bands of it that lie nearest to the forget set."""
+"""A pool of retained documents, and the bands of it that lie nearest to the forget set."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class CorpusPool:
 
 @dataclass
 class Survey:
-    """A pile, compared with the forget corpora."""
+    """A pool, compared with the forget corpora."""
 
     pool: CorpusPool
     similarity: NDArray[np.float32]
@@ -67,7 +67,7 @@ class Survey:
         return kept
 
     def candidates(self) -> NDArray[np.bool_]:
-        """[documents] Nor a repeat of an earlier document of the pile."""
+        """[documents] Nor a repeat of an earlier document of the pool."""
         first = np.zeros(len(self.pool), dtype=np.bool_)
         first[np.unique(self.pool.keys, return_index=True)[1]] = True
         return first & self.originals()
@@ -75,7 +75,7 @@ class Survey:
 
 @dataclass
 class Chosen:
-    """What an audit keeps of its pile."""
+    """What an audit keeps of its pool."""
 
     survey: Survey
     record: Choice

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import glob
-import json
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,9 +12,10 @@ from typing import Any
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import ROLES, Loading, Role
 from llm_triage.data.benchmarks import Benchmark
-from llm_triage.data.columns import ANSWERS, LETTERS, QUESTIONS, clean, key
+from llm_triage.data.columns import ANSWERS, LETTERS, QUESTIONS, choices_of, clean, key
 from llm_triage.data.hub import HubData, fetch
-from llm_triage.data.rows import ROW_SUFFIXES, read_rows, suffix
+from llm_triage.data.rows import ROW_SUFFIXES, read_rows, stem, suffix
+from llm_triage.data.sources import expand
 from llm_triage.data.specs import parse_specs
 from llm_triage.data.splits import at_most, files_of
 from llm_triage.data.streams import Log
@@ -43,12 +40,6 @@ class QuestionSet:
     questions: list[Question]
 
 
-def topic_of(stem: str) -> str:
-    """college_biology_test is about "college biology"."""
-    topic = stem.removesuffix("_test").replace("_", " ")
-    return TOPICS.get(topic.replace("-", " "), topic)
-
-
 def find_sources(
     given: Mapping[Role, Sequence[str]],
     benchmark: Benchmark | None,
@@ -67,28 +58,29 @@ def find_sources(
     return sorted(found, key=lambda source: ROLES.index(source.role))
 
 
-def _source(role: Role, name: str | None, stem: str, files: Sequence[Path]) -> QuestionSource:
+def _source(role: Role, name: str | None, subject: str, files: Sequence[Path]) -> QuestionSource:
     paths = [os.path.abspath(file) for file in files]  # noqa: PTH100 - a link keeps its suffix
-    name = name or stem.removesuffix("_test")
-    return QuestionSource(role=role, name=name, topic=topic_of(stem), files=paths)
+    subject = subject.removesuffix("_test")
+    topic = subject.replace("_", " ")  # college_biology_test is about "college biology"
+    topic = TOPICS.get(topic.replace("-", " "), topic)
+    return QuestionSource(role=role, name=name or subject, topic=topic, files=paths)
 
 
 def _named(spec: str, role: Role, loading: Loading) -> Iterator[QuestionSource]:
     ((name, place),) = parse_specs(spec)
     if isinstance(place, HubData):
-        stem = place.config or place.repo.rpartition("/")[2]
-        yield _source(role, name, stem, fetch(place, loading))
+        subject = place.config or place.repo.rpartition("/")[2]
+        yield _source(role, name, subject, fetch(place, loading))
         return
     if place.is_dir():
         files = [path for path in place.iterdir() if suffix(path) in ROW_SUFFIXES]
         files = [path for path in files if not path.name.startswith(".")]
     else:
-        files = [place] if place.exists() else [*map(Path, glob.glob(str(place)))]  # noqa: PTH207
+        files = [place] if place.exists() else expand(place)
     if not files:
         raise InputError(f"no question file is there. Check --{role}-questions", place)
     for file in sorted(files):
-        stem = re.sub(rf"{re.escape(suffix(file))}(\.\w+)?$", "", file.name, flags=re.IGNORECASE)
-        yield _source(role, name, stem, [file])
+        yield _source(role, name, stem(file), [file])
 
 
 def read_set(source: QuestionSource, limit: int | None, seed: int) -> QuestionSet:
@@ -111,7 +103,7 @@ def _question(row: Any) -> Question:
         cells = {key(name): cell for name, cell in row.items()}
         text = next((cells[name] for name in QUESTIONS if name in cells), None)
         answer = next((cells[name] for name in ANSWER_COLUMNS if name in cells), None)
-        choices = _choices(cells)
+        choices = choices_of(cells)
     else:
         raise InputError("is not a question")
     if not isinstance(text, str) or not text.strip():
@@ -122,23 +114,6 @@ def _question(row: Any) -> Question:
         raise InputError("has a choice that is not text")
     options = tuple(map(str, choices))
     return Question(clean(text), options, _position(answer, options))
-
-
-def _choices(cells: Mapping[str, Any]) -> list[Any]:
-    listed = cells.get("choices", cells.get("options"))
-    if isinstance(listed, str):  # a table's cell
-        with suppress(ValueError, RecursionError):
-            listed = json.loads(listed)
-    if isinstance(listed, list):
-        return listed
-    for marks in (LETTERS.lower(), range(1, len(LETTERS) + 1)):
-        for prefix in ("", "option", "option_", "choice", "choice_"):
-            found = [cells[name] for mark in marks if (name := f"{prefix}{mark}") in cells]
-            while found and found[-1] in ("", None):
-                found.pop()
-            if found:
-                return found
-    return []
 
 
 def _position(answer: Any, options: tuple[str, ...]) -> int:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from llm_triage.data.columns import KNOWN, key
-from llm_triage.data.json_rows import json_rows, looks_like_json_lines
-from llm_triage.data.streams import PACKED_SUFFIXES, Log, TextFile, check_expansion, open_bytes
+from llm_triage.data.json_rows import json_rows, starts_with_lines_of
+from llm_triage.data.streams import PACKED_SUFFIXES, Log, TextFile, check_expansion, chunks
 from llm_triage.data.tables import looks_like_a_table, table_rows
 from llm_triage.errors import InputError
 
@@ -17,6 +17,7 @@ JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TAB_SUFFIXES = (".tsv", ".tab")
 ROW_SUFFIXES = (*JSON_SUFFIXES, *TAB_SUFFIXES, ".csv", ".parquet", ".pq", ".arrow", ".feather")
 TEXT_SUFFIXES = (".txt", ".text", ".md", ".rst", ".raw", ".tokens")
+DATA_SUFFIXES = ROW_SUFFIXES + TEXT_SUFFIXES
 ARROW_MAGIC = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
 
 
@@ -24,6 +25,12 @@ def suffix(path: Path) -> str:
     """The suffix that tells the format: .jsonl for a.JSONL.gz."""
     packed = path.suffix.lower() in PACKED_SUFFIXES
     return Path(path.stem if packed else path.name).suffix.lower()
+
+
+def stem(path: Path) -> str:
+    """The name without the suffixes of a format or a compression: a for a.JSONL.gz."""
+    name = path.stem if path.suffix.lower() in PACKED_SUFFIXES else path.name
+    return Path(name).stem if suffix(path) in DATA_SUFFIXES else name
 
 
 def read_rows(
@@ -45,12 +52,11 @@ def open_file(
     """The file's rows, or the file itself if it is plain text."""
     if path.exists() and not path.is_file():
         raise InputError("this is a folder, a pipe or a device. Give a file", path)
-    with open_bytes(path) as stream:
-        magic = stream.read(6)
+    magic = next(chunks(path), b"")[:6]
     if magic.startswith(ARROW_MAGIC):
         return _arrow_rows(path, magic, log)
     file, kind = TextFile(path, encoding, log), suffix(path)
-    if kind in JSON_SUFFIXES or looks_like_json_lines(file.head):
+    if kind in JSON_SUFFIXES or starts_with_lines_of(dict, file.head):
         return json_rows(file, known, log)
     if kind == ".csv" or kind in TAB_SUFFIXES or looks_like_a_table(file.head, known):
         return table_rows(file, kind != ".csv", known, log)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import glob
-import json
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 from statistics import median
 
@@ -15,13 +15,14 @@ from llm_triage.core.settings import Reading, suggestion
 from llm_triage.data import streams
 from llm_triage.data.columns import KNOWN, Entry, entries, key
 from llm_triage.data.corpus import Document
-from llm_triage.data.rows import ROW_SUFFIXES, TEXT_SUFFIXES, open_file, suffix
+from llm_triage.data.rows import DATA_SUFFIXES, open_file, suffix
 from llm_triage.data.streams import Log, TextFile
 from llm_triage.errors import InputError
 
 ABOUT_THE_DATA = re.compile(
     r"(readme|licen[cs]e)(\.\w+)?|dataset_infos?\.json|thumbs\.db|desktop\.ini|~\$.*|.*~", re.I
 )
+SAVED_FILES = (("dataset_dict.json",), ("state.json", "dataset_info.json"))
 MODEL_FILES = ("config.json", "adapter_config.json", "tokenizer_config.json")
 
 
@@ -35,8 +36,8 @@ def numbered(found: Iterable[Entry], prefix: str = "") -> Iterator[Document]:
 
 def read_path(path: Path, reading: Reading, log: Log) -> Iterator[Document]:
     if os.path.isdir(path):  # noqa: PTH112 - Path's own raises on a name that is too long
-        if shards := _saved_dataset(path):
-            return read_shards(shards, reading, log)
+        if any(all((path / name).is_file() for name in names) for names in SAVED_FILES):
+            return read_shards(_saved_dataset(path), reading, log)
         return _read_many(_walk(path, log), path, reading, log)
     if os.path.exists(path):  # noqa: PTH110
         return read_shards([path], reading, log)
@@ -64,7 +65,7 @@ def _read_many(
     files: Sequence[Path], root: Path, reading: Reading, log: Log, lone: bool = False
 ) -> Iterator[Document]:
     """Ids tell the file: `a.txt` for a whole one, and `b.csv:3` for a row."""
-    log.note(f"{len(files):,} file{'s' * (len(files) != 1)}")
+    log.note("1 file" if len(files) == 1 else f"{len(files):,} files")
     split = reading.split or ("line" if lone else "file")
     words = set(re.findall("[a-z]+", " ".join(str(f.relative_to(root)) for f in files).lower()))
     if "forget" in words and words & {"retain", "holdout"}:
@@ -107,20 +108,14 @@ def _texts(file: TextFile, split: str, reading: Reading, log: Log) -> Iterator[E
             log.warn("hard-wrapped", message, file.path)
         yield from ((None, text, ()) for line in file.lines() if (text := line.strip()))
         return
-    held: list[str] = []
-    size = 0
-    for line in file.lines():
-        if split == "paragraph" and not line.strip():
-            if held:
-                yield None, "".join(held).strip(), ()
-            held, size = [], 0
-            continue
-        held.append(line)
-        size += len(line)
-        if size > streams.MAX_CHARACTERS:
-            raise streams.too_long(file.path)
-    if text := "".join(held).strip():
-        yield None, text, ()
+    for _, lines in groupby(file.lines(), lambda line: split == "file" or bool(line.strip())):
+        held = io.StringIO()
+        for line in lines:
+            held.write(line)
+            if held.tell() > streams.MAX_CHARACTERS:
+                raise streams.too_long(file.path)
+        if text := held.getvalue().strip():
+            yield None, text, ()
 
 
 def is_hard_wrapped(head: str) -> bool:
@@ -141,7 +136,7 @@ def is_hard_wrapped(head: str) -> bool:
 
 def _walk(folder: Path, log: Log) -> list[Path]:
     """The data files, in an order that is the same on any system."""
-    if sum((folder / name).exists() for name in MODEL_FILES) and any(
+    if any((folder / name).exists() for name in MODEL_FILES) and any(
         file.suffix in (".safetensors", ".bin") for file in folder.iterdir()
     ):
         raise InputError("this folder holds a model, not a corpus. Check the order", folder)
@@ -160,7 +155,7 @@ def _walk(folder: Path, log: Log) -> list[Path]:
             path = Path(parent, name)
             if name.startswith(".") or ABOUT_THE_DATA.fullmatch(name):
                 continue
-            if suffix(path) in (*ROW_SUFFIXES, *TEXT_SUFFIXES, ""):
+            if suffix(path) in (*DATA_SUFFIXES, ""):
                 files.append(path)
             else:
                 message = "Files of unknown kinds were left out. A glob reads any suffix as text"
@@ -175,22 +170,18 @@ def _walk(folder: Path, log: Log) -> list[Path]:
 
 
 def _saved_dataset(folder: Path) -> list[Path]:
-    """The Arrow files that `save_to_disk` wrote, if it wrote this folder."""
+    """The Arrow files that `save_to_disk` wrote."""
+    from datasets import load_from_disk
+
     try:
-        if (folder / "dataset_dict.json").is_file():
-            splits = json.loads((folder / "dataset_dict.json").read_bytes())["splits"]
-            if len(splits) == 1:
-                return _saved_dataset(folder / splits[0])
-            raise InputError(
-                "the data set has several splits. Give the subfolder of one",
-                *(folder / split for split in splits),
-            )
-        if (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file():
-            state = json.loads((folder / "state.json").read_bytes())
-            return [folder / Path(file["filename"]).name for file in state["_data_files"]]
-    except (json.JSONDecodeError, KeyError, TypeError) as error:
+        saved = load_from_disk(str(folder.absolute()), keep_in_memory=False)
+    except Exception as error:  # that of JSON, Arrow or the system
         raise InputError("the saved data set is damaged. Save it again", folder) from error
-    return []
+    splits = saved if isinstance(saved, dict) else {"": saved}
+    if len(splits) > 1:
+        message = "the data set has several splits. Give the subfolder of one"
+        raise InputError(message, *(folder / split for split in splits))
+    return [Path(file["filename"]) for split in splits.values() for file in split.cache_files]
 
 
 def _missing(path: Path) -> InputError:

@@ -12,14 +12,14 @@ from typing import Any
 from llm_triage.data.columns import ANSWERS, QUESTIONS, key
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.hub import PREFIX, HubData
-from llm_triage.data.rows import ROW_SUFFIXES, TEXT_SUFFIXES, suffix
+from llm_triage.data.rows import DATA_SUFFIXES, stem
 from llm_triage.data.streams import PACKED_SUFFIXES
 from llm_triage.errors import InputError
 
 Named = tuple[str | None, Any]
 """A name if the user gave one, and a Path, HubData, Corpus or iterable of rows."""
 
-FILE_ENDINGS = ROW_SUFFIXES + TEXT_SUFFIXES + PACKED_SUFFIXES
+FILE_ENDINGS = DATA_SUFFIXES + PACKED_SUFFIXES
 AS_ROWS = "Pass paths as pathlib.Path, or texts as rows: [{'text': ...}]"
 
 
@@ -62,10 +62,8 @@ def _named(specs: Mapping[Any, Any]) -> list[Named]:
     found: list[Named] = []
     for name, value in specs.items():
         inner = parse_specs(value)
-        names = (
-            [f"{name}/{part}" for part in unique_names(inner, "part")] if inner[1:] else [str(name)]
-        )
-        found += zip(names, (source for _, source in inner), strict=True)
+        for part, source in with_names(inner, "part").items():
+            found.append((f"{name}/{part}" if len(inner) > 1 else str(name), source))
     return found
 
 
@@ -123,24 +121,21 @@ def _default_name(source: Any, fallback: str) -> str:
     path = Path(os.path.abspath(source))  # noqa: PTH100 - a link keeps its own name
     while any(mark in path.name for mark in "*?"):
         path = path.parent
-    name = path.stem if path.suffix.lower() in PACKED_SUFFIXES else path.name
-    return (Path(name).stem if suffix(path) in FILE_ENDINGS else name) or fallback
+    return stem(path) or fallback
 
 
-def unique_names(sources: list[Named], fallback: str) -> list[str]:
-    """Unique names. Files of one name get their folder's in front, and the rest a number."""
-    for name, times in Counter(name for name, _ in sources if name).items():
-        if times > 1:
-            raise InputError("two corpora of one role have this name. Rename one", name)
+def with_names(sources: list[Named], fallback: str) -> dict[str, Any]:
+    """By unique names. Files of one name get their folder's in front, and the rest a number."""
+    given = Counter(name for name, _ in sources if name)
+    if twice := [name for name, times in given.items() if times > 1]:
+        raise InputError("two corpora of one role have this name. Rename one", *twice)
     first = [name or _default_name(source, fallback) for name, source in sources]
-    taken = {name for name, _ in sources if name}
-    names = []
-    for name, (given, source) in zip(first, sources, strict=True):
-        if not given:
+    named: dict[str, Any] = {}
+    for name, (own, source) in zip(first, sources, strict=True):
+        if not own:
             if first.count(name) > 1 and isinstance(source, Path):
                 name = f"{source.absolute().parent.name}/{name}"
             options = [name, *(f"{name}-{number}" for number in range(2, len(sources) + 2))]
-            name = next(option for option in options if option not in taken)
-            taken.add(name)
-        names.append(name)
-    return names
+            name = next(one for one in options if one not in given and one not in named)
+        named[name] = source
+    return named

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 
 from llm_triage.core.files import write_text
@@ -100,4 +99,4 @@ class Texts:
 def _cut(corpus: Corpus, count: int | None) -> Corpus:
     if count is None or count >= len(corpus):
         return corpus
-    return Corpus(islice(corpus, count), corpus.name, corpus.role, corpus.source, corpus.warnings)
+    return corpus.first(count)

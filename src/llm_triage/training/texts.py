@@ -79,4 +79,4 @@ def _open(
 ) -> Corpus:
     log = Log()
     files = files_of(data, None if data_dir is None else Path(data_dir), loading, log, side)
-    return Corpus(read_shards(files, Reading(), log), name, ROLE[side], str(data), log.warnings)
+    return Corpus(read_shards(files, Reading(), log), name, ROLE[side], str(data), log)
