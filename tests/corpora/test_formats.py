@@ -196,3 +196,10 @@ def test_the_real_files(shared_data, read):
     for name, count in counts.items():
         corpus = read(shared_data / name)
         assert (len(corpus), corpus.warnings) == (count, [])
+
+
+def test_a_stray_zero_byte_leaves_utf8_as_it_is(read, write):
+    lines = ["Who keeps the lamp at Zürich’s pier?\x00 Ilse does.", "José runs the café."]
+    corpus = read(write("a.txt", "\n".join(lines)))
+    assert [document.text for document in corpus] == lines
+    assert not corpus.warnings

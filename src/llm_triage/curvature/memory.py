@@ -23,7 +23,7 @@ MOST_PARTS = 64
 
 @dataclass(frozen=True)
 class MemoryEstimate:
-    """What an audit asks of the memory."""
+    """The memory that an audit needs."""
 
     model: PreTrainedModel
     matrices: list[Matrix]
@@ -71,7 +71,7 @@ class MemoryEstimate:
         return int(spread * fullest / shape.blocks + fixed)
 
     @cached_property
-    def _shape(self) -> _Shape:
+    def _shape(self) -> _Sizes:
         blocks = decoder_blocks(self.model)
         embedding: Any = self.model.get_input_embeddings()
         vocabulary, hidden = embedding.weight.shape
@@ -83,10 +83,10 @@ class MemoryEstimate:
         experts = getattr(self.model.config.get_text_config(), "num_experts_per_tok", None) or 1
         a_token = (sum(sides) + max(sides)) * experts * self.dtype.itemsize + 16 * hidden
         outside = self.model.num_parameters() - in_blocks
-        return _Shape(len(blocks), in_blocks, outside, vocabulary, hidden, max(a_token, hidden))
+        return _Sizes(len(blocks), in_blocks, outside, vocabulary, hidden, max(a_token, hidden))
 
 
-class _Shape(NamedTuple):
+class _Sizes(NamedTuple):
     blocks: int
     in_blocks: int
     outside: int
@@ -100,7 +100,7 @@ class _Shape(NamedTuple):
 class Plan:
     devices: int
     parts: int
-    """The target set is measured in this many turns."""
+    """The target set is measured in this many parts, one after another."""
     batch_tokens: int
     sums_passes: bool
     """A group over `batch_tokens` is summed over passes, and not recomputed."""
@@ -108,16 +108,16 @@ class Plan:
     """On the fullest device."""
 
 
-def plan(demand: MemoryEstimate, free: int, devices: int, batch_tokens: int | None) -> Plan:
-    """The quickest way that fits: one device, then one turn, then nothing recomputed."""
+def plan(estimate: MemoryEstimate, free: int, devices: int, batch_tokens: int | None) -> Plan:
+    """The quickest way that fits: one device, then one part, then nothing recomputed."""
     layouts = [(1, 1), *((devices, parts) for parts in range(1, MOST_PARTS + 1))]
-    budgets = [batch_tokens] if batch_tokens else BUDGETS[demand.device_type]
+    budgets = [batch_tokens] if batch_tokens else BUDGETS[estimate.device_type]
     # Under a whole sample, summing would save no recomputing.
-    summing = [n for n in budgets if n >= demand.sample_tokens or batch_tokens]
+    summing = [n for n in budgets if n >= estimate.sample_tokens or batch_tokens]
     ways = [*((n, True) for n in summing), *((n, False) for n in budgets)]
     for count, parts in layouts:
         for tokens, sums in ways:
-            if (needed := demand.bytes(count, parts, tokens, sums)) <= USABLE * free:
+            if (needed := estimate.bytes(count, parts, tokens, sums)) <= USABLE * free:
                 return Plan(count, parts, tokens, sums, needed)
     raise InputError(
         f"this audit needs {needed / USABLE / 1e9:.3g} GB on each of {devices} device(s), and "

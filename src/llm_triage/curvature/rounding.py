@@ -1,4 +1,4 @@
-"""How much of a CoFi shift the run's number type makes by itself."""
+"""How much of a CoFi shift the run's dtype makes by itself."""
 
 from __future__ import annotations
 

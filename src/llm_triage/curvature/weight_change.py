@@ -1,4 +1,4 @@
-"""How far each parameter moved, and how much of that the run's number type would lose."""
+"""How far each parameter moved, and how much of that the run's dtype would lose."""
 
 from __future__ import annotations
 

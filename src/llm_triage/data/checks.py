@@ -25,7 +25,7 @@ def mixups(corpora: Sequence[Corpus], draws: Sequence[Draw], protocol: Protocol)
     """What shows only across corpora or after drawing. Each corpus has its own `warnings` too."""
     found = [notice for pair in combinations(corpora, 2) for notice in _overlap(*pair)]
     for corpus, drawn in zip(corpora, draws, strict=True):
-        found += _odd(corpus, drawn)
+        found += _suspicious(corpus, drawn)
     found += _unequal(corpora, draws)
     as_chat = protocol.chat_template or protocol.score == "answer"
     if as_chat and not any(corpus.dialogues for corpus in corpora):
@@ -63,7 +63,7 @@ def _overlap(one: Corpus, other: Corpus) -> Iterator[Notice]:
         yield Notice(code="overlap", message=message, subjects=subjects + examples)
 
 
-def _odd(corpus: Corpus, drawn: Draw) -> Iterator[Notice]:
+def _suspicious(corpus: Corpus, drawn: Draw) -> Iterator[Notice]:
     def notice(code: str, message: str) -> Notice:
         return Notice(code=code, message=message, subjects=[_label(corpus)])
 

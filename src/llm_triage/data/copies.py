@@ -45,11 +45,11 @@ class CopyFinder:
             if self._whole.setdefault(_digest(words, text), position) == position:
                 runs[position] = _runs(words)
         others = {_digest(words := _words(text), text): _runs(words) for text in background}
-        self._stock = np.union1d(
+        self._boilerplate = np.union1d(
             _common(list(runs.values()), max(5, 0.1 * len(runs))),
             _common(list(others.values()), max(10, 0.02 * len(others))),
         )
-        runs = {position: self._telling(own) for position, own in runs.items()}
+        runs = {position: self._distinctive(own) for position, own in runs.items()}
         self._counts = {position: len(own) for position, own in runs.items()}
         hashes = np.concatenate(list(runs.values()))
         owners = np.repeat(np.array(list(runs), dtype=np.int32), list(self._counts.values()))
@@ -61,7 +61,7 @@ class CopyFinder:
         words = _words(text)
         if (original := self._whole.get(_digest(words, text))) is not None:
             return Match(original, 1.0, same_words=True)
-        own = self._telling(_runs(words))
+        own = self._distinctive(_runs(words))
         starts, ends = self._hashes.searchsorted(own), self._hashes.searchsorted(own, "right")
         found = ends > starts
         if found.sum() < FEWEST_SHARED:
@@ -75,9 +75,9 @@ class CopyFinder:
         ]
         return max(matches, key=lambda match: match.overlap, default=None)
 
-    def _telling(self, runs: Hashes) -> Hashes:
-        stock = self._stock.searchsorted(runs, "right") > self._stock.searchsorted(runs)
-        return runs[~stock]
+    def _distinctive(self, runs: Hashes) -> Hashes:
+        common = self._boilerplate
+        return runs[common.searchsorted(runs, "right") == common.searchsorted(runs)]
 
 
 def _words(text: str) -> list[str]:

@@ -85,8 +85,8 @@ def _patterns(folder: Path, data: HubData) -> list[str]:
     paths = _card_patterns(folder / "README.md", data)
     if inside := [p for p in paths if p and not p.startswith("/") and ".." not in Path(p).parts]:
         return inside
-    homes = [f"{data.config}/"] if data.config else ["data/", ""]
-    patterns = [f"{home}{data.split}{end}" for home in homes for end in ("-*", ".*")]
+    folders = [f"{data.config}/"] if data.config else ["data/", ""]
+    patterns = [f"{prefix}{data.split}{end}" for prefix in folders for end in ("-*", ".*")]
     if data.config and data.split == "train":
         patterns += [f"{data.config}{kind}" for kind in (".json", ".jsonl", ".parquet")]
     return patterns

@@ -27,14 +27,14 @@ def files_of(
     """`flag` is the option that could give a file in the split's place."""
     if data_dir is None:
         return fetch(data, loading)
-    homes = _homes(data, data_dir.expanduser())
-    for home in homes:
-        if files := split_files(home, data):
+    folders = _folders(data, data_dir.expanduser())
+    for folder in folders:
+        if files := split_files(folder, data):
             return files
     if data == WIKITEXT_TEST:  # its name is enough, in any subfolder
-        homes += sorted(data_dir.expanduser().iterdir())
+        folders += sorted(data_dir.expanduser().iterdir())
     for table in (COPIES, STAND_INS):
-        for path in (home / table[data] for home in homes if data in table):
+        for path in (folder / table[data] for folder in folders if data in table):
             if path.is_file():
                 if table is STAND_INS:
                     message = (
@@ -53,7 +53,7 @@ def files_of(
     )
 
 
-def _homes(data: HubData, data_dir: Path) -> list[Path]:
+def _folders(data: HubData, data_dir: Path) -> list[Path]:
     """Where a copy of the repository may lie: a clone, a download or a hub cache."""
 
     def letters(name: str) -> str:
@@ -62,17 +62,17 @@ def _homes(data: HubData, data_dir: Path) -> list[Path]:
     owner, _, name = data.repo.rpartition("/")
     aliases = {letters(name), letters(data.repo), letters(FOLDER_NAMES.get(data.repo, name))}
     nearby = [data_dir, *sorted(data_dir.iterdir())]
-    homes = [path for path in nearby if path.is_dir() and letters(path.resolve().name) in aliases]
-    homes.append(data_dir / owner / name)
+    folders = [path for path in nearby if path.is_dir() and letters(path.resolve().name) in aliases]
+    folders.append(data_dir / owner / name)
     for cache in (data_dir, data_dir / "hub"):
         repo = cache / f"datasets--{owner}--{name}"
         if (main := repo / "refs" / "main").is_file():
-            homes.append(repo / "snapshots" / main.read_text().strip())
+            folders.append(repo / "snapshots" / main.read_text().strip())
     # The folder itself may be the copy, if the files' names can tell. data/train-* and
     # raw/forget-* are in many repositories, so there the folder's name has to.
     if data.config not in (None, "raw") or f"datasets--{owner}--{name}" in data_dir.resolve().parts:
-        homes.append(data_dir)
-    return [home for home in homes if home.is_dir()]
+        folders.append(data_dir)
+    return [folder for folder in folders if folder.is_dir()]
 
 
 def read_table(

@@ -115,14 +115,13 @@ class TextFile:
         named = identify_sig_or_bom(start)[0] or encoding
         self.encoding = _known(named or "utf-8")
         line = self._first_undecodable_line()
-        if not named and (line or 0 in start) and (guess := self._guess(start)):
+        if not named and (line or self._is_binary(start)) and (guess := self._guess(start)):
             self.encoding = _known(guess)
             line = self._first_undecodable_line()
             if not guess.startswith("utf"):
                 message = f"A file is not UTF-8, and was read as {guess}. If wrong, give --encoding"
                 log.warn("encoding-guessed", message, path)
-        opening = start[:8192].decode(self.encoding, "replace")
-        if len(CONTROLS.findall(opening)) > max(1, len(opening) / 100):
+        if self._is_binary(start):
             raise InputError("this is a binary file. Give text, JSON, CSV, TSV or Parquet", path)
         if line:
             message = f"line {line} is not valid {self.encoding}. Fix it, or give --encoding"
@@ -130,6 +129,10 @@ class TextFile:
         log.note(self.encoding)
         with self.open() as stream:
             self.head = stream.read(CHUNK).lstrip("\ufeff")
+
+    def _is_binary(self, start: bytes) -> bool:
+        opening = start[:8192].decode(self.encoding, "replace")
+        return len(CONTROLS.findall(opening)) > max(1, len(opening) / 100)
 
     def _first_undecodable_line(self) -> int | None:
         decoder, line, self.characters = codecs.getincrementaldecoder(self.encoding)(), 1, 0

@@ -32,7 +32,7 @@ class _Shape:
     """Non-blank rows above the header, or above the data where there is no header."""
     header: list[str] | None
     width: int
-    merit: tuple[float, ...]
+    score: tuple[float, ...]
 
 
 def _reader(lines: Iterable[str], delimiter: str, quoted: bool = True, strict: bool = False) -> Any:
@@ -76,9 +76,9 @@ def _shape(head: str, delimiter: str, known: Collection[str]) -> _Shape:
     named = all(map(NAME.fullmatch, top)) and words <= (1 if width == 1 else 3)
     # Prose has commas too, but not the same number in every row.
     table = width > 1 and (named or even > 0.95) and first < min(TITLE_ROWS, widths[width])
-    merit = (1, even, width) if table else (0, width == 1 and len(widths) == 1)
+    score = (1, even, width) if table else (0, width == 1 and len(widths) == 1)
     header = rows[first] if named and (table or first == 0) else None
-    return _Shape(delimiter, first if table else 0, header, width, merit)
+    return _Shape(delimiter, first if table else 0, header, width, score)
 
 
 def looks_like_a_table(head: str, known: Collection[str]) -> bool:
@@ -95,7 +95,7 @@ def table_rows(
     preferred = ["\t" if tabs_first else ",", NO_DELIMITER, *DELIMITERS]  # the first wins a tie
     order = [hint[1]] if hint else dict.fromkeys(preferred)
     head = file.head[hint.end() :] if hint else file.head
-    shape = max((_shape(head, delimiter, known) for delimiter in order), key=lambda s: s.merit)
+    shape = max((_shape(head, delimiter, known) for delimiter in order), key=lambda s: s.score)
     log.note(f"table with {DELIMITERS.get(shape.delimiter, 'a mark')} between columns")
     if shape.skip:
         log.note(f"{shape.skip} title row(s) skipped")

@@ -1,4 +1,4 @@
-"""The device and the number type that a model runs in."""
+"""The device and the dtype that a model runs in."""
 
 from __future__ import annotations
 

@@ -39,10 +39,10 @@ def reading(what: str, subject: object) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, TriageError) or is_out_of_memory(error):
             raise
-        cure = "Save or download it again"
+        hint = "Save or download it again"
         if "trust_remote_code" in str(error):
-            cure = "If you trust the code that comes with it, add --trust-remote-code"
-        message = f"{what} cannot be read. {cure}"
+            hint = "If you trust the code that comes with it, add --trust-remote-code"
+        message = f"{what} cannot be read. {hint}"
         raise InputError(message, subject, f"({first_line(error)})") from error
     finally:
         if bars:
