@@ -1,0 +1,151 @@
+"""What a release stored opens whole, takes more evidence, and is computed alike today."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import pandas
+import pytest
+
+import llm_triage
+
+# What tells of one sitting, is worded for people, or is derived by a rule that may be corrected.
+NOT_MEASURED = {"environment", "work", "seconds", "command", "directory", "warnings", "confidence"}
+each_run = pytest.mark.parametrize("run", ["whole", "quick"])
+
+
+def leaves(value, path=()):
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(inner, (*path, key))
+    else:
+        yield path, value
+
+
+def stored(folder):
+    return dict(leaves(json.loads(Path(folder, "results.json").read_text())))
+
+
+def opened(folder):
+    """With paths as they were recorded."""
+    text = json.dumps(llm_triage.load(folder).to_dict()).replace(
+        f"{Path.cwd()}/", "/moved/project/"
+    )
+    return dict(leaves(json.loads(text)))
+
+
+def differences(before, now, but=(), **tolerance):
+    """The values of `before` that `now` lacks or has changed. A null may have been filled."""
+
+    def near(value):
+        return pytest.approx(value, **tolerance) if tolerance and type(value) is float else value
+
+    return {
+        path: (value, now.get(path))
+        for path, value in before.items()
+        if value is not None and not set(path) & set(but) and now.get(path) != near(value)
+    }
+
+
+def repeat(cli, run):
+    """Give the commands that wrote `run` again, into an empty folder. Returns the audit's work."""
+    pytest.importorskip("lm_eval")
+    pytest.importorskip("rouge_score")
+    shutil.rmtree("audits")
+    work = None
+    for command, status in json.loads(Path("commands.json").read_text())[run]:
+        done = cli(*shlex.split(command))
+        assert done.status == status, done.err
+        work = work or llm_triage.load(f"audits/{run}").results.work
+    return work
+
+
+@pytest.mark.parametrize("run", [".", "project/audits/whole", "project/audits/quick"])
+def test_results_keep_every_value_and_make_a_report(release, run, cli, tmp_path):
+    before = stored(release / run)
+    assert len(before) > 500 and before.items() <= opened(release / run).items()
+    assert cli("report", release / run, "--out", tmp_path, "--formats", "html,csv").status == 0
+
+
+def test_the_whole_run_has_every_kind_of_evidence(release):
+    result = llm_triage.load(release / "project/audits/whole")
+    for field in ("choice", "correlations", "floor", "reference", "validation"):
+        assert getattr(result.results, field), field
+    for field in (
+        *("verdict", "weights", "controls", "sensitivity", "behaviour", "scores", "relearning"),
+        *("open_unlearning", "next_band", "documents", "collateral"),
+    ):
+        assert getattr(result["npo"], field), field
+
+
+def test_the_table_keeps_its_rows_and_columns(project):
+    before = pandas.read_csv("rows.csv")
+    llm_triage.load("audits/whole").to_dataframe().to_csv("now.csv", index=False)
+    keys = ["checkpoint", "corpus", "role", "metric"]
+    now = before[keys].merge(pandas.read_csv("now.csv"), on=keys)[before.columns]
+    pandas.testing.assert_frame_equal(now, before, check_dtype=False)
+
+
+def test_a_run_takes_more_evidence_and_loses_nothing(project, cli):
+    before = stored("audits/whole")
+    for command in (
+        "relearn audits/whole --checkpoint spare --held-out --documents 2 --epochs 1 --points 1",
+        "sensitivity audits/whole --checkpoint lora --seed 5",
+    ):
+        done = cli(*command.split())
+        assert done.status == 0, done.err
+    result = llm_triage.load("audits/whole")
+    assert result["spare"].relearning and result["lora"].sensitivity
+    assert differences(before, opened("audits/whole"), but={"correlations"}) == {}
+    assert result.results.correlations
+
+
+@each_run
+def test_the_same_commands_find_all_their_work_in_the_cache(project, cli, run):
+    sums = json.loads(Path("cache-sums.json").read_text())
+    Path("cache/sums").mkdir(parents=True)
+    for key, entry in sums.items():
+        Path(f"cache/sums/{key}.json").write_text(entry)
+    before = stored(f"audits/{run}")
+    work = repeat(cli, run)
+    assert sum(work.units_computed) == 0 < work.units_reused
+    assert {path.stem for path in Path("cache").glob("*/*.*")} == set(sums)
+    assert differences(before, opened(f"audits/{run}"), NOT_MEASURED, rel=1e-3, abs=1e-5) == {}
+
+
+@each_run
+def test_the_same_commands_give_the_same_numbers_and_cache_keys(project, cli, run):
+    before = stored(f"audits/{run}")
+    assert repeat(cli, run).units_reused == 0
+    # Another CPU rounds in another order, and CHess divides that by a small step.
+    # The floor is that rounding itself. It and the intervals are compared above, from equal sums.
+    but = NOT_MEASURED | {"floor", "rounding", "ci95"}
+    assert differences(before, opened(f"audits/{run}"), but, rel=3e-2, abs=1e-3) == {}
+    base = {path.name for path in Path("cache/base").glob("*.safetensors")}
+    assert base and base <= set(Path("cache-base.txt").read_text().split())
+
+
+def test_a_studys_training_runs_keep_their_hashes(project, cli):
+    assert cli("study", "study.yaml", "--out", "study").status == 0
+    trained = {path.name for path in Path("study/trained").iterdir()}
+    before = Path("study-folders.txt").read_text().split()
+    # A run that starts from the fine-tuned model hashes its weights, which each CPU rounds its way.
+    from_given_weights = {name for name in before if name.startswith(("plain", "taught-finetuned"))}
+    assert len(from_given_weights) == 4 and from_given_weights <= trained
+    assert len(trained) == len(before)
+
+
+def test_a_study_file_gives_its_grid(release, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    done = cli(
+        "study", release / "study.yaml", "--dry-run", "--offline", "--json", "--out", tmp_path
+    )
+
+    assert (done.status, json.loads(done.out)["checkpoints"]) == (0, 20)
+
+
+def test_a_checkpoints_record_gives_its_tags(release, files, tmp_path):
+    record = shutil.copy(release / "llm_triage.json", shutil.copytree(files.lora, tmp_path / "gd"))
+    result = llm_triage.audit(files.base, tmp_path / "gd", metrics="ppl", **files.corpora)
+    assert result["gd"].tags == json.loads(Path(record).read_text())["tags"]
