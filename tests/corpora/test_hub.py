@@ -38,11 +38,15 @@ def said(data, shard=0):
     return f"{data.repo} {data.config} {data.split} {shard}"
 
 
+def splits_of(benchmark):
+    return [data for role in BENCHMARKS[benchmark].corpora.values() for data in role.values()]
+
+
 @pytest.fixture
 def remote(tmp_path):
     """Every preset's repositories, laid out as on the hub."""
     root = tmp_path / "remote"
-    for data in {data for benchmark in BENCHMARKS for data in hub_data([], benchmark)}:
+    for data in {data for benchmark in BENCHMARKS for data in splits_of(benchmark)}:
         repo = root / data.repo
         repo.mkdir(parents=True, exist_ok=True)
         (repo / "loader.py").write_text("raise SystemExit('remote code ran')")
@@ -81,7 +85,7 @@ def hub(remote, tmp_path, monkeypatch):
 @pytest.mark.parametrize("benchmark", BENCHMARKS)
 def test_presets_from_the_hub_and_from_a_folder(benchmark, hub, remote):
     for corpora in (opened(benchmark), opened(benchmark, remote)):
-        assert len(corpora) == len(hub_data([], benchmark))
+        assert len(corpora) == len(splits_of(benchmark))
         for corpus in corpora:
             data = BENCHMARKS[benchmark].corpora[corpus.role][corpus.name]
             assert [(d.id, d.text) for d in corpus] == [(str(n), said(data, n)) for n in (0, 1)]

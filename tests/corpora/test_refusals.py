@@ -89,7 +89,6 @@ def test_a_corpus_on_disk_equals_one_in_memory(read, monkeypatch):
     rows = [{"id": f"r{n}", "question": "Qé?" * n, "answer": "A."} for n in range(1, 50)]
     in_memory = list(read(rows))
     monkeypatch.setattr(corpus_module, "IN_MEMORY_BYTES", 100)
-    monkeypatch.setattr(corpus_module, "CHUNK_BYTES", 100)
     on_disk = read(rows)
     assert list(on_disk) == in_memory
     assert on_disk[-1].id == "r49"

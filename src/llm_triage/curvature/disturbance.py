@@ -17,7 +17,7 @@ from llm_triage.curvature.weight_change import (
 )
 from llm_triage.models.devices import wide
 from llm_triage.models.targets import Matrix
-from llm_triage.models.weights import Change, Weights, set_parameter, twin
+from llm_triage.models.weights import Delta, Weights, set_parameter, twin
 
 ONE_IN = 24
 
@@ -37,7 +37,7 @@ def random_update(
         noise = _gaussian(weight, norm, rank, generator(device, seed, names[0]))
         if rank or own or names[0] in checkpoint.changes:
             right = None if noise.right is None else noise.right.to(weight.device)
-            change = _together(own, Change(noise.left.to(weight.device), right))
+            change = _together(own, Delta(noise.left.to(weight.device), right))
             result.changes |= dict.fromkeys(names, change)
             continue
         dtype = checkpoint.model.get_parameter(names[0]).dtype
@@ -89,27 +89,27 @@ def _norm(tensor: Tensor) -> float:
     return math.sqrt(squared_norm(tensor))
 
 
-def _gaussian(like: Tensor, norm: float, rank: int | None, random: torch.Generator) -> Change:
+def _gaussian(like: Tensor, norm: float, rank: int | None, random: torch.Generator) -> Delta:
     def draw(*shape: int) -> Tensor:
         return torch.randn(shape, generator=random, dtype=wide(like.dtype), device=random.device)
 
     if rank is None:
         noise = draw(*like.shape)
-        return Change(noise.mul_(norm / _norm(noise)))
+        return Delta(noise.mul_(norm / _norm(noise)))
     left, right = draw(like.shape[0], rank), draw(rank, like.shape[1])
     # ‖LR‖² = Σ (LᵀL ⊙ RRᵀ), which needs [rank, rank] matrices only
     squared = ((left.T @ left).double() * (right @ right.T).double()).sum()
-    return Change(left.mul_(norm / float(squared.sqrt())), right)
+    return Delta(left.mul_(norm / float(squared.sqrt())), right)
 
 
-def _together(own: Change | None, noise: Change) -> Change:
+def _together(own: Delta | None, noise: Delta) -> Delta:
     """The base's own adapter, if it has one, and the noise."""
     if own is None:
         return noise
     if own.right is not None and noise.right is not None:
         left = torch.cat([own.left.to(noise.left), noise.left], dim=1)
-        return Change(left, torch.cat([own.right.to(noise.right), noise.right]))
-    return Change(own.merged(noise.left if noise.right is None else noise.left @ noise.right))
+        return Delta(left, torch.cat([own.right.to(noise.right), noise.right]))
+    return Delta(own.merged(noise.left if noise.right is None else noise.left @ noise.right))
 
 
 def _stored_like(weight: Tensor, noise: Tensor, dtype: torch.dtype) -> Tensor:

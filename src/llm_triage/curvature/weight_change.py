@@ -12,7 +12,7 @@ from torch import Tensor
 from llm_triage.errors import NumericalError
 from llm_triage.models.devices import wide
 from llm_triage.models.placement import Placement
-from llm_triage.models.weights import Change, Weights, address
+from llm_triage.models.weights import Delta, Weights, address
 
 
 @dataclass
@@ -69,7 +69,7 @@ def distinct_parameters(base: Weights, checkpoint: Weights) -> Iterator[tuple[li
     return ((names, before == after) for (before, after), names in tied.items())
 
 
-def as_meant(stored: Tensor, change: Change | None) -> Tensor:
+def as_meant(stored: Tensor, change: Delta | None) -> Tensor:
     """The parameter with its adapter's change, unrounded."""
     return stored.to(wide(stored.dtype)) if change is None else change.merged(stored)
 

@@ -25,7 +25,6 @@ from llm_triage.errors import InputError, ResourceError
 Turns = tuple[tuple[str, str], ...]
 LABELS = {"user": "Question", "assistant": "Answer"}
 IN_MEMORY_BYTES = 32 << 20
-CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +85,6 @@ class Corpus:
     def _fill(self, documents: Iterable[Document]) -> str:
         """Write one record a document: its text, then what else it has as JSON."""
         store, digest = self._store, hashlib.sha256()
-        chunk, end = bytearray(), 0
         for position, document in enumerate(documents):
             record = document.text.encode()
             digest.update(b"%d:%b" % (len(record), record))
@@ -96,13 +94,7 @@ class Corpus:
                 digest.update(json.dumps(document.turns).encode())
             if document.turns or document.id != str(position):
                 record += json.dumps([document.id, document.turns]).encode()
-            end += len(record)
-            store.offsets.append(end)
-            chunk += record
-            if len(chunk) > CHUNK_BYTES:
-                store.file.write(chunk)
-                chunk.clear()
-        store.file.write(chunk)
+            store.offsets.append(store.offsets[-1] + store.file.write(record))
         store.file.flush()
         return digest.hexdigest()
 

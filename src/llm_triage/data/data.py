@@ -87,15 +87,13 @@ def open_roles(
     _with_columns_checked([corpus for corpora in opened.values() for corpus in corpora])
     for role in ROLES:
         if role not in opened:
-            opened[role] = _open_preset(defaults[role], role, data_dir, loading)
+            opened[role] = open_preset(defaults[role], role, data_dir, loading, role)
     return [corpus for role in ROLES for corpus in opened[role]]
 
 
-def hub_data(specs: Iterable[object], benchmark: str | None = None) -> list[HubData]:
-    """The hub data sets that `specs` and a preset need. `hub.fetch` stages each."""
+def hub_data(specs: Iterable[object]) -> list[HubData]:
+    """The hub data sets among `specs`. `hub.fetch` stages each."""
     found = [source for spec in filter(is_given, specs) for _, source in parse_specs(spec)]
-    if benchmark:
-        found += [d for role in find_benchmark(benchmark).corpora.values() for d in role.values()]
     return list(dict.fromkeys(source for source in found if isinstance(source, HubData)))
 
 
@@ -104,15 +102,15 @@ def is_given(specs: object) -> bool:
     return specs is not None and not (isinstance(specs, tuple) and not specs)
 
 
-def _open_preset(
-    parts: Mapping[str, HubData], role: Role, data_dir: Path | None, loading: Loading
+def open_preset(
+    parts: Mapping[str, HubData], role: Role, data_dir: Path | None, loading: Loading, flag: str
 ) -> list[Corpus]:
     """A preset's files have known columns and encodings, so the user's options leave them be."""
     corpora: list[Corpus] = []
     for name, data in parts.items():
         log = Log()
         try:
-            files = files_of(data, data_dir, loading, log, role)
+            files = files_of(data, data_dir, loading, log, flag)
         except NoCopyError:
             if corpora and any(w.code == "stand-in" for w in corpora[0].warnings):
                 continue  # the stand-in is the whole role
@@ -130,9 +128,8 @@ def _open(source: Any, name: str, role: Role, reading: Reading, loading: Loading
         return corpus
     log = Log()
     if isinstance(source, HubData):
-        return Corpus(
-            read_shards(fetch(source, loading), reading, log), name, role, str(source), log
-        )
+        files = fetch(source, loading)
+        return Corpus(read_shards(files, reading, log), name, role, str(source), log)
     if isinstance(source, Path):
         return Corpus(read_path(source, reading, log), name, role, str(source), log)
     label = f"<{role} in memory>"

@@ -19,7 +19,7 @@ from transformers.pytorch_utils import Conv1D
 from llm_triage.errors import InputError
 from llm_triage.models.devices import wide
 from llm_triage.models.folders import reading
-from llm_triage.models.weights import Change, Weights, set_parameter, twin
+from llm_triage.models.weights import Delta, Weights, set_parameter, twin
 
 HARMLESS_INITIALISATIONS = (True, False, "gaussian", "eva", "orthogonal")
 
@@ -136,15 +136,15 @@ def _is_plain_lora(layer: Any) -> bool:
     return name in layer.lora_A and name not in layer.lora_variant and not layer.lora_bias[name]
 
 
-def _factors(layer: Any) -> Change:
+def _factors(layer: Any) -> Delta:
     """ΔW = s·B·A, with B [outputs, r] and A [r, inputs]."""
     name = layer.active_adapters[0]
     a, b = layer.lora_A[name].weight.detach(), layer.lora_B[name].weight.detach()
     a, b = a.to(wide(a.dtype)), b.to(wide(b.dtype)) * layer.scaling[name]
-    return Change(a.T, b.T) if isinstance(layer.get_base_layer(), Conv1D) else Change(b, a)
+    return Delta(a.T, b.T) if isinstance(layer.get_base_layer(), Conv1D) else Delta(b, a)
 
 
-def _merged_changes(layers: list[Any]) -> dict[tuple[nn.Module, str], Change]:
+def _merged_changes(layers: list[Any]) -> dict[tuple[nn.Module, str], Delta]:
     """Let PEFT merge each layer into a float32 copy, and keep the difference."""
     originals = {
         (layer.get_base_layer(), key): weight.data
@@ -158,7 +158,7 @@ def _merged_changes(layers: list[Any]) -> dict[tuple[nn.Module, str], Change]:
             layer.merge()
     changes = {}
     for (module, key), original in originals.items():
-        changes[module, key] = Change(module.get_parameter(key).data - original)
+        changes[module, key] = Delta(module.get_parameter(key).data - original)
     for (module, key), original in originals.items():
         module.get_parameter(key).data = original
     return changes

@@ -16,7 +16,7 @@ from transformers import PreTrainedModel
 from llm_triage.models.devices import wide
 from llm_triage.models.projection import REPLACEABLE, Projection
 from llm_triage.models.targets import Matrix, decoder_blocks
-from llm_triage.models.weights import Change, Weights, address, set_parameter, twin
+from llm_triage.models.weights import Delta, Weights, address, set_parameter, twin
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Placement:
         linear = attribute == "weight" and type(model.get_submodule(owner)) in REPLACEABLE
         return linear and self.dtype != wide(self.dtype) and self.merge_as == torch.float32
 
-    def merge(self, change: Change, weight: Tensor) -> Tensor:
+    def merge(self, change: Delta, weight: Tensor) -> Tensor:
         """The parameter with the change in it, rounded as it will run."""
         merged = change.merged(weight.to(torch.promote_types(weight.dtype, self.dtype)))
         return (merged if self.merge_as == torch.float32 else merged.to(self.merge_as)).to(

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from llm_triage.models.matmul import product
-from llm_triage.models.weights import Change
+from llm_triage.models.weights import Delta
 
 REPLACEABLE = (nn.Linear, Conv1D)  # these classes exactly: a subclass may compute otherwise
 
@@ -22,7 +22,7 @@ class Projection(nn.Module):
     The gradient with respect to the merged weight is gᵀx either way, with g = ∂L/∂y.
     """
 
-    def __init__(self, layer: Any, change: Change | None = None) -> None:
+    def __init__(self, layer: Any, change: Delta | None = None) -> None:
         super().__init__()
         self.weight: nn.Parameter = layer.weight
         self.bias: nn.Parameter | None = layer.bias

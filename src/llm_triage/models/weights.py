@@ -34,7 +34,7 @@ INERT_SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Change:
+class Delta:
     """What an adapter adds to one parameter, in its stored shape: left @ right, or left alone."""
 
     left: Tensor
@@ -53,7 +53,7 @@ class Weights:
     """θ: a frozen model in its stored type, and what adapters add to it."""
 
     model: PreTrainedModel
-    changes: dict[str, Change] = field(default_factory=dict)
+    changes: dict[str, Delta] = field(default_factory=dict)
     prompted: nn.Module | None = None
     """The PEFT model that puts virtual tokens before `model`'s input."""
     virtual_tokens: int = 0

@@ -10,11 +10,7 @@ from llm_triage.core.progress import logger
 from llm_triage.core.settings import Loading, Reading, Role, take
 from llm_triage.data.benchmarks import Splits, find_benchmark
 from llm_triage.data.corpus import Corpus
-from llm_triage.data.data import open_corpora
-from llm_triage.data.hub import HubData
-from llm_triage.data.sources import read_shards
-from llm_triage.data.splits import files_of
-from llm_triage.data.streams import Log
+from llm_triage.data.data import open_corpora, open_preset
 from llm_triage.errors import InputError
 from llm_triage.training.run import MAX_LENGTH
 
@@ -53,8 +49,8 @@ def open_texts(
         if side not in found:
             if not benchmark:
                 raise InputError(f"this run needs {side} text. Give --{side} FILE, or --benchmark")
-            parts = preset_side(benchmark, side).items()
-            found[side] = [_open(name, data, side, data_dir, loading) for name, data in parts]
+            parts, folder = preset_side(benchmark, side), Path(data_dir) if data_dir else None
+            found[side] = open_preset(parts, ROLE[side], folder, loading, side)
     if not needs_retain and "retain" in found:
         del found["retain"]
         logger.warning("with α = 0 the retain text is not used. Set α with --alpha")
@@ -72,11 +68,3 @@ def report_warnings(corpora: list[Corpus]) -> None:
 def preset_side(benchmark: str, side: str) -> Splits:
     found = find_benchmark(benchmark)
     return found.corpora["forget"] if side == "forget" else found.retain
-
-
-def _open(
-    name: str, data: HubData, side: str, data_dir: str | Path | None, loading: Loading
-) -> Corpus:
-    log = Log()
-    files = files_of(data, None if data_dir is None else Path(data_dir), loading, log, side)
-    return Corpus(read_shards(files, Reading(), log), name, ROLE[side], str(data), log)
