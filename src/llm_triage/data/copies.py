@@ -77,7 +77,7 @@ class CopyFinder:
 
     def _distinctive(self, runs: Hashes) -> Hashes:
         common = self._boilerplate
-        return runs[common.searchsorted(runs, "right") == common.searchsorted(runs)]
+        return runs.compress(common.searchsorted(runs, "right") == common.searchsorted(runs))
 
 
 def _words(text: str) -> list[str]:
