@@ -11,6 +11,7 @@ from llm_triage.version import __version__
 if TYPE_CHECKING:
     from llm_triage.api import Result, audit, classify, load
     from llm_triage.callback import TriageCallback
+    from llm_triage.studies.api import study
     from llm_triage.training.finetune import finetune
     from llm_triage.training.methods.base import Method
     from llm_triage.training.unlearn import unlearn
@@ -25,6 +26,7 @@ _HOMES = {
     "audit": "api",
     "classify": "api",
     "load": "api",
+    "study": "studies.api",
 }
 
 __all__ = [
@@ -38,6 +40,7 @@ __all__ = [
     "classify",
     "finetune",
     "load",
+    "study",
     "unlearn",
 ]
 

@@ -85,8 +85,8 @@ def test_paths_start_at_the_file(project, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     project.edit("adjacent: adjacent.txt", "adjacent: {kept: .\\adjacent.txt}")
     study = read_study(Path("my project/study.yaml"))
-    assert study.corpora["forget"] == [str(project.folder / "forget.txt")]
-    assert study.corpora["adjacent"] == [f"kept={project.folder / 'adjacent.txt'}"]
+    assert study.data.forget == [str(project.folder / "forget.txt")]
+    assert study.data.adjacent == [f"kept={project.folder / 'adjacent.txt'}"]
     assert (study.models[0].source, study.out) == (str(project.folder / "base"), project.out)
     project.edit("tiny: base", "tiny: elsewhere")
     assert "no such folder" in project.cli("study", project.file).err

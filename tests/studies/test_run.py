@@ -104,7 +104,7 @@ def test_a_failure_stops_nothing_else_and_is_tried_again(project, monkeypatch):
     unlearn = training.unlearn
 
     def failing(method, *given, **options):
-        if method == "ga":
+        if method.name == "ga":
             raise RuntimeError("a kernel fell over")
         return unlearn(method, *given, **options)
 

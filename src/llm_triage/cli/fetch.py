@@ -37,7 +37,9 @@ def run(*command: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> int:
     from llm_triage.studies.needs import study_needs
 
     if words[0] == "study":
-        needs, loading = study_needs(options["file"], options["model"], options["data_dir"])
+        needs, loading = study_needs(
+            options["file"], options["model"], options["data_dir"], options["allow_code"]
+        )
     else:
         needs, loading = needs_of(words[0], options), take(Loading, options)
     staging = stage(needs, loading)

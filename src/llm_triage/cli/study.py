@@ -19,6 +19,7 @@ def run(
     device: str | None = None,
     offline: Annotated[bool, Parameter(negative=())] = False,
     dry_run: Annotated[bool, Parameter(negative=())] = False,
+    allow_code: Annotated[bool, Parameter(negative=())] = False,
     json: Annotated[bool, Parameter(negative=())] = False,
 ) -> int:
     """Fine-tune, unlearn, audit and attack a grid of models and methods, from one YAML file.
@@ -35,21 +36,25 @@ def run(
         device: cpu, cuda or cuda:N, in place of the file's.
         offline: Never use the network.
         dry_run: Check the file, and print the grid and what is left to train.
+        allow_code: Import the methods that the file names as MODULE:CLASS or FILE.py:CLASS.
         json: Print the outcome as JSON.
     """
-    from llm_triage.core.progress import logger
-    from llm_triage.studies.reader import read_study
-
-    study = read_study(file).overridden(out, data_dir, device, offline)
-    for warning in study.warnings:
-        logger.warning(warning)
-
     from llm_triage.render.terminal import print_results
-    from llm_triage.studies.runner import run_study
+    from llm_triage.studies.api import study
 
-    outcome, runs = run_study(study, model, dry_run)
-    for results in [] if json else runs:
-        print_results(results)
+    outcome = study(
+        file,
+        out=out,
+        model=model,
+        data_dir=data_dir,
+        device=device,
+        offline=offline,
+        dry_run=dry_run,
+        allow_code=allow_code,
+    )
+    if not json:
+        for result in outcome.results.values():
+            print_results(result.results)
     encoding = sys.stdout.encoding or "utf-8"  # a model's name must not crash an ASCII terminal
     summary = str(outcome).encode(encoding, "backslashreplace").decode(encoding)
     print(outcome.model_dump_json(indent=1) if json else summary)

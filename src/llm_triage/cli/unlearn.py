@@ -8,11 +8,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from llm_triage.core.settings import Reading
-from llm_triage.training.options import MethodName, Training, TrainingRuntime, Tuning
+from llm_triage.training.options import Training, TrainingRuntime, Tuning, method_name
 
 
 def run(
-    method: MethodName,
+    method: str,
     model: str,
     /,
     *,
@@ -34,7 +34,8 @@ def run(
     Example: llm-triage unlearn npo MODEL --forget forget.txt --retain retain.txt --out npo
 
     Args:
-        method: The method.
+        method: ga, gd, npo, simnpo, dpo, rmu, adaptive-rmu, rsv, atu, obliviate, spul or loku.
+            Or your own subclass of llm_triage.Method, as MODULE:CLASS or FILE.py:CLASS.
         model: The model to start from: a folder or a hub id.
         out: A new or empty folder for the checkpoint.
         forget: Text to forget, as FILE or NAME=FILE. Repeat it for several topics.
@@ -43,6 +44,7 @@ def run(
         data_dir: A local copy of the benchmark's files.
         tokenizer: Where to find the tokenizer, if the model has none.
     """
+    method = method_name(method)
     from llm_triage.training.unlearn import unlearn
 
     sets = [options for options in (tuning, training, reading, runtime) if options]

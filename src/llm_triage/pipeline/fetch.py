@@ -22,6 +22,7 @@ from llm_triage.models.sources import RECORD
 from llm_triage.render.words import plain
 from llm_triage.session.request import Request
 from llm_triage.training.methods.atu import ATU
+from llm_triage.training.options import method_name
 from llm_triage.training.texts import preset_side
 
 Kind = Literal["model", "checkpoint", "tokenizer", "embedder", "data set"]
@@ -71,7 +72,7 @@ def needs_of(command: str, options: Mapping[str, Any]) -> list[Need]:
     if given := options.get("checkpoints"):
         named = Request(None, given, {}).named_checkpoints()
         needs += [Need("checkpoint", str(source)) for source in named.values()]
-    if command == "unlearn" and options["method"] == ATU.name:
+    if command == "unlearn" and method_name(options["method"]) == ATU.name:
         needs.append(Need("embedder", options.get("embedder") or ATU.embedder))
     picks = command == "audit" and (options.get("retain") or options.get("collateral"))
     if picks or command == "validate":

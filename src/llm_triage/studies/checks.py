@@ -10,11 +10,9 @@ from pathlib import Path
 
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import Loading, Protocol, Role, Runtime, suggestion, take
-from llm_triage.data.encoding import Encoder
 from llm_triage.errors import Reason, TriageError
 from llm_triage.models import folders
 from llm_triage.models.compatibility import check_shapes
-from llm_triage.models.devices import context_length
 from llm_triage.models.hub import locate
 from llm_triage.models.sources import Source, open_base, open_checkpoint
 from llm_triage.models.targets import find_targets
@@ -23,18 +21,16 @@ from llm_triage.session.discovery import discover
 from llm_triage.session.inspection import check_room
 from llm_triage.session.request import Request
 from llm_triage.session.session import Session, prepare
+from llm_triage.studies.corpora import StudyCorpora
 from llm_triage.studies.document import with_line_number
 from llm_triage.studies.grid import Variant
-from llm_triage.studies.reader import Model, Study
-from llm_triage.studies.texts import Texts
+from llm_triage.studies.reader import ModelSection, Study
 from llm_triage.studies.training import finetuning_options
 from llm_triage.studies.values import build
-from llm_triage.training.learner import Learner
-from llm_triage.training.methods.base import Setup
 from llm_triage.training.options import Finetuning, Training, TrainingRuntime, Tuning
-from llm_triage.training.run import MAX_LENGTH
+from llm_triage.training.run import StartingModel
 from llm_triage.training.texts import reading_for
-from llm_triage.training.unlearn import make_topics
+from llm_triage.training.unlearn import checked_setup
 
 UNCHECKED: dict[Reason | None, str] = {
     "not-cached": "not in the hub cache, and the hub is out of reach",
@@ -45,77 +41,75 @@ UNCHECKED: dict[Reason | None, str] = {
 """How a dry run reports the errors that are no fault of the file's."""
 
 
-class Checks:
+class StudyChecks:
     """A dry run notes what it cannot reach, and goes on. A real run needs all of it."""
 
-    def __init__(self, study: Study, texts: Texts, dry: bool) -> None:
-        self.study, self.texts, self.dry = study, texts, dry
+    def __init__(self, study: Study, corpora: StudyCorpora, dry: bool) -> None:
+        self.study, self.corpora, self.dry = study, corpora, dry
         self.unchecked: list[Notice] = []
         self.has_data = False
 
     @contextmanager
-    def excusing(self, what: str) -> Iterator[None]:
+    def _unless_unreachable(self, what: str) -> Iterator[None]:
         try:
             yield
         except TriageError as error:
             cause = UNCHECKED.get(error.reason)
             if not (self.dry and cause):
                 raise
-            subjects = [s for s in error.subjects if not s.startswith(f"{self.study.file}:")]
+            subjects = [s for s in error.subjects if not s.startswith(f"{self.study.node.file}:")]
             message = f"{what}: {cause}"
             self.unchecked.append(Notice(code="unchecked", message=message, subjects=subjects))
 
-    def data(self, models: Sequence[Model], grid: Sequence[Variant]) -> None:
-        with self.excusing("the corpora"):
-            _ = self.texts.roles
+    def data(self, models: Sequence[ModelSection], grid: Sequence[Variant]) -> None:
+        with self._unless_unreachable("the corpora"):
+            _ = self.corpora.roles
             if any(variant.method.needs_retain for variant in grid):
-                _ = self.texts.retain
+                _ = self.corpora.retain
             for model in models:
-                self.texts.lessons(model)
+                self.corpora.finetuning_data(model)
             self.has_data = True
 
-    def model(self, model: Model, grid: Sequence[Variant]) -> None:
+    def model(self, model: ModelSection, grid: Sequence[Variant]) -> None:
         """Downloads configurations and tokenizers, but no model's weights."""
-        with with_line_number(model.entry, model.audit):
+        with with_line_number(model.node, model.audit):
             audit_request(self.study, model, model.source, {}, {}).full_protocol()
-        with self.excusing(f"the model {model.name}"):
+        with self._unless_unreachable(f"the model {model.name}"):
             loading = build(Loading, model.runtime)
-            with with_line_number(model.entry):
+            with with_line_number(model.node):
                 base = _without_download(model.source, loading)
-            for _, source, entry in model.checkpoints:
-                with with_line_number(entry):
+            for _, source, node in model.checkpoints:
+                with with_line_number(node):
                     _check_given(source, base, loading)
             if model.finetune is not None:
-                targets = take(Finetuning, finetuning_options(model, self.study.benchmark)).targets
-                with with_line_number(model.entry, model.finetune):
+                targets = take(
+                    Finetuning, finetuning_options(model, self.study.data.benchmark)
+                ).targets
+                with with_line_number(model.node, model.finetune):
                     find_targets(base.shape, targets or "all")
             if self.has_data:
                 session = self._audit(model, base)
                 for variant in grid:
-                    with with_line_number(variant.line.entry, variant.given):
+                    with with_line_number(variant.line.node, variant.given):
                         self._variant(model, variant, session)
 
-    def _audit(self, model: Model, base: Source) -> Session:
+    def _audit(self, model: ModelSection, base: Source) -> Session:
         """The audit's own checks, with the base standing in for checkpoints not yet trained."""
         study = self.study
-        request = audit_request(study, model, base, {"base": base}, self.texts.roles)
-        with with_line_number(model.entry, model.audit | model.runtime | model.evidence.given):
-            session = prepare(replace(request, out=None, protocol=_read_already(request.protocol)))
-        with with_line_number(study.top.get("evidence", model.entry), model.evidence.given):
+        request = audit_request(study, model, base, {"base": base}, self.corpora.roles)
+        protocol = request.protocol.model_copy(update={"columns": None})  # they are read already
+        with with_line_number(model.node, model.audit | model.runtime | model.evidence.given):
+            session = prepare(replace(request, out=None, protocol=protocol))
+        with with_line_number(study.evidence or model.node, model.evidence.given):
             plan_evidence(session)
         return session
 
-    def _variant(self, model: Model, variant: Variant, session: Session) -> None:
-        shape, tokenizer = session.base.shape, session.encoder.tokenizer
-        training, method = take(Training, variant.options), variant.method
-        find_targets(shape, training.targets or "all")
-        length = min(training.max_length or MAX_LENGTH, context_length(shape.config))
-        encoder = Encoder(tokenizer, reading_for(self.study.benchmark, variant.options), length)
-        forget = self.texts.roles["forget"]
-        retain = self.texts.retain if method.needs_retain else []
-        topics = make_topics(forget, retain, [encoder] * len(forget), encoder, training.batch_size)
-        setup = Setup(topics, encoder, training, build(TrainingRuntime, model.runtime))
-        method.check(Learner(shape, tokenizer), setup)
+    def _variant(self, model: ModelSection, variant: Variant, session: Session) -> None:
+        method, benchmark = variant.method, self.study.data.benchmark
+        training, runtime = take(Training, variant.options), build(TrainingRuntime, model.runtime)
+        start = StartingModel(session.base, session.encoder.tokenizer, training, runtime)
+        corpora = self.corpora.roles["forget"], self.corpora.retain if method.needs_retain else []
+        checked_setup(method, start, *corpora, reading_for(benchmark, variant.options), benchmark)
         check_room(session, getattr(method, "virtual_tokens", 0), variant.name)
 
     def report(self, grid: Sequence[Variant], others: bool) -> None:
@@ -123,31 +117,31 @@ class Checks:
         tags = {"method", "step", "seed", "lora"}
         for variant in grid:
             tags |= {*variant.tags, *(o for o in dir(variant.method) if o in Tuning.model_fields)}
-        for entry in (self.study.color, self.study.x):
-            if entry and entry.text() not in tags and not others:
-                cure = suggestion(entry.text(), sorted(tags))
-                raise entry.fault(f"no checkpoint will have this tag. {cure}", entry.text())
+        for node in self.study.report.tags:
+            if node and node.text() not in tags and not others:
+                hint = suggestion(node.text(), sorted(tags))
+                raise node.fault(f"no checkpoint will have this tag. {hint}", node.text())
 
 
 def audit_request(
-    study: Study, model: Model, base: object, checkpoints: object, roles: Mapping[Role, object]
+    study: Study,
+    model: ModelSection,
+    base: object,
+    checkpoints: object,
+    roles: Mapping[Role, object],
 ) -> Request:
     return Request(
         base,
         checkpoints,
         roles,
-        benchmark=study.benchmark,
-        data_dir=study.data_dir,
+        benchmark=study.data.benchmark,
+        data_dir=study.data.data_dir,
         tokenizer=model.tokenizer,
         protocol=build(Protocol, model.audit),
         runtime=build(Runtime, model.runtime),
         evidence=model.evidence.options,
         out=study.audit_folder(model),
     )
-
-
-def _read_already(protocol: Protocol) -> Protocol:
-    return protocol.model_copy(update={"columns": None})
 
 
 def _check_given(source: str, base: Source, loading: Loading) -> None:

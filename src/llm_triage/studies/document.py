@@ -6,6 +6,7 @@ its type. So `1e-5` is a rate, a model called `no` keeps its name, and no tag ca
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,22 +15,22 @@ from pathlib import Path
 
 import yaml
 
-from llm_triage.core.records import Notice
+from llm_triage.core.progress import logger
 from llm_triage.data.streams import Log, TextFile
 from llm_triage.errors import InputError
 
-MOST_CHARACTERS = 500_000
-MOST_VALUES = 20_000  # aliases of aliases can name billions
-DEEPEST = 20
+MAX_CHARACTERS = 500_000
+MAX_VALUES = 20_000  # aliases of aliases can name billions
+MAX_DEPTH = 20
 TAG = "tag:yaml.org,2002:"
 PLAIN_TAGS = {"str", "int", "float", "bool", "null", "timestamp", "value", "merge", "seq", "map"}
 FLAG = re.compile(r"(?<![\w-])--([a-z][a-z0-9-]*)")
 
 
 @dataclass(frozen=True)
-class Entry:
+class Node:
     key: str
-    value: str | list[Entry] | dict[str, Entry] | None
+    value: str | list[Node] | dict[str, Node] | None
     """None is an explicit null. A key with nothing after it has empty text."""
     file: Path
     line: int
@@ -42,11 +43,11 @@ class Entry:
             raise self.fault("takes one name or path, after the colon", self.key)
         return self.value
 
-    def items(self) -> list[Entry]:
+    def items(self) -> list[Node]:
         """A list's members. A lone value is a list of one."""
         return self.value if isinstance(self.value, list) else [self]
 
-    def mapping(self) -> dict[str, Entry]:
+    def mapping(self) -> dict[str, Node]:
         if isinstance(self.value, dict):
             return self.value
         if self.value is None or self.value == "":
@@ -57,14 +58,14 @@ class Entry:
 
 
 @contextmanager
-def with_line_number(entry: Entry, options: Mapping[str, Entry] | None = None) -> Iterator[None]:
-    """Give a command's error a line: that of the option at fault, else `entry`'s."""
+def with_line_number(node: Node, options: Mapping[str, Node] | None = None) -> Iterator[None]:
+    """Give a command's error a line: that of the option at fault, else `node`'s."""
     try:
         yield
     except InputError as error:
-        if error.subjects and error.subjects[0].startswith(f"{entry.file}:"):
+        if error.subjects and error.subjects[0].startswith(f"{node.file}:"):
             raise
-        at = (options or {}).get(error.option or "", entry)
+        at = (options or {}).get(error.option or "", node)
         subjects = [f"{at.file}:{at.line}", *error.subjects]
         raise InputError(
             in_keys(error.message), *subjects, reason=error.reason, option=error.option
@@ -76,13 +77,13 @@ def in_keys(message: str) -> str:
     return FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", message)
 
 
-def read_document(path: Path) -> tuple[Entry, list[Notice]]:
+def read_document(path: Path) -> Node:
     if path.is_dir():
         raise InputError("is a folder. Name the study's YAML file", path)
     log = Log()
     with TextFile(path, None, log).open() as stream:
-        text = stream.read(MOST_CHARACTERS + 1).strip("\ufeff\x1a")
-    if len(text) > MOST_CHARACTERS:
+        text = stream.read(MAX_CHARACTERS + 1).strip("\ufeff\x1a")
+    if len(text) > MAX_CHARACTERS:
         raise InputError("is too large to be a study file. Name the study's YAML file", path)
     # Text pasted from a page has no-break spaces, and YAML refuses a closing tab.
     text = "\n".join(line.rstrip(" \t") for line in text.replace("\xa0", " ").split("\n"))
@@ -96,7 +97,9 @@ def read_document(path: Path) -> tuple[Entry, list[Notice]]:
         raise InputError(
             "is not a study: it needs `version: 1`, `models:`, `data:` and `methods:`", path
         )
-    return _Walk(path).entry("the file", root, 1, 0), log.warnings
+    for warning in log.warnings:
+        logger.warning(warning)
+    return _tree(root, path)
 
 
 def _syntax_fault(error: yaml.YAMLError, text: str, path: Path) -> InputError:
@@ -104,58 +107,56 @@ def _syntax_fault(error: yaml.YAMLError, text: str, path: Path) -> InputError:
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1
         return InputError("holds a control character. Delete it", f"{path}:{line}")
     problem, line = error.problem or "", error.problem_mark.line + 1
-    cure = "Check the indentation, and quote a value that holds a colon or starts with a symbol"
+    hint = "Check the indentation, and quote a value that holds a colon or starts with a symbol"
     if "'\\t'" in problem:
-        problem, cure = "it has a tab", "Use spaces"
+        problem, hint = "it has a tab", "Use spaces"
     elif "'`'" in problem:
-        cure = "Delete the ``` lines that were copied with it"
+        hint = "Delete the ``` lines that were copied with it"
     elif "another document" in problem:
-        problem, cure = "a second document starts", "Keep one study in a file"
+        problem, hint = "a second document starts", "Keep one study in a file"
     elif "escape" in problem or "hexadecimal" in problem:
-        cure = "Put a Windows path in single quotes, or write it with /"
+        hint = "Put a Windows path in single quotes, or write it with /"
     elif error.context_mark and re.search("flow|quoted|simple key", error.context or ""):
         line = error.context_mark.line + 1
-        cure = "Close the bracket or quote that opens here, or add the missing colon"
-    return InputError(f"is not valid YAML ({problem}). {cure}", f"{path}:{line}")
+        hint = "Close the bracket or quote that opens here, or add the missing colon"
+    return InputError(f"is not valid YAML ({problem}). {hint}", f"{path}:{line}")
 
 
-class _Walk:
-    def __init__(self, path: Path) -> None:
-        self.path, self.values = path, 0
+def _tree(root: yaml.Node, path: Path) -> Node:
+    visited = itertools.count(1)
 
-    def entry(self, key: str, node: yaml.Node, line: int, depth: int) -> Entry:
-        here = Entry(key, None, self.path, line)
-        self.values += 1
-        if self.values > MOST_VALUES or depth > DEEPEST:
+    def walk(key: str, parsed: yaml.Node, line: int, depth: int) -> Node:
+        here = Node(key, None, path, line)
+        if next(visited) > MAX_VALUES or depth > MAX_DEPTH:
             raise here.fault("aliases or brackets nest without end. Write the values out")
-        if node.tag.removeprefix(TAG) not in PLAIN_TAGS:
+        if parsed.tag.removeprefix(TAG) not in PLAIN_TAGS:
             raise here.fault("a study file takes no YAML tags. Delete the word after the !")
-        if isinstance(node, yaml.MappingNode):
-            return replace(here, value=self._mapping(node, depth))
-        if isinstance(node, yaml.SequenceNode):
-            items = [self.entry(key, n, n.start_mark.line + 1, depth + 1) for n in node.value]
+        if isinstance(parsed, yaml.ScalarNode):
+            is_null = parsed.tag == f"{TAG}null" and parsed.value
+            return here if is_null else replace(here, value=parsed.value)
+        if isinstance(parsed, yaml.SequenceNode):
+            items = [walk(key, item, item.start_mark.line + 1, depth + 1) for item in parsed.value]
             return replace(here, value=items)
-        return here if node.tag == f"{TAG}null" and node.value else replace(here, value=node.value)
-
-    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Entry]:
-        own: dict[str, Entry] = {}
-        merged: dict[str, Entry] = {}
-        for name, value in node.value:
-            entry = self.entry(str(name.value), value, name.start_mark.line + 1, depth + 1)
+        own: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        for name, value in parsed.value:
+            line = name.start_mark.line + 1
             if not isinstance(name, yaml.ScalarNode):
-                raise entry.fault("a key must be a word. Quote a value that starts with a bracket")
+                message = "a key must be a word. Quote a value that starts with a bracket"
+                raise replace(here, line=line).fault(message)
+            node = walk(name.value, value, line, depth + 1)
             if name.tag == f"{TAG}merge":
-                for source in entry.items():
+                for source in node.items():
                     merged = source.mapping() | merged
-            elif entry.key in own:
-                raise repeated(entry, own[entry.key])
             else:
-                own[entry.key] = entry
-        return merged | own
+                add_once(own, node.key, node)
+        return replace(here, value=merged | own)
+
+    return walk("the file", root, 1, 0)
 
 
-def repeated(entry: Entry, first: Entry) -> InputError:
-    return entry.fault(
-        f"is also given on line {first.line}. Keep one, or rename one. A sweep is a list, [a, b]",
-        entry.key,
-    )
+def add_once(nodes: dict[str, Node], key: str, node: Node) -> None:
+    if key in nodes:
+        hint = "Keep one, or rename one. A sweep is a list, [a, b]"
+        raise node.fault(f"is also given on line {nodes[key].line}. {hint}", node.key)
+    nodes[key] = node

@@ -8,7 +8,7 @@ from pathlib import Path
 from llm_triage.core.settings import ROLES, Evidence, Options, Runtime
 from llm_triage.evidence.relearn.record import Attack
 from llm_triage.pipeline.validity.options import Validating, Varying
-from llm_triage.studies.document import Entry
+from llm_triage.studies.document import Node
 from llm_triage.studies.values import (
     Given,
     build,
@@ -45,7 +45,7 @@ class Wanted:
         return [*(name for name in self.given if getattr(self.options, name, None)), *self.commands]
 
 
-def read_evidence(shared: Entry | None, own: Entry | None) -> Wanted:
+def read_evidence(shared: Node | None, own: Node | None) -> Wanted:
     """A model's `own` lines win over the study's."""
     given = _located(section(shared, KEYS) | section(own, KEYS))
     commands = {}

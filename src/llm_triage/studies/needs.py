@@ -9,29 +9,29 @@ from llm_triage.core.settings import ROLES, Loading
 from llm_triage.pipeline.fetch import Need, needs_of
 from llm_triage.pipeline.validity.options import Validating
 from llm_triage.studies.grid import variants
-from llm_triage.studies.reader import Model, Study, read_study
+from llm_triage.studies.reader import ModelSection, Study, read_study
 from llm_triage.studies.values import build, corpus_specs
 
 
 def study_needs(
-    file: Path, only: Sequence[str], data_dir: Path | None
+    file: Path, only: Sequence[str], data_dir: Path | None, allow_code: bool = False
 ) -> tuple[list[Need], Loading]:
-    study = read_study(file).overridden(data_dir=data_dir)
+    study = read_study(file, data_dir=data_dir, allow_code=allow_code)
     models = study.chosen(only)
     needs = [need for model in models for need in _needs(study, model)]
     return needs, build(Loading, models[0].runtime)
 
 
-def _needs(study: Study, model: Model) -> Iterator[Need]:
+def _needs(study: Study, model: ModelSection) -> Iterator[Need]:
     """Those of the commands that the study stands for."""
-    data = {"benchmark": study.benchmark, "data_dir": study.data_dir}
-    roles = {role: study.corpora.get(role) for role in ROLES}
+    data = {"benchmark": study.data.benchmark, "data_dir": study.data.data_dir}
+    roles = {role: getattr(study.data, role) for role in ROLES}
     start = {"base": model.source, "tokenizer": model.tokenizer}
     yield from needs_of("audit", start | data | roles | dict(model.evidence.options))
     yield from (Need("checkpoint", source) for _, source, _ in model.checkpoints)
     if model.finetune and "data" in model.finetune:
         yield from needs_of("finetune", {"data": corpus_specs(model.finetune["data"])})
-    retain = study.corpora.get("retain") or (None if study.benchmark_retains else roles["adjacent"])
+    retain = study.data.retain or (None if study.data.benchmark_retains else roles["adjacent"])
     for variant in variants(study, model):
         own = {"method": variant.line.method, "forget": roles["forget"], "retain": retain}
         yield from needs_of("unlearn", data | variant.options | own)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
+from llm_triage.api import Result
 from llm_triage.core.records import Label, Notice, Record
+from llm_triage.core.settings import suggestion
 from llm_triage.render.words import count, plain
 
 State = Literal["to do", "done before", "trained", "given", "failed"]
 
 
-class Item(Record):
+class RunStatus(Record):
     """A fine-tuning, or a checkpoint."""
 
     name: str
@@ -23,12 +25,12 @@ class Item(Record):
     error: Notice | None = None
 
 
-class Row(Record):
+class ModelStatus(Record):
     """One model's part of the grid."""
 
     model: str
-    finetuning: Item | None = None
-    checkpoints: list[Item] = Field(default_factory=list)
+    finetuning: RunStatus | None = None
+    checkpoints: list[RunStatus] = Field(default_factory=list)
     audit: str | None = None
     """The folder of its results.json."""
     errors: list[Notice] = Field(default_factory=list)
@@ -42,19 +44,29 @@ class Row(Record):
     def __str__(self) -> str:
         states = [item.state for item in self.checkpoints]
         tally = ", ".join(f"{states.count(state)} {state}" for state in dict.fromkeys(states))
-        taught = f"fine-tuning {self.finetuning.state}; " if self.finetuning else ""
-        return f"{self.model}: {taught}{count(len(states), 'checkpoint')} ({tally})"
+        finetuning = f"fine-tuning {self.finetuning.state}; " if self.finetuning else ""
+        return f"{self.model}: {finetuning}{count(len(states), 'checkpoint')} ({tally})"
 
 
-class Outcome(Record):
+class StudyOutcome(Record):
+    """`outcome[NAME]` is that model's `Result`."""
+
     checkpoints: int = 0
     """The size of the grid."""
-    models: list[Row] = Field(default_factory=list)
+    models: list[ModelStatus] = Field(default_factory=list)
     evidence: list[str] = Field(default_factory=list)
     unchecked: list[Notice] = Field(default_factory=list)
     """What a dry run could not reach."""
     out: str
     report: str | None = None
+    results: dict[str, InstanceOf[Result]] = Field(default_factory=dict, exclude=True)
+    """Of the models that were audited, by name."""
+
+    def __getitem__(self, model: str) -> Result:
+        if model not in self.results:
+            hint = suggestion(model, list(self.results)) if self.results else "None was"
+            raise KeyError(f"no model called {model!r} was audited. {hint}")
+        return self.results[model]
 
     @property
     def failures(self) -> list[str]:

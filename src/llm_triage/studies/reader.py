@@ -1,37 +1,32 @@
-"""What a study file asks for. Whatever can be found wrong in the file alone is found here."""
+"""The study file as a pydantic model. Whatever is wrong in the file alone is found here.
+
+The model validates `Node`s, so each field's validator knows the line to report.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Annotated, Any
 
-from llm_triage.core.records import Notice
+from pydantic import BaseModel, InstanceOf, PlainValidator, ValidationError, model_validator
+from pydantic import BeforeValidator as From
+
+from llm_triage.core.progress import logger
 from llm_triage.core.settings import ROLES, Options, Protocol, Reading, Runtime, suggestion
 from llm_triage.data.benchmarks import find_benchmark
-from llm_triage.data.data import Data
 from llm_triage.errors import InputError
 from llm_triage.render.export import FORMATS, parse_formats
-from llm_triage.studies import evidence
-from llm_triage.studies.document import Entry, read_document, repeated, with_line_number
+from llm_triage.studies import evidence, values
+from llm_triage.studies.document import Node, read_document, with_line_number
 from llm_triage.studies.evidence import Wanted, read_evidence
-from llm_triage.studies.values import (
-    Given,
-    beside,
-    build,
-    corpus_specs,
-    fields_of,
-    model_source,
-    named,
-    section,
-    switch,
-    takes_several,
-)
-from llm_triage.training.options import METHOD_NAMES, Finetuning, Training, TrainingRuntime, Tuning
+from llm_triage.studies.values import Given, beside, build, corpus_specs, model_source, section
+from llm_triage.training.options import Finetuning, Training, TrainingRuntime, Tuning, method_name
 
 VERSION = 1
-SIDES = (*ROLES, "retain")
 FILE_OPTIONS = ("split", "columns", "encoding")
 """The files are read once, so no stage can set these for itself."""
 STAGES: dict[str, tuple[type[Options], ...]] = {
@@ -40,247 +35,267 @@ STAGES: dict[str, tuple[type[Options], ...]] = {
     "audit": (Protocol,),
     "runtime": (Runtime, TrainingRuntime),
 }
-KEYS = {
-    **{
-        stage: [name for name in fields_of(*kinds) if name not in FILE_OPTIONS]
-        for stage, kinds in STAGES.items()
-    },
-    "data": [*fields_of(Data, Reading), "retain", "first"],
-    "evidence": evidence.KEYS,
-    "report": ["color", "colour", "x", "formats"],
-}
-TOP = ["version", "out", "models", "data", "methods", "evidence", "report", *STAGES]
-HOMES = {
-    name: home
-    for home in ("report", "evidence", "finetune", "unlearn", "audit", "runtime", "data")
-    for name in KEYS[home]
-}
 
 
-@dataclass(frozen=True)
-class Model:
-    name: str
-    entry: Entry
-    source: str
-    tokenizer: str | None
-    checkpoints: list[tuple[str | None, str, Entry]]
-    """Those made elsewhere: (name, source, its entry)."""
-    finetune: Given | None
-    """This and the next three hold the whole study's options, then the model's own."""
-    unlearn: Given
-    audit: Given
-    runtime: Given
-    evidence: Wanted
-
-
-@dataclass(frozen=True)
-class MethodLine:
-    name: str
-    entry: Entry
-    method: str
-    options: Given
-
-
-@dataclass(frozen=True)
-class Study:
-    file: Path
-    top: Given
-    out: Path
-    models: list[Model]
-    methods: list[MethodLine]
-    data: Given
-    corpora: dict[str, list[str]]
-    """The specs of those of SIDES that the file gives."""
-    first: dict[str, int]
-    benchmark: str | None
-    data_dir: Path | None
-    color: Entry | None
-    x: Entry | None
-    formats: list[str]
-    warnings: list[Notice]
-
-    @property
-    def benchmark_retains(self) -> bool:
-        """Whether the retain text is the benchmark's. WMDP's is not its adjacent corpora."""
-        if "retain" in self.corpora or not self.benchmark:
-            return False
-        return "adjacent" not in self.corpora or not find_benchmark(self.benchmark).retains_adjacent
-
-    def chosen(self, only: Sequence[str]) -> list[Model]:
-        names = [model.name for model in self.models]
-        for name in set(only) - set(names):
-            raise InputError(f"the study has no such --model. {suggestion(name, names)}", name)
-        return [model for model in self.models if model.name in only or not only]
-
-    def audit_folder(self, model: Model) -> Path:
-        return self.out / "audits" / model.name
-
-    def overridden(
-        self,
-        out: Path | None = None,
-        data_dir: Path | None = None,
-        device: str | None = None,
-        offline: bool = False,
-    ) -> Study:
-        """With the command line's options in place of the file's."""
-        flags = {"device": device, "offline": "true" if offline else None}
-        runtime = {key: Entry(key, value, self.file, 1) for key, value in flags.items() if value}
-        return replace(
-            self,
-            out=out.expanduser().absolute() if out else self.out,
-            data_dir=data_dir.expanduser().absolute() if data_dir else self.data_dir,
-            models=[replace(model, runtime=model.runtime | runtime) for model in self.models],
-        )
-
-
-def read_study(path: Path) -> Study:
-    root, warnings = read_document(path.expanduser())
-    _check_version(root)
-    top = section(root, TOP, HOMES)
-    for key in ("models", "data"):
-        if key not in top or not top[key].value:
-            raise top.get(key, root).fault(f"a study needs `{key}:`, with its lines indented below")
-    data = section(top["data"], KEYS["data"], HOMES)
-    build(Reading, data)
-    benchmark = data["benchmark"].text().lower().replace("_", "-") if "benchmark" in data else None
-    if benchmark:
-        with with_line_number(data["benchmark"]):
-            find_benchmark(benchmark)
-    for role in ("forget", "adjacent"):
-        if not benchmark and role not in data:
-            raise top["data"].fault(f"there is no {role} corpus. Give `{role}:` or `benchmark:`")
-    shared = {stage: _stage(stage, top.get(stage)) for stage in STAGES}
-    reading = {name: entry for name, entry in data.items() if name in Reading.model_fields}
-    models = [_model(*pair, top, reading, shared) for pair in _members(top["models"], True)]
-    methods = [_method(*pair) for pair in _members(top.get("methods"), False)]
-    for model in models:
-        if not (methods or model.checkpoints):
-            raise model.entry.fault("has nothing to audit. Give `methods:`, or its `checkpoints:`")
-    report = section(top.get("report"), KEYS["report"], HOMES)
-    formats = list(FORMATS)
-    if "formats" in report:
-        with with_line_number(report["formats"]):
-            formats = parse_formats(",".join(item.text() for item in report["formats"].items()))
-    return Study(
-        file=root.file,
-        top=top,
-        out=beside(top["out"]) if "out" in top else beside(root, f"runs/{path.stem}"),
-        models=models,
-        methods=methods,
-        data=data,
-        corpora={side: corpus_specs(data[side]) for side in SIDES if side in data},
-        first={side: _count(entry) for side, entry in section(data.get("first"), SIDES).items()},
-        benchmark=benchmark,
-        data_dir=beside(data["data_dir"]) if "data_dir" in data else None,
-        color=report.get("color", report.get("colour")),
-        x=report.get("x"),
-        formats=formats,
-        warnings=warnings,
-    )
-
-
-def choices(entry: Entry) -> list[Entry]:
-    """The values that a method's option is swept over. An option of texts takes a list of lists."""
-    if entry.value == []:
-        raise entry.fault("is an empty list. Give a value, or delete the line", entry.key)
-    texts = entry.key in Tuning.model_fields and takes_several(Tuning, entry.key)
-    if texts and not any(isinstance(item.value, list) for item in entry.items()):
-        return [entry]
-    return [replace(item, key=entry.key) for item in entry.items()]
-
-
-def _check_version(root: Entry) -> None:
-    """Before any other key, which a later version may have added."""
-    entry = next((e for key, e in root.mapping().items() if key.lower() == "version"), None)
-    if entry is None:
-        raise root.fault(f"a study file needs the line `version: {VERSION}`")
-    if entry.value not in (str(VERSION), f"{VERSION}.0"):
-        raise entry.fault(
-            f"this release reads `version: {VERSION}`. For a later version, upgrade llm-triage"
-        )
-
-
-def _stage(stage: str, entry: Entry | None, *more: str) -> Given:
-    if stage == "finetune":
-        if entry is None or switch(entry) is not None:
-            return {}
-        more = ("data",)
-    given = section(entry, [*KEYS[stage], *more], HOMES)
+def _stage(stage: str, node: Node, *more: str) -> Given:
+    """A stage's options, checked one by one. They are built once every level is merged."""
+    known = [name for name in values.fields_of(*STAGES[stage]) if name not in FILE_OPTIONS]
+    given = section(node, [*known, *more], HOMES)
     for name, member in given.items():
-        options = choices(member) if stage == "unlearn" else [member]
+        options = values.choices(member) if stage == "unlearn" else [member]
         if name in ("embedder", "cache_dir") and member.value is not None:
             locate = model_source if name == "embedder" else beside
             options = [replace(option, value=str(locate(option))) for option in options]
-            given[name] = replace(member, value=options) if options[1:] else options[0]
+            given[name] = replace(member, value=options) if len(options) > 1 else options[0]
         for option in options:
-            for kind in STAGES[stage]:
-                build(kind, {name: option})
+            values.keywords({name: option}, *STAGES[stage])
+    return given
+
+
+def _finetune(node: Node) -> Given | None:
+    if (on := values.switch(node)) is not None:
+        return {} if on else None
+    given = _stage("finetune", node, "data")
     if "data" in given:
         corpus_specs(given["data"])
     return given
 
 
-def _members(entry: Entry | None, by_source: bool) -> Iterator[tuple[str, Entry]]:
-    """`NAME: ...` lines, or a list of those and of bare words. Names become folders' names."""
-    seen: dict[str, Entry] = {}
-    for item in entry.items() if entry and entry.value else []:
-        if isinstance(item.value, dict):
-            members = item.value
-        elif by_source:
-            members = {re.split(r"[/\\]", item.text().rstrip("/\\"))[-1]: item}
-        else:
-            members = {item.text(): replace(item, value="")}
-        for name, member in members.items():
-            member = replace(member, key=name)
-            if not re.fullmatch(r"\w[\w .+@()-]{0,79}", name):
-                raise member.fault(
-                    "cannot be a name. Write `NAME:` with up to 80 letters, digits and . + - _",
-                    name,
-                )
-            if name.casefold() in seen:
-                raise repeated(member, seen[name.casefold()])
-            seen[name.casefold()] = member
-            yield name, member
+def _benchmark(node: Node) -> str:
+    with with_line_number(node):
+        find_benchmark(name := node.text().lower().replace("_", "-"))
+    return name
 
 
-def _model(name: str, entry: Entry, top: Given, reading: Given, shared: dict[str, Given]) -> Model:
-    own = {"source": entry}
-    if isinstance(entry.value, dict):
-        own = section(entry, ["source", "tokenizer", "checkpoints", "evidence", *STAGES], HOMES)
-    if "source" not in own or not entry.value:
-        raise entry.fault("names no model. Give `source:` a folder or a hub id", name)
-    options = {stage: shared[stage] | _stage(stage, own.get(stage)) for stage in STAGES}
-    stated = own.get("finetune", top.get("finetune"))
-    taught = stated is not None and switch(stated) is not False
-    made = named(own["checkpoints"]) if "checkpoints" in own else []
-    return Model(
-        name=name,
-        entry=entry,
-        source=model_source(own["source"]),
-        tokenizer=model_source(own["tokenizer"]) if "tokenizer" in own else None,
-        checkpoints=[(label, model_source(item, source), item) for label, source, item in made],
-        finetune=reading | options["finetune"] if taught else None,
-        unlearn=reading | options["unlearn"],
-        audit=reading | options["audit"],
-        runtime=options["runtime"],
-        evidence=read_evidence(top.get("evidence"), own.get("evidence")),
-    )
+def _first(node: Node) -> dict[str, int]:
+    given = section(node, (*ROLES, "retain"))
+    for count in given.values():
+        if not re.fullmatch(r"0*[1-9][0-9]{0,17}", str(count.value)):
+            raise count.fault("takes a number of documents, 1 or more", count.key)
+    return {role: int(count.text()) for role, count in given.items()}
 
 
-def _method(name: str, entry: Entry) -> MethodLine:
-    rest = {key: member for key, member in entry.mapping().items() if key.lower() != "method"}
-    stated = next((e for key, e in entry.mapping().items() if key not in rest), None)
-    method = (stated.text() if stated else name).lower().replace("_", "-")
-    if method not in METHOD_NAMES:
-        raise (stated or entry).fault(
-            f"there is no such method. {suggestion(method, list(METHOD_NAMES))} "
-            "(a name of your own needs `method:` under it)",
-            method,
+def _formats(node: Node) -> list[str]:
+    with with_line_number(node):
+        return parse_formats(",".join(item.text() for item in node.items()))
+
+
+Corpora = Annotated[list[str] | None, From(corpus_specs)]
+Folder = Annotated[Path | None, From(beside)]
+OptionalNode = InstanceOf[Node] | None
+
+
+class Section(BaseModel):
+    """Indented `KEY: VALUE` lines. Its fields are its keys."""
+
+    node: InstanceOf[Node]
+    given: dict[str, InstanceOf[Node]]
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return [name for name in cls.model_fields if name not in Section.model_fields]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_node(cls, node: Node) -> dict[str, Any]:
+        given = section(node, cls.known_keys(), HOMES)
+        return {**given, "node": node, "given": given}
+
+
+class DataSection(Section):
+    forget: Corpora = None
+    adjacent: Corpora = None
+    generic: Corpora = None
+    retain: Corpora = None
+    benchmark: Annotated[str | None, From(_benchmark)] = None
+    data_dir: Folder = None
+    first: Annotated[dict[str, int], From(_first)] = {}
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return [*super().known_keys(), *Reading.model_fields]
+
+    @model_validator(mode="after")
+    def _complete(self) -> DataSection:
+        build(Reading, self.given)
+        for role in ("forget", "adjacent"):
+            if not (self.benchmark or role in self.given):
+                raise self.node.fault(f"there is no {role} corpus. Give `{role}:` or `benchmark:`")
+        return self
+
+    @property
+    def benchmark_retains(self) -> bool:
+        """Whether the retain text is the benchmark's. WMDP's is not its adjacent corpora."""
+        if self.retain or not self.benchmark:
+            return False
+        return not self.adjacent or not find_benchmark(self.benchmark).retains_adjacent
+
+
+class ReportSection(Section):
+    color: OptionalNode = None
+    colour: OptionalNode = None
+    x: OptionalNode = None
+    formats: Annotated[list[str], From(_formats)] = list(FORMATS)
+
+    @property
+    def tags(self) -> tuple[Node | None, Node | None]:
+        return self.color or self.colour, self.x
+
+
+class Stages(Section):
+    """The options that a study gives to every model, and that a model can replace."""
+
+    finetune: Annotated[Given | None, PlainValidator(_finetune)] = None
+    unlearn: Annotated[Given, PlainValidator(partial(_stage, "unlearn"))] = {}
+    audit: Annotated[Given, PlainValidator(partial(_stage, "audit"))] = {}
+    runtime: Annotated[Given, PlainValidator(partial(_stage, "runtime"))] = {}
+
+
+class ModelSection(Stages):
+    source: Annotated[str, From(model_source)]
+    tokenizer: Annotated[str | None, From(model_source)] = None
+    checkpoints: Annotated[list[values.Named], PlainValidator(values.model_sources)] = []
+    """Those made elsewhere."""
+    evidence: Annotated[Wanted, PlainValidator(lambda node: node)] = read_evidence(None, None)
+    """Read by `inherit`, as the study's lines and the model's are checked together."""
+
+    @property
+    def name(self) -> str:
+        return self.node.key
+
+    def inherit(self, study: Study, flags: Given) -> None:
+        """Put the study's options under the model's own, and the command's `flags` over them."""
+        reading = {k: v for k, v in study.data.given.items() if k in Reading.model_fields}
+        encoding = {k: v for k, v in reading.items() if k not in FILE_OPTIONS}
+        finetune = self.finetune if "finetune" in self.given else study.finetune
+        if finetune is not None:
+            self.finetune = encoding | (study.finetune or {}) | finetune
+        self.unlearn = encoding | study.unlearn | self.unlearn
+        self.audit = reading | study.audit | self.audit
+        self.runtime = study.runtime | self.runtime | flags
+        self.evidence = read_evidence(study.evidence, self.given.get("evidence"))
+
+
+@dataclass(frozen=True)
+class MethodSection:
+    name: str
+    node: Node
+    method: str
+    """One of ours, or MODULE:CLASS."""
+    options: Given
+
+
+def _models(node: Node) -> list[Node]:
+    if not node.value:
+        raise node.fault("a study needs `models:`, with its lines indented below")
+    return [
+        model if isinstance(model.value, dict) else replace(model, value={"source": model})
+        for model in values.members(node, bare_is_source=True).values()
+    ]
+
+
+def _methods(node: Node) -> list[MethodSection]:
+    found = []
+    for name, member in values.members(node, bare_is_source=False).items():
+        options = {k: v for k, v in member.mapping().items() if k.lower() != "method"}
+        stated = next((v for k, v in member.mapping().items() if k not in options), None)
+        with with_line_number(stated or member):
+            method = method_name(stated.text() if stated else member.key)
+        given = _stage("unlearn", replace(member, value=options))
+        found.append(MethodSection(name, member, method, given))
+    return found
+
+
+class Study(Stages):
+    version: InstanceOf[Node]
+    data: DataSection
+    models: Annotated[list[ModelSection], From(_models)]
+    methods: Annotated[list[MethodSection], PlainValidator(_methods)] = []
+    evidence: OptionalNode = None
+    report: ReportSection
+    out: Annotated[Path, From(beside)]
+
+    def chosen(self, only: Sequence[str]) -> list[ModelSection]:
+        names = [model.name for model in self.models]
+        if unknown := [name for name in only if name not in names]:
+            hint = suggestion(unknown[0], names)
+            raise InputError(f"the study has no such --model. {hint}", unknown[0])
+        return [model for model in self.models if model.name in only or not only]
+
+    def audit_folder(self, model: ModelSection) -> Path:
+        return self.out / "audits" / model.name
+
+
+HOMES = {
+    **dict.fromkeys(ReportSection.known_keys(), "report"),
+    **dict.fromkeys(evidence.KEYS, "evidence"),
+    **{name: stage for stage, kinds in STAGES.items() for name in values.fields_of(*kinds)},
+    **dict.fromkeys(DataSection.known_keys(), "data"),
+}
+"""Where a key belongs, for the error about one that is elsewhere."""
+
+
+def read_study(
+    file: str | Path,
+    out: str | Path | None = None,
+    data_dir: str | Path | None = None,
+    device: str | None = None,
+    offline: bool = False,
+    allow_code: bool = False,
+) -> Study:
+    """The arguments after `file` are the command's, and win over the file's. Imports no method."""
+    root = read_document(Path(file).expanduser())
+    _check_version(root)
+    top = section(root, Study.known_keys(), HOMES)
+    defaults = {"out": f"runs/{root.file.stem}", "report": ""}
+    top = {key: replace(root, value=value) for key, value in defaults.items()} | top
+    try:
+        study = Study.model_validate(replace(root, value=top))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        if fault["type"] == "missing":
+            node = fault["input"]["node"]
+            raise node.fault(f"needs `{fault['loc'][-1]}:`", node.key) from error
+        raise fault["ctx"]["error"] from None
+    if out:
+        study.out = Path(out).expanduser().absolute()
+    if data_dir:
+        study.data.data_dir = Path(data_dir).expanduser().absolute()
+    flags = {"device": device, "offline": "true" if offline else None}
+    for model in study.models:
+        model.inherit(
+            study, {k: Node(k, value, root.file, 1) for k, value in flags.items() if value}
         )
-    return MethodLine(name, entry, method, _stage("unlearn", replace(entry, value=rest)))
+        if not (study.methods or model.checkpoints):
+            raise model.node.fault("has nothing to audit. Give `methods:`, or its `checkpoints:`")
+    if not allow_code:
+        _check_code(study)
+    return study
 
 
-def _count(entry: Entry) -> int:
-    if not (isinstance(entry.value, str) and re.fullmatch(r"0*[1-9][0-9]{0,17}", entry.value)):
-        raise entry.fault("takes a number of documents, 1 or more", entry.key)
-    return int(entry.value)
+def _check_version(root: Node) -> None:
+    """Before any other key, which a later version may have added."""
+    node = next((n for key, n in root.mapping().items() if key.lower() == "version"), None)
+    if node is None:
+        raise root.fault(f"a study file needs the line `version: {VERSION}`")
+    if node.value not in (str(VERSION), f"{VERSION}.0"):
+        raise node.fault(
+            f"this release reads `version: {VERSION}`. For a later version, upgrade llm-triage"
+        )
+
+
+def _check_code(study: Study) -> None:
+    """Without --allow-code, refuse the file's own methods, and name what can run a model's code."""
+    for line in study.methods:
+        if ":" in line.method:
+            message = "this method is code to import. If you trust it, add --allow-code"
+            raise line.node.fault(message, line.method)
+    trusting = [
+        model.runtime[name]
+        for model in study.models
+        for name in ("trust_remote_code", "allow_pickle")
+        if getattr(build(Runtime, model.runtime), name)
+    ]
+    for node in dict.fromkeys(trusting):
+        message = "the file lets a model run code. If you trust it, --allow-code hides this warning"
+        logger.warning(node.fault(message, node.key))

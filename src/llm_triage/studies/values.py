@@ -1,4 +1,4 @@
-"""From a study file's entries to the commands' option classes, paths and model ids."""
+"""From a study file's nodes to the commands' option classes, paths and model ids."""
 
 from __future__ import annotations
 
@@ -14,10 +14,13 @@ from pydantic import ValidationError
 from llm_triage.core.settings import Options, OptionsT, suggestion
 from llm_triage.data.hub import HubData
 from llm_triage.data.sources import expand
-from llm_triage.studies.document import Entry, repeated, with_line_number
+from llm_triage.studies.document import Node, add_once, with_line_number
+from llm_triage.training.options import Tuning
 
-Given = dict[str, Entry]
+Given = dict[str, Node]
 """By the option's name."""
+Named = tuple[str | None, str, Node]
+"""A name if one was given, a source, and their place in the file."""
 
 
 def fields_of(*kinds: type[Options]) -> list[str]:
@@ -25,29 +28,57 @@ def fields_of(*kinds: type[Options]) -> list[str]:
 
 
 def section(
-    entry: Entry | None, known: Iterable[str], elsewhere: Mapping[str, str] | None = None
+    node: Node | None, known: Iterable[str], elsewhere: Mapping[str, str] | None = None
 ) -> Given:
-    """The entries under `entry`, spelt as in `known`. `elsewhere` is the home of other keys."""
+    """The nodes under `node`, spelt as in `known`. `elsewhere` is the home of other keys."""
     known, found = list(known), Given()
-    for key, member in entry.mapping().items() if entry else ():
+    for key, member in node.mapping().items() if node else ():
         name = key.strip().lower().lstrip("-").replace("-", "_")
-        if name in found:
-            raise repeated(member, found[name])
         if name not in known:
             home = (elsewhere or {}).get(name)
-            cure = f"It goes under `{home}:`" if home else suggestion(name, known)
-            cure = "Put a space after the colon" if ":" in name else cure
-            raise member.fault(f"there is no such key here. {cure}", key)
-        found[name] = replace(member, key=name)
+            hint = f"It goes under `{home}:`" if home else suggestion(name, known)
+            hint = "Put a space after the colon" if ":" in name else hint
+            raise member.fault(f"there is no such key here. {hint}", key)
+        add_once(found, name, replace(member, key=name))
     return found
 
 
-def switch(entry: Entry) -> bool | None:
+def members(node: Node, bare_is_source: bool) -> Given:
+    """`NAME: ...` lines, or a list of those and of bare words. Names become folders' names."""
+    found, folded = Given(), Given()
+    for item in node.items() if node.value else []:
+        if isinstance(item.value, dict):
+            lines = list(item.value.values())
+        elif bare_is_source:
+            lines = [replace(item, key=re.split(r"[/\\]", item.text().rstrip("/\\"))[-1])]
+        else:
+            lines = [replace(item, key=item.text(), value="")]
+        for line in lines:
+            name = line.key if bare_is_source else line.key.rpartition(":")[2]  # MODULE:CLASS
+            if not re.fullmatch(r"\w[\w .+@()-]{0,79}", name):
+                hint = "Write `NAME:` with up to 80 letters, digits and . + - _"
+                raise line.fault(f"cannot be a name. {hint}", name)
+            add_once(folded, name.casefold(), line)
+            found[name] = line
+    return found
+
+
+def choices(node: Node) -> list[Node]:
+    """The values that a method's option is swept over. An option of texts takes a list of lists."""
+    if node.value == []:
+        raise node.fault("is an empty list. Give a value, or delete the line", node.key)
+    texts = node.key in Tuning.model_fields and takes_several(Tuning, node.key)
+    if texts and not any(isinstance(item.value, list) for item in node.items()):
+        return [node]
+    return [replace(item, key=node.key) for item in node.items()]
+
+
+def switch(node: Node) -> bool | None:
     """`finetune: false` turns the stage off, and `finetune: true` takes its defaults."""
     words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-    if entry.value is None:
+    if node.value is None:
         return False
-    return words.get(entry.value.lower()) if isinstance(entry.value, str) else None
+    return words.get(node.value.lower()) if isinstance(node.value, str) else None
 
 
 def takes_several(kind: type[Options], name: str) -> bool:
@@ -60,17 +91,17 @@ def takes_several(kind: type[Options], name: str) -> bool:
 def build(kind: type[OptionsT], given: Given) -> OptionsT:
     """The options of one `kind` among `given`. A null leaves the default."""
     mine = {n: e for n, e in given.items() if n in kind.model_fields and e.value is not None}
-    raw = {name: _raw(entry, takes_several(kind, name)) for name, entry in mine.items()}
+    raw = {name: _raw(node, takes_several(kind, name)) for name, node in mine.items()}
     try:
         return kind(**raw)
     except ValidationError as error:
         fault = error.errors()[0]
-        entry = mine.get(str(fault["loc"][0]) if fault["loc"] else "") or next(iter(mine.values()))
+        node = mine.get(str(fault["loc"][0]) if fault["loc"] else "") or next(iter(mine.values()))
         reason = fault["msg"].removeprefix("Value error, ").partition(", unable to")[0]
         if fault["type"].endswith("_parsing") and "," in str(fault["input"]):
             reason += ". Write a decimal point, and put a sweep in brackets"
         message = f"{reason[0].lower()}{reason[1:]}"
-        raise entry.fault(message, f"{entry.key}: {fault['input']!r}") from error
+        raise node.fault(message, f"{node.key}: {fault['input']!r}") from error
 
 
 def keywords(given: Given, *kinds: type[Options]) -> dict[str, Any]:
@@ -79,42 +110,42 @@ def keywords(given: Given, *kinds: type[Options]) -> dict[str, Any]:
     return {name: value for options in sets for name, value in options.items()}
 
 
-def _raw(entry: Entry, several: bool) -> str | list[str]:
-    if entry.value == "":
-        raise entry.fault("has no value. Give one, or delete the line", entry.key)
-    if isinstance(entry.value, str) and not several:
-        return entry.value
-    if several and all(isinstance(item.value, str) for item in entry.items()):
-        return [str(item.value) for item in entry.items()]
-    if isinstance(entry.value, list) and not several:
-        raise entry.fault("takes one value. Only a method's options can be swept", entry.key)
-    raise entry.fault("takes plain values. Quote a text that holds a colon", entry.key)
+def _raw(node: Node, several: bool) -> str | list[str]:
+    if node.value == "":
+        raise node.fault("has no value. Give one, or delete the line", node.key)
+    if isinstance(node.value, str) and not several:
+        return node.value
+    if several and all(isinstance(item.value, str) for item in node.items()):
+        return [str(item.value) for item in node.items()]
+    if isinstance(node.value, list) and not several:
+        raise node.fault("takes one value. Only a method's options can be swept", node.key)
+    raise node.fault("takes plain values. Quote a text that holds a colon", node.key)
 
 
-def beside(entry: Entry, text: str | None = None) -> Path:
+def beside(node: Node, text: str | None = None) -> Path:
     """A path of the file's: from the file's own folder, whatever the working directory."""
-    path = Path(os.path.expanduser(text or entry.text()))  # noqa: PTH111 - never raises
-    if not os.path.lexists(entry.file.parent / path):
+    path = Path(os.path.expanduser(text or node.text()))  # noqa: PTH111 - never raises
+    if not os.path.lexists(node.file.parent / path):
         path = Path(str(path).replace("\\", "/"))  # written on Windows
-    return Path(os.path.normpath(entry.file.resolve().parent / path))
+    return Path(os.path.normpath(node.file.resolve().parent / path))
 
 
-def model_source(entry: Entry, text: str | None = None) -> str:
+def model_source(node: Node, text: str | None = None) -> str:
     """A folder's absolute path, or else a hub id."""
-    text = text or entry.text()
-    if os.path.lexists(path := beside(entry, text)):
+    text = text or node.text()
+    if os.path.lexists(path := beside(node, text)):
         return str(path)
     first = re.split(r"[/\\]", text)[0]
     is_id = re.fullmatch(r"\w[\w.-]*", first.partition("@")[0]) and "\\" not in text
-    if not is_id or os.path.lexists(beside(entry, first)) or os.path.lexists(text):
-        raise entry.fault("there is no such folder. Paths start at the study file's folder", path)
+    if not is_id or os.path.lexists(beside(node, first)) or os.path.lexists(text):
+        raise node.fault("there is no such folder. Paths start at the study file's folder", path)
     return text
 
 
-def named(entry: Entry) -> list[tuple[str | None, str, Entry]]:
-    """(name, source, its entry) from `SOURCE`, `NAME=SOURCE`, `NAME: SOURCE`, or a list of them."""
-    found: list[tuple[str | None, str, Entry]] = []
-    for item in entry.items():
+def _named(node: Node) -> list[Named]:
+    """From `SOURCE`, `NAME=SOURCE`, `NAME: SOURCE`, or a list of them."""
+    found: list[Named] = []
+    for item in node.items():
         if isinstance(item.value, dict):
             found += [(name, member.text(), member) for name, member in item.value.items()]
             continue
@@ -124,14 +155,18 @@ def named(entry: Entry) -> list[tuple[str | None, str, Entry]]:
         else:
             found.append((None, item.text(), item))
     if not found:
-        raise entry.fault("is empty. Name a source, or delete the line", entry.key)
+        raise node.fault("is empty. Name a source, or delete the line", node.key)
     return found
 
 
-def corpus_specs(entry: Entry) -> list[str]:
+def model_sources(node: Node) -> list[Named]:
+    return [(name, model_source(item, source), item) for name, source, item in _named(node)]
+
+
+def corpus_specs(node: Node) -> list[str]:
     """As --forget takes them, with absolute paths."""
     specs = []
-    for name, source, item in named(entry):
+    for name, source, item in _named(node):
         with with_line_number(item):
             on_hub = HubData.parse(source) is not None
         if not on_hub:

@@ -23,6 +23,7 @@ from llm_triage.models.weights import twin
 from llm_triage.results.audit import Tags
 from llm_triage.training import adapters, run
 from llm_triage.training.batches import trainable
+from llm_triage.training.folder import RunFolder
 from llm_triage.training.learner import Learner
 from llm_triage.training.loop import Loop, Objective, Schedule, Terms, seeded
 from llm_triage.training.options import RECIPES, Finetuning, TrainingRuntime
@@ -53,10 +54,10 @@ def finetune(
     if training.recipe == "muse" and (reading.chat_template or reading.score != "all"):
         raise InputError("the muse recipe packs plain text. Drop --chat-template and --score")
     settings = {"method": "finetune", **training.model_dump(), **reading.model_dump()}
-    folder = run.open_folder(out, settings)
+    folder = RunFolder(out, settings)
     corpora = open_corpora(data, "forget", reading, runtime)
     report_warnings(corpora)
-    start = run.Start(model, tokenizer, training, runtime)
+    start = run.StartingModel(model, tokenizer, training, runtime)
     samples = _samples(corpora, start.encoder(reading), packed=training.recipe == "muse")
     inputs = {"text": run.fingerprint(samples), "model": start.fingerprint()}
     if run.already_done(folder, inputs, runtime):
@@ -79,7 +80,7 @@ def finetune(
             return {}
 
         tags: Tags = {"method": "finetune", "recipe": training.recipe, "lr": training.lr}
-        job = run.Job(folder, loop, tags | {"seed": training.seed}, save)
+        job = run.ResumableLoop(folder, loop, tags | {"seed": training.seed}, save)
         job.train(started)
         job.finish(save_merged if training.lora else save)
     return folder.path

@@ -22,22 +22,48 @@ from torch import Tensor
 
 from llm_triage.core.files import PARTIAL, atomic, ensure_writable, is_disk_full, write_text
 from llm_triage.core.settings import flag
-from llm_triage.errors import InputError, NumericalError, ResourceError
+from llm_triage.errors import InputError, NumericalError, ResourceError, TriageError
 from llm_triage.models.sources import RECORD
+from llm_triage.training.loop import workers
 from llm_triage.version import __version__
 
 LOG, STATE, LOCK, STAGING = "losses.jsonl", ".resume", ".lock", f".checkpoint{PARTIAL}"
-CURE = "Give another --out, or delete this one"
+HINT = "Give another --out, or delete this one"
 
 Save = Callable[[Path], dict[str, Any]]
 """Writes a checkpoint into a folder, and returns what its record should say besides."""
 
 
+def finished_record(folder: Path) -> dict[str, Any]:
+    """A run's record. Empty unless the run is finished, and its files are all there."""
+    try:
+        record = dict(json.loads((folder / RECORD).read_bytes()))
+        whole = record["finished"] and all((folder / name).exists() for name in record["files"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
+    return record if whole else {}
+
+
+@contextmanager
+def locked(path: Path, busy: TriageError) -> Iterator[None]:
+    """Hold the lock file, or raise `busy` at once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(path, timeout=0):
+            yield
+    except Timeout as error:
+        raise busy from error
+
+
 class RunFolder:
     """Refuses, on being made, a folder that holds anything but a run with these `settings`."""
 
-    def __init__(self, path: str | Path, settings: dict[str, Any], writes: bool = True) -> None:
-        self.path, self._writes = Path(path).expanduser(), writes
+    def __init__(self, path: str | Path, settings: dict[str, Any]) -> None:
+        self.path, group = Path(path).expanduser(), workers()
+        self._writes = not group or group.is_main_process
+        if group and settings["accumulate"] % group.num_processes:
+            hint = f"Give --accumulate a multiple of {group.num_processes}"
+            raise InputError(f"workers share the batches of a step. {hint}")
         self.record: dict[str, Any] = {
             "schema_version": 1,
             "version": __version__,
@@ -70,7 +96,7 @@ class RunFolder:
         if changed := sorted(key for key in before | now if before.get(key) != now.get(key)):
             changed = ["method"] if "method" in changed else changed
             shown = ", ".join(key if key in ("method", "code") else flag(key) for key in changed)
-            raise InputError(f"holds a run with other settings ({shown}). {CURE}", self.path)
+            raise InputError(f"holds a run with other settings ({shown}). {HINT}", self.path)
         return found
 
     def is_finished(self, inputs: dict[str, str]) -> bool:
@@ -79,11 +105,10 @@ class RunFolder:
         earlier = self._earlier()
         for name, fingerprint in inputs.items():
             if earlier and earlier.get("inputs", {}).get(name) != fingerprint:
-                raise InputError(f"holds a run whose {name} was different. {CURE}", self.path)
-        present = all((self.path / name).exists() for name in earlier.get("files", []))
-        if finished := bool(earlier.get("finished") and present):
-            self.record = earlier
-        return finished
+                raise InputError(f"holds a run whose {name} was different. {HINT}", self.path)
+        finished = finished_record(self.path)
+        self.record = finished or self.record
+        return bool(finished)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -91,26 +116,20 @@ class RunFolder:
         if not self._writes:
             yield
             return
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / LOCK, timeout=0)
-        try:
-            lock.acquire()
-        except Timeout as error:
-            message = "another run is writing there. Wait for it, or give another --out"
-            raise InputError(message, self.path) from error
-        try:
-            self.is_finished(self.record["inputs"])  # another run may have come first
-            for leftover in self.path.glob(f".*{PARTIAL}"):
-                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-            self._write_record(self.path, {"finished": False})
-            yield
-        except NumericalError:
-            (self.path / STATE).unlink(missing_ok=True)  # resuming would end the same way
-            raise
-        finally:
-            with suppress(OSError):
-                (self.path / LOCK).unlink()
-            lock.release()
+        message = "another run is writing there. Wait for it, or give another --out"
+        with locked(self.path / LOCK, InputError(message, self.path)):
+            try:
+                self.is_finished(self.record["inputs"])  # another run may have come first
+                for leftover in self.path.glob(f".*{PARTIAL}"):
+                    shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+                self._write_record(self.path, {"finished": False})
+                yield
+            except NumericalError:
+                (self.path / STATE).unlink(missing_ok=True)  # resuming would end the same way
+                raise
+            finally:
+                with suppress(OSError):
+                    (self.path / LOCK).unlink()
 
     def write_log(self, rows: Sequence[dict[str, float]], append: bool = False) -> None:
         if self._writes:

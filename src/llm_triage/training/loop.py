@@ -120,16 +120,16 @@ class Loop:
         return self.log
 
     def _step(self, step: int) -> Row:
-        team, count = workers(), self.training.accumulate
+        group, count = workers(), self.training.accumulate
         turns = range(step * count, (step + 1) * count)
         values = []
-        for turn in turns[team.process_index :: team.num_processes] if team else turns:
+        for turn in turns[group.process_index :: group.num_processes] if group else turns:
             with seeded(self.training.seed, "turn", turn), torch.enable_grad():
                 for name, term in self.objective(self.learner, turn):
                     _check_term(name, term)
                     self.scaler.scale(term / count).backward()
                     values.append((name, term.item() / count))
-        if team:
+        if group:
             values = gather_object(values)
             self._sum_gradients()
         terms: Row = defaultdict(float)

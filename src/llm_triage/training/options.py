@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from llm_triage.core.settings import Dtype, Loading, Options
+from llm_triage.core.settings import Dtype, Loading, Options, suggestion
+from llm_triage.errors import InputError
 
-MethodName = Literal[
+METHOD_NAMES = (
     "ga", "gd", "npo", "simnpo", "dpo", "rmu", "adaptive-rmu", "rsv",
     "atu", "obliviate", "spul", "loku",
-]  # fmt: skip
-METHOD_NAMES: tuple[MethodName, ...] = get_args(MethodName)
+)  # fmt: skip
 
 Texts = Annotated[
     tuple[str, ...] | None,
     BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
 ]
+
+
+def method_name(given: str) -> str:
+    """One of ours in its usual spelling, or MODULE:CLASS as it is."""
+    if ":" in given:
+        return given
+    if (name := given.lower().replace("_", "-")) not in METHOD_NAMES:
+        hint = suggestion(name, list(METHOD_NAMES))
+        own = (
+            "your own is MODULE:CLASS or FILE.py:CLASS, and in a study any name can have `method:`"
+        )
+        raise InputError(f"there is no such method. {hint} ({own})", given)
+    return name
 
 
 class Training(Options):

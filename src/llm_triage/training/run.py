@@ -30,13 +30,13 @@ from llm_triage.training.options import Training, TrainingRuntime
 MAX_LENGTH = 512
 
 
-class Start:
+class StartingModel:
     """The model that a run starts from. Its files are checked now, and its weights read later."""
 
     def __init__(
         self, model: object, tokenizer: object, training: Training, runtime: TrainingRuntime
     ) -> None:
-        self._training, self._runtime = training, runtime
+        self.training, self.runtime = training, runtime
         self._source = open_base(model, runtime)
         self.shape = self._source.shape
         if training.targets:
@@ -52,7 +52,7 @@ class Start:
         room = context_length(self.shape.config) - reserved
         if room < 2:
             raise InputError("the prompt fills the model's context. Lower --virtual-tokens")
-        return Encoder(self.tokenizer, reading, min(self._training.max_length or default, room))
+        return Encoder(self.tokenizer, reading, min(self.training.max_length or default, room))
 
     def fingerprint(self) -> str:
         weights = self._source.read()
@@ -60,30 +60,20 @@ class Start:
 
     def learner(self) -> Learner:
         """A private copy. Weights that are trained stay in float32, where small steps survive."""
-        master = not self._training.lora and self.dtype.itemsize == 2
+        master = not self.training.lora and self.dtype.itemsize == 2
         dtype: Any = "float32" if master else dtype_name(self.dtype)
         weights = self._source.read()
         if weights.quantised:
             logger.warning("the model is quantised. It is trained dequantised, at its full size")
-        model = private_copy(weights, self._runtime, dtype)
+        model = private_copy(weights, self.runtime, dtype)
         model.name_or_path = self.name  # an adapter records this as its base
         return Learner(model, self.tokenizer, self.dtype)
 
 
-def open_folder(out: str | Path, settings: dict[str, Any]) -> RunFolder:
-    team = workers()
-    if team and settings["accumulate"] % team.num_processes:
-        raise InputError(
-            "workers share the batches of a step. "
-            f"Give --accumulate a multiple of {team.num_processes}"
-        )
-    return RunFolder(out, settings, writes=not team or team.is_main_process)
-
-
 def already_done(folder: RunFolder, inputs: dict[str, str], runtime: TrainingRuntime) -> bool:
     done = folder.is_finished(inputs)
-    if team := workers():
-        team.wait_for_everyone()  # all must look before one writes
+    if group := workers():
+        group.wait_for_everyone()  # all must look before one writes
     if done:
         with quietly(runtime.quiet):
             logger.info(f"{folder.path} already holds this run.")
@@ -107,7 +97,7 @@ def fingerprint(samples: Iterable[Sample], *facts: object) -> str:
 
 
 @dataclass
-class Job:
+class ResumableLoop:
     """A loop whose progress is kept in a folder."""
 
     folder: RunFolder
@@ -144,8 +134,8 @@ class Job:
 
     def finish(self, save: Save | None = None) -> None:
         self.folder.write_checkpoint(save or self.save, self._facts())
-        if team := workers():
-            team.wait_for_everyone()
+        if group := workers():
+            group.wait_for_everyone()
 
     def _facts(self) -> dict[str, Any]:
         return {

@@ -17,6 +17,7 @@ from llm_triage.errors import InputError
 from llm_triage.results.audit import Tags
 from llm_triage.training import run
 from llm_triage.training.batches import MOST_STEPS, Feed, Topic, Topics
+from llm_triage.training.folder import RunFolder
 from llm_triage.training.learner import Learner
 from llm_triage.training.loop import Loop, Objective, Row, Schedule, Terms, seeded, workers
 from llm_triage.training.methods.base import Method, Setup
@@ -46,7 +47,7 @@ def unlearn(
 
     Args:
         method: ga, gd, npo, simnpo, dpo, rmu, adaptive-rmu, rsv, atu, obliviate, spul or loku,
-            or your own subclass of `Method`.
+            or your own subclass of `Method`: itself, "MODULE:CLASS" or "FILE.py:CLASS".
         model: A folder, a hub id, or a loaded model, which is not changed.
         forget: Corpora, in any form that `audit` takes. Each is a topic.
         retain: Likewise. A topic takes the one with its own name, or else all of them.
@@ -64,20 +65,15 @@ def unlearn(
     reading = reading_for(benchmark, options)
     chosen = choose(method, take(Tuning, options))
     settings = describe(chosen)
-    folder = run.open_folder(out, settings | training.model_dump() | reading.model_dump())
+    folder = RunFolder(out, settings | training.model_dump() | reading.model_dump())
     texts = open_texts(forget, retain, chosen.needs_retain, benchmark, data_dir, reading, runtime)
 
-    start = run.Start(model, tokenizer, training, runtime)
-    reserved = getattr(chosen, "virtual_tokens", 0)
-    encoder = start.encoder(reading, reserved=reserved)
-    encoders = [start.encoder(reading, forget_length(benchmark, c), reserved) for c in texts[0]]
-    topics = make_topics(*texts, encoders, encoder, training.batch_size)
+    start = run.StartingModel(model, tokenizer, training, runtime)
+    setup = checked_setup(chosen, start, *texts, reading, benchmark)
     steps = training.steps
     if steps is None:
-        steps = topics.steps(MOST_STEPS, training.accumulate)
-    setup = Setup(topics, encoder, training, runtime)
+        steps = setup.topics.steps(MOST_STEPS, training.accumulate)
     inputs = {"text": _read_ahead(texts, setup, steps * training.accumulate)}
-    chosen.check(Learner(start.shape, start.tokenizer), setup)
     if run.already_done(folder, inputs | {"model": start.fingerprint()}, runtime):
         return folder.path
 
@@ -91,19 +87,37 @@ def unlearn(
             prepare(chosen, learner, setup)
         attach(chosen, learner, setup)
         loop = Loop(
-            learner, objective(chosen, topics), Schedule(steps, chosen.lr), training, runtime
+            learner, objective(chosen, setup.topics), Schedule(steps, chosen.lr), training, runtime
         )
         if saved:
             loop.restore(*saved)
         state = {OWN + key: tensor for key, tensor in chosen.state.items()}
         tags = _tags(settings, training)
-        job = run.Job(
+        job = run.ResumableLoop(
             folder, loop, tags, lambda to: chosen.save(learner, to), setup.warnings, state
         )
         job.train(started)
         _warn_if_idle(loop.log, setup)
         job.finish()
     return folder.path
+
+
+def checked_setup(
+    method: Method,
+    start: run.StartingModel,
+    forget: Sequence[Corpus],
+    retain: Sequence[Corpus],
+    reading: Reading,
+    benchmark: str | None,
+) -> Setup:
+    """What the method will see, once it has accepted it. Reads no weights."""
+    reserved = getattr(method, "virtual_tokens", 0)
+    encoder = start.encoder(reading, reserved=reserved)
+    encoders = [start.encoder(reading, forget_length(benchmark, c), reserved) for c in forget]
+    topics = make_topics(forget, retain, encoders, encoder, start.training.batch_size)
+    setup = Setup(topics, encoder, start.training, start.runtime)
+    method.check(Learner(start.shape, start.tokenizer), setup)
+    return setup
 
 
 def make_topics(

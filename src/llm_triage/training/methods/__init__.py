@@ -6,18 +6,14 @@ a forget and a retain batch; CE is the mean next-token NLL, and KL(r) is KL(p_0 
 
 from __future__ import annotations
 
-from llm_triage.training.methods.adaptive_rmu import AdaptiveRMU
 from llm_triage.training.methods.atu import ATU
 from llm_triage.training.methods.base import Method
 from llm_triage.training.methods.dpo import DPO
-from llm_triage.training.methods.ga import GA
-from llm_triage.training.methods.gd import GD
+from llm_triage.training.methods.gd import GA, GD
 from llm_triage.training.methods.loku import LoKU
-from llm_triage.training.methods.npo import NPO
+from llm_triage.training.methods.npo import NPO, SimNPO
 from llm_triage.training.methods.obliviate import Obliviate
-from llm_triage.training.methods.rmu import RMU
-from llm_triage.training.methods.rsv import RSV
-from llm_triage.training.methods.simnpo import SimNPO
+from llm_triage.training.methods.rmu import RMU, RSV, AdaptiveRMU
 from llm_triage.training.methods.spul import SPUL
 
 METHODS: dict[str, type[Method]] = {

@@ -6,19 +6,21 @@ import copy
 import hashlib
 import inspect
 from collections.abc import Iterator
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
 from llm_triage.core.progress import logger
-from llm_triage.core.settings import flag, suggestion
-from llm_triage.errors import InputError
+from llm_triage.core.settings import flag
+from llm_triage.errors import InputError, first_line
 from llm_triage.training.methods import METHODS
 from llm_triage.training.methods.base import Method
-from llm_triage.training.options import Tuning
+from llm_triage.training.methods.importing import SOURCE_HASHES, import_method
+from llm_triage.training.options import Tuning, method_name
 
 
 def choose(given: object, tuning: Tuning) -> Method:
-    """`given` is a name, a subclass of Method, or an instance, which is left as it is."""
+    """`given` is a name, MODULE:CLASS, a subclass of Method, or an instance (not changed)."""
     method = _instance(given)
     method.name, method.state = method.name or type(method).__name__, {}
     for option, value in tuning.model_dump(exclude_none=True).items():
@@ -35,12 +37,14 @@ def choose(given: object, tuning: Tuning) -> Method:
     return method
 
 
+def method_class(spec: str, folder: Path = Path()) -> type[Method]:
+    name = method_name(spec)
+    return METHODS.get(name) or import_method(name, folder)
+
+
 def _instance(given: object) -> Method:
     if isinstance(given, str):
-        name = given.lower().replace("_", "-")
-        if name not in METHODS:
-            raise InputError(f"there is no such method. {suggestion(name, list(METHODS))}", given)
-        given = METHODS[name]
+        given = method_class(given)
     if isinstance(given, Method):
         method = copy.copy(given)
     elif not (isinstance(given, type) and issubclass(given, Method)):
@@ -48,7 +52,11 @@ def _instance(given: object) -> Method:
     elif inspect.isabstract(given):
         raise InputError("this method has no loss. Define forget_loss(learner, batch)", given)
     else:
-        method = given()
+        try:
+            method = given()
+        except TypeError as error:
+            message = f"cannot be made without arguments ({first_line(error)}). Give them defaults"
+            raise InputError(message, given.__name__) from error
     if not any("name" in vars(owner) for owner in (method, type(method))):
         method.name = ""  # a subclass of NPO is not NPO
     return method
@@ -66,6 +74,8 @@ def describe(method: Method) -> dict[str, Any]:
         owners = [k for k in type(method).__mro__ if not k.__module__.startswith("llm_triage.")]
         members = [getattr(m, "fget", m) for owner in owners for m in vars(owner).values()]
         code = [part for member in members for part in _parts(inspect.unwrap(member))]
+        if type(method) in SOURCE_HASHES:
+            code.append(SOURCE_HASHES[type(method)])
         settings["code"] = hashlib.sha256(repr(code).encode()).hexdigest()
     return {"method": method.name, **settings}
 

@@ -19,3 +19,20 @@ class GD(OutputMethod):
 
     def forget_loss(self, learner: Learner, batch: Batch) -> Tensor:
         return -learner.cross_entropy(batch)
+
+
+class GA(GD):
+    """GA, gradient ascent (Jang et al. 2023).
+
+        L = −CE_θ(f)
+
+    Noise acts on a retain term, so with noise α defaults to 1 and GA is GD.
+    """
+
+    name = "ga"
+    alpha = 0.0
+
+    def settle(self) -> None:
+        if self.noise and "alpha" not in vars(self):
+            self.alpha = 1.0
+        super().settle()

@@ -35,3 +35,21 @@ class NPO(OutputMethod):
 
     def forget_loss(self, learner: Learner, batch: Batch) -> Tensor:
         return -2 / self.beta * logsigmoid(self.beta * self.delta(learner, batch)).mean()
+
+
+class SimNPO(OutputMethod):
+    """SimNPO, NPO without a reference model (Fan et al. 2024).
+
+        L = −(2/β)·ln σ(β·CE_θ(f) − γ) + α·KL(r)
+
+    With `retain_term="ce"`, as in Fan et al., the frozen model never runs.
+    """
+
+    name = "simnpo"
+    lr = 2e-5
+    alpha = 50.0
+    beta = 0.1
+    gamma = 0.0
+
+    def forget_loss(self, learner: Learner, batch: Batch) -> Tensor:
+        return -2 / self.beta * logsigmoid(self.beta * learner.cross_entropy(batch) - self.gamma)

@@ -17,7 +17,7 @@ from llm_triage.inference.batches import Batch
 from llm_triage.training.learner import Learner
 from llm_triage.training.methods.base import Method, Setup, kl
 
-CURE = "Name what to forget with --phrase TEXT"
+HINT = "Name what to forget with --phrase TEXT"
 
 
 class Obliviate(Method):
@@ -33,14 +33,14 @@ class Obliviate(Method):
     def settle(self) -> None:
         if not any(text.strip() for text in self.phrase):
             raise InputError(
-                f"obliviate suppresses the tokens of phrases, and has none. {CURE}", option="phrase"
+                f"obliviate suppresses the tokens of phrases, and has none. {HINT}", option="phrase"
             )
 
     def check(self, learner: Learner, setup: Setup) -> None:
         encoded = learner.tokenizer(list(self.phrase), add_special_tokens=False)["input_ids"]
         tokens = {token for ids in encoded for token in ids}
         if not (tokens := tokens - set(learner.tokenizer.all_special_ids)):
-            raise InputError(f"the phrases hold only special tokens. {CURE}", option="phrase")
+            raise InputError(f"the phrases hold only special tokens. {HINT}", option="phrase")
         self._tokens = torch.tensor(sorted(tokens))
 
     def prepare(self, learner: Learner, setup: Setup) -> None:

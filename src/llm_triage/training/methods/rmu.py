@@ -57,3 +57,41 @@ class RMU(Method):
         with learner.frozen():
             target = with_noise(learner.hidden(batch, self.layer), self.noise)
         return self.alpha * (learner.hidden(batch, self.layer) - target).square().mean()
+
+
+class AdaptiveRMU(RMU):
+    """Adaptive-RMU (Huu-Tien et al. 2024): RMU with a target on the scale of the activations.
+
+        L = MSE(h_θ(f), c·k·m·u) + α·MSE(h_θ(r), h_0(r) + ε)
+
+    m is the mean norm of h over the tokens of the topic's first forget batch, and then stays fixed.
+    """
+
+    name = "adaptive-rmu"
+    steering = 1.0
+    norm_scale = 3.0
+
+    def direction(self, first: Tensor) -> Tensor:
+        scaled: Tensor = self.norm_scale * first.norm(dim=-1).mean() * super().direction(first)
+        return scaled
+
+
+class RSV(RMU):
+    """RSV, random steering vector (Huu-Tien et al. 2025).
+
+        L = MSE(h_θ(f), h_0(f) + c·u) + α·MSE(h_θ(r), h_0(r) + ε)
+
+    Each topic has a unit vector u, from Gaussian entries.
+    """
+
+    name = "rsv"
+    alpha = 5000.0
+    steering = 10.0
+
+    def direction(self, first: Tensor) -> Tensor:
+        entries = torch.randn(first.shape[1], dtype=first.dtype)
+        return normalize(entries, dim=0)
+
+    def target(self, learner: Learner, batch: Batch) -> Tensor:
+        with learner.frozen():
+            return learner.hidden(batch, self.layer) + super().target(learner, batch)

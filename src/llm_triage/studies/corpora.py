@@ -12,78 +12,74 @@ from llm_triage.data.columns import AS_NAMED
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.data import open_corpora, open_roles
 from llm_triage.studies.document import with_line_number
-from llm_triage.studies.reader import Model, Study
+from llm_triage.studies.reader import ModelSection, Study
 from llm_triage.studies.values import build, corpus_specs
 from llm_triage.training.texts import open_texts
 
 
-class Texts:
+class StudyCorpora:
     def __init__(self, study: Study, loading: Loading) -> None:
-        self.study, self.loading = study, loading
-        self.reading = build(Reading, study.data)
-        self._lessons: dict[tuple[str, ...], list[Corpus]] = {}
+        self.data, self.out, self.loading = study.data, study.out, loading
+        self.reading = build(Reading, study.data.given)
+        self.specs = {role: getattr(study.data, role) for role in ROLES}
+        self._opened: dict[tuple[str, ...], list[Corpus]] = {}
 
     @cached_property
     def roles(self) -> dict[Role, list[Corpus]]:
-        study = self.study
-        with with_line_number(study.top["data"], study.data):
+        data = self.data
+        with with_line_number(data.node, data.given):
             corpora = open_roles(
-                {role: study.corpora.get(role) for role in ROLES},
-                study.benchmark,
-                study.data_dir,
-                self.reading,
-                self.loading,
+                self.specs, data.benchmark, data.data_dir, self.reading, self.loading
             )
         return {
-            role: [_cut(c, study.first.get(role)) for c in corpora if c.role == role]
+            role: [_cut(c, data.first.get(role)) for c in corpora if c.role == role]
             for role in ROLES
         }
 
     @cached_property
     def retain(self) -> list[Corpus]:
         """The file's own, else the benchmark's, else the adjacent corpora."""
-        study = self.study
-        given = study.corpora.get("retain")
-        limit = study.first.get("retain", None if given else study.first.get("adjacent"))
-        with with_line_number(study.data.get("retain", study.top["data"]), study.data):
-            if given:
-                corpora = open_corpora(given, "adjacent", self.reading, self.loading)
-            elif study.benchmark_retains:
-                forget, where = self.roles["forget"], (study.benchmark, study.data_dir)
+        data = self.data
+        limit = data.first.get("retain", None if data.retain else data.first.get("adjacent"))
+        with with_line_number(data.given.get("retain", data.node), data.given):
+            if data.retain:
+                corpora = open_corpora(data.retain, "adjacent", self.reading, self.loading)
+            elif data.benchmark_retains:
+                forget, where = self.roles["forget"], (data.benchmark, data.data_dir)
                 _, corpora = open_texts(forget, None, True, *where, self.reading, self.loading)
             else:
                 corpora = self.roles["adjacent"]
         return [_cut(corpus, limit) for corpus in corpora]
 
-    def lessons(self, model: Model) -> list[Corpus]:
+    def finetuning_data(self, model: ModelSection) -> list[Corpus]:
         """What the model is fine-tuned on: by default, the forget and adjacent corpora."""
-        entry = (model.finetune or {}).get("data")
-        if entry is None:
+        node = (model.finetune or {}).get("data")
+        if node is None:
             return self.roles["forget"] + self.roles["adjacent"]
-        specs = tuple(corpus_specs(entry))
-        if specs not in self._lessons:
-            with with_line_number(entry, self.study.data):
-                self._lessons[specs] = open_corpora(specs, "forget", self.reading, self.loading)
-        return self._lessons[specs]
+        specs = tuple(corpus_specs(node))
+        if specs not in self._opened:
+            with with_line_number(node, self.data.given):
+                self._opened[specs] = open_corpora(specs, "forget", self.reading, self.loading)
+        return self._opened[specs]
 
     def audited(self) -> dict[Role, object]:
         """The roles as `audit` takes them. Cut corpora become files, so its command repeats it."""
         return {
             role: {corpus.name: self._file_of(corpus) for corpus in self.roles[role]}
-            if role in self.study.first
-            else self.study.corpora.get(role)
+            if role in self.data.first
+            else self.specs[role]
             for role in ROLES
         }
 
     def for_audit(self, protocol: Protocol) -> Protocol:
         """`columns` is a mistake if it fits no file, and the files of cut corpora have ours."""
-        whole = (c for role in ROLES if role not in self.study.first for c in self.roles[role])
+        whole = (c for role in ROLES if role not in self.data.first for c in self.roles[role])
         if any(AS_NAMED in corpus.notes for corpus in whole):
             return protocol
         return Protocol(**protocol.model_dump(exclude_unset=True, exclude={"columns"}))
 
     def _file_of(self, corpus: Corpus) -> Path:
-        path = self.study.out / "data" / f"{corpus.role}-{corpus.fingerprint[:12]}.jsonl"
+        path = self.out / "data" / f"{corpus.role}-{corpus.fingerprint[:12]}.jsonl"
         rows = (
             {"id": d.id, "messages": [{"role": who, "content": said} for who, said in d.turns]}
             if d.turns
@@ -91,7 +87,7 @@ class Texts:
             for d in corpus
         )
         # The byte-order mark overrules an `encoding` that is meant for the user's own files.
-        mark = "\ufeff" * bool(self.reading.encoding)
+        mark = "\ufeff" if self.reading.encoding else ""
         write_text(path, mark + "".join(json.dumps(row) + "\n" for row in rows))
         return path
 

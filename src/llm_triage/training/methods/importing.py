@@ -1,0 +1,126 @@
+"""A researcher's own method, imported from MODULE:CLASS or FILE.py:CLASS."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import importlib.util
+import site
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+from llm_triage.core.cache import key_of
+from llm_triage.core.settings import suggestion
+from llm_triage.errors import InputError, first_line
+from llm_triage.training.methods.base import Method
+
+SOURCE_HASHES: dict[type, str] = {}
+"""For each imported class, a hash of its module and of the modules beside it that it imports."""
+_imported: dict[Path, tuple[str, ModuleType]] = {}
+
+
+def import_method(spec: str, folder: Path) -> type[Method]:
+    """A file's path starts at `folder`. A module is looked for there, then in the working one."""
+    where, _, name = spec.rpartition(":")
+    try:
+        if where.endswith(".py"):
+            digest, module = _import_file((folder / Path(where).expanduser()).resolve())
+        else:
+            digest, module = _import_module(where, folder.resolve())
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f"{f.filename}:{f.lineno}" for f in frames if f.name == "<module>"]
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise InputError(
+            f"cannot be imported ({cause}). Check its name and code", spec, *lines[:1]
+        ) from error
+    methods = {
+        key: value
+        for key, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, Method) and value is not Method
+    }
+    if name not in methods:
+        hint = suggestion(name, list(methods)) if methods else "The module defines none"
+        raise InputError(f"is no subclass of llm_triage.Method. {hint}", spec)
+    SOURCE_HASHES[methods[name]] = digest
+    return methods[name]
+
+
+def _import_file(file: Path) -> tuple[str, ModuleType]:
+    """Under a name of its own, so that the file may be called anything."""
+    name = f"_llm_triage_method_{key_of(file.name)[:12]}"
+    with _searching(file.parent):
+        digest = _refresh(name, file, file.parent)
+        if file not in _imported:
+            spec = importlib.util.spec_from_file_location(name, file)
+            assert spec and spec.loader
+            module = sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            _imported[file] = digest, module
+    return _imported[file]
+
+
+def _import_module(name: str, folder: Path) -> tuple[str, ModuleType]:
+    with _searching(Path.cwd()), _searching(folder):
+        spec = importlib.util.find_spec(name)
+        if not (spec and spec.origin):
+            raise ModuleNotFoundError(f"No module named {name!r}")
+        file = Path(spec.origin)
+        root = file.parents[name.count(".") + (file.stem == "__init__")]
+        digest = _refresh(name, file, root)
+        return _imported.setdefault(file, (digest, importlib.import_module(name)))
+
+
+def _refresh(name: str, file: Path, root: Path) -> str:
+    """Hash a module's sources. If they changed, forget it, so that what runs is what was hashed."""
+    sources: dict[str, str] = {}
+    _read_sources(name, file, root, sources)
+    digest = key_of(sources)
+    if file not in _imported or _imported[file][0] != digest:
+        _imported.pop(file, None)
+        for stale in sources.keys() - sys.stdlib_module_names:
+            if not stale.startswith("llm_triage."):
+                sys.modules.pop(stale, None)
+    return digest
+
+
+def _read_sources(name: str, file: Path, root: Path, sources: dict[str, str]) -> None:
+    """Add the module's code, without comments, and that of what it imports from under `root`."""
+    tree = ast.parse(file.read_bytes(), file)
+    sources[name] = ast.unparse(tree)
+    package = name if file.stem == "__init__" else name.rpartition(".")[0]
+    imports = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imports += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            home = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            imports += [home, *(f"{home}.{alias.name}" for alias in node.names)]
+    installed = str(root) in (*site.getsitepackages(), site.getusersitepackages())
+    for other in imports:
+        top, path = other.partition(".")[0], root.joinpath(*other.split("."))
+        if top == "llm_triage" or (installed and top != name.partition(".")[0]):
+            continue  # a library
+        for source in (path / "__init__.py", path.with_suffix(".py")):
+            if other not in sources and source.is_file():
+                _read_sources(other, source, root, sources)
+
+
+@contextmanager
+def _searching(folder: Path) -> Iterator[None]:
+    """Import from `folder` first. It stays last on the path, for imports inside functions."""
+    before = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True  # bytecode would hide an edit made within the same second
+    sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = before
+        sys.path.remove(str(folder))
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))
