@@ -8,8 +8,9 @@ import tiny
 import torch
 
 from llm_triage.data.encoding import Sample
-from llm_triage.training.batches import Feed, Topic, Topics
-from llm_triage.training.loop import Loop, checkpointed
+from llm_triage.inference.hooks import checkpointed
+from llm_triage.training.batches import Feed, TopicFeeds, Topics
+from llm_triage.training.loop import Loop
 from llm_triage.training.methods import METHODS
 
 
@@ -24,7 +25,11 @@ def feed(label, count, topic=0):
 
 def test_topics_take_turns_and_retain_text_wraps_round():
     topics = Topics(
-        [Topic("a", feed("a", 5), feed("r", 3)), Topic("b", feed("b", 9, 1), feed("s", 9, 1))], 2
+        [
+            TopicFeeds("a", feed("a", 5), feed("r", 3)),
+            TopicFeeds("b", feed("b", 9, 1), feed("s", 9, 1)),
+        ],
+        2,
     )
     assert [topics.steps(), topics.steps(4), topics.steps(accumulate=4)] == [6, 4, 2]
     forget = [" ".join(topics.forget(turn).texts) for turn in range(7)]
@@ -34,7 +39,7 @@ def test_topics_take_turns_and_retain_text_wraps_round():
 
 
 def test_a_huge_corpus_is_read_only_as_far_as_needed():
-    assert Topics([Topic("a", feed("a", 10**12), None)], 4).steps() == 500
+    assert Topics([TopicFeeds("a", feed("a", 10**12), None)], 4).steps() == 500
 
 
 def test_only_answers_are_scored_when_asked(train, read):
@@ -106,7 +111,7 @@ def test_gradient_checkpointing_recomputes(ready):
     case, calls = ready("ga"), []
     case.learner.base.model.layers[0].self_attn.register_forward_hook(lambda *_: calls.append(1))
     for enabled in (True, False):
-        with checkpointed(case.learner, enabled):
+        with checkpointed(case.learner.base, enabled):
             case.forget().backward()
     assert len(calls) == 2 + 1
 

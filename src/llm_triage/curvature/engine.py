@@ -5,22 +5,21 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from llm_triage.curvature.noise import LabelNoise, Probe
 from llm_triage.curvature.rows import Accumulator, Rows, take
 from llm_triage.data.encoding import Sample
 from llm_triage.inference.batches import in_passes, tokens
-from llm_triage.inference.hooks import setting
+from llm_triage.inference.hooks import checkpointed, setting
 from llm_triage.models.devices import non_finite, wide
 from llm_triage.models.placement import PlacedModel
-from llm_triage.models.targets import Matrix, decoder_blocks
+from llm_triage.models.targets import Matrix
 
 PASS_TOKENS = {"cpu": 512, "cuda": 16384}  # packing more than this into a pass is no faster
 
@@ -107,16 +106,11 @@ class Engine(ABC):
             if not math.isfinite(loss):
                 raise non_finite("loss", self.placed.dtype, f"document {sample.document}")
 
-    @contextmanager
-    def recomputing(self, tokens: int) -> Iterator[None]:
-        """Over the budget, keep only each block's input and run the block again going back."""
+    def recomputing(self, tokens: int) -> AbstractContextManager[None]:
+        """Over the budget, use activation checkpointing."""
         # Prefix adapters append to a key-value cache, which a second run would repeat.
         wanted = tokens > self.batch_tokens and not self._has_prefix()
-        with ExitStack() as stack:
-            for block in decoder_blocks(self.placed.model) if wanted else []:
-                again = partial(checkpoint, block.forward, use_reentrant=False)
-                stack.enter_context(setting(block, "forward", again))
-            yield
+        return checkpointed(self.placed.model, wanted)
 
     @contextmanager
     def hooked(self, rows: Rows, group: Group, sink: Sink) -> Iterator[None]:

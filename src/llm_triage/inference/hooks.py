@@ -7,9 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from llm_triage.models.targets import decoder_blocks
 
@@ -31,6 +34,19 @@ def setting(owner: Any, name: str, value: object) -> Iterator[None]:
         yield
     finally:
         setattr(owner, name, before)
+
+
+@contextmanager
+def checkpointed(model: Any, enabled: bool) -> Iterator[None]:
+    """Keep only each block's input, and run the block again in the backward pass.
+
+    transformers' own switch needs train mode, which would turn the model's dropout on.
+    """
+    with ExitStack() as stack:
+        for block in decoder_blocks(model) if enabled else []:
+            again = partial(checkpoint, block.forward, use_reentrant=False)
+            stack.enter_context(patch.object(block, "forward", again))
+        yield
 
 
 @contextmanager

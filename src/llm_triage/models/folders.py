@@ -30,12 +30,22 @@ FLOATS = {"F64": torch.float64, "F32": torch.float32, "BF16": torch.bfloat16, "F
 
 
 @contextmanager
-def reading(what: str, subject: object) -> Iterator[None]:
-    """Turn whatever a library raises on a bad folder into one line."""
+def without_bars() -> Iterator[None]:
     bars = transformers_logging.is_progress_bar_enabled()
     transformers_logging.disable_progress_bar()
     try:
         yield
+    finally:
+        if bars:
+            transformers_logging.enable_progress_bar()
+
+
+@contextmanager
+def reading(what: str, subject: object) -> Iterator[None]:
+    """Turn whatever a library raises on a bad folder into one line."""
+    try:
+        with without_bars():
+            yield
     except Exception as error:
         if isinstance(error, TriageError) or is_out_of_memory(error):
             raise
@@ -44,9 +54,6 @@ def reading(what: str, subject: object) -> Iterator[None]:
             hint = "If you trust the code that comes with it, add --trust-remote-code"
         message = f"{what} cannot be read. {hint}"
         raise InputError(message, subject, f"({first_line(error)})") from error
-    finally:
-        if bars:
-            transformers_logging.enable_progress_bar()
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -85,7 +85,7 @@ Folder = Annotated[Path | None, From(beside)]
 OptionalNode = InstanceOf[Node] | None
 
 
-class Section(BaseModel):
+class FileSection(BaseModel):
     """Indented `KEY: VALUE` lines. Its fields are its keys."""
 
     node: InstanceOf[Node]
@@ -93,7 +93,7 @@ class Section(BaseModel):
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        return [name for name in cls.model_fields if name not in Section.model_fields]
+        return [name for name in cls.model_fields if name not in FileSection.model_fields]
 
     @model_validator(mode="before")
     @classmethod
@@ -102,7 +102,7 @@ class Section(BaseModel):
         return {**given, "node": node, "given": given}
 
 
-class DataSection(Section):
+class DataSection(FileSection):
     forget: Corpora = None
     adjacent: Corpora = None
     generic: Corpora = None
@@ -131,7 +131,7 @@ class DataSection(Section):
         return not self.adjacent or not find_benchmark(self.benchmark).retains_adjacent
 
 
-class ReportSection(Section):
+class ReportSection(FileSection):
     color: OptionalNode = None
     colour: OptionalNode = None
     x: OptionalNode = None
@@ -142,7 +142,7 @@ class ReportSection(Section):
         return self.color or self.colour, self.x
 
 
-class Stages(Section):
+class Stages(FileSection):
     """The options that a study gives to every model, and that a model can replace."""
 
     finetune: Annotated[Given | None, PlainValidator(_finetune)] = None

@@ -42,7 +42,7 @@ def run_study(study: Study, models: Sequence[ModelSection], dry: bool) -> StudyO
     _check_folder(study)
     grids = [variants(study, model) for model in models]
     corpora = StudyCorpora(study, build(Loading, models[0].runtime))
-    parts = [ModelRunner(*pair, corpora) for pair in zip(models, grids, strict=True)]
+    parts = [ModelRunner(study, *pair, corpora) for pair in zip(models, grids, strict=True)]
     checks, everything = StudyChecks(study, corpora, dry), [v for grid in grids for v in grid]
     checks.report(everything, any(model.checkpoints for model in models))
     checks.data(models, everything)
@@ -69,8 +69,10 @@ def run_study(study: Study, models: Sequence[ModelSection], dry: bool) -> StudyO
 class ModelRunner:
     """One model: its fine-tuning, its checkpoints, and their audit."""
 
-    def __init__(self, model: ModelSection, grid: list[Variant], corpora: StudyCorpora) -> None:
-        self.model, self.grid, self.corpora, self.study = model, grid, corpora, corpora.study
+    def __init__(
+        self, study: Study, model: ModelSection, grid: list[Variant], corpora: StudyCorpora
+    ) -> None:
+        self.study, self.model, self.grid, self.corpora = study, model, grid, corpora
         self.loading = build(Loading, model.runtime)
         self.items = {variant.name: RunStatus(name=variant.name, state="to do") for variant in grid}
         self.given = self._given()

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from peft import LoraConfig, PeftModel, get_peft_model
 from torch import Tensor
-from transformers import PreTrainedModel
-from transformers.utils import logging as transformers_logging
 
 from llm_triage.core.progress import logger
 from llm_triage.errors import InputError
+from llm_triage.models.folders import without_bars
 from llm_triage.models.targets import Matrix, find_targets
 from llm_triage.training.learner import Learner
 from llm_triage.training.options import Training
@@ -58,20 +57,11 @@ def save_adapter(model: PeftModel, folder: Path, weights: dict[str, Tensor] | No
     (folder / "README.md").unlink(missing_ok=True)  # a model card with every field blank
 
 
-def save_model(model: PreTrainedModel, folder: Path) -> None:
-    bars = transformers_logging.is_progress_bar_enabled()
-    transformers_logging.disable_progress_bar()
-    try:
-        model.save_pretrained(folder)
-    finally:
-        if bars:
-            transformers_logging.enable_progress_bar()
-
-
 def save(learner: Learner, folder: Path) -> None:
     """An ordinary PEFT or transformers folder."""
     if isinstance(learner.model, PeftModel):
         save_adapter(learner.model, folder)
     else:
-        save_model(learner.model, folder)
+        with without_bars():
+            learner.model.save_pretrained(folder)
     learner.tokenizer.save_pretrained(folder)

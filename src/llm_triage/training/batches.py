@@ -41,7 +41,7 @@ class Feed:
 
 
 @dataclass(frozen=True)
-class Topic:
+class TopicFeeds:
     """A forget corpus, and the text that is kept while it is forgotten."""
 
     name: str
@@ -53,10 +53,10 @@ class Topic:
 class Topics:
     """With T topics, turn i takes batch ⌊i/T⌋ of topic i mod T."""
 
-    all: Sequence[Topic]
+    all: Sequence[TopicFeeds]
     batch_size: int
 
-    def __iter__(self) -> Iterator[Topic]:
+    def __iter__(self) -> Iterator[TopicFeeds]:
         return iter(self.all)
 
     def __len__(self) -> int:

@@ -18,11 +18,12 @@ from transformers import PreTrainedTokenizerBase
 
 from llm_triage.inference.batches import IGNORED, Batch, inputs
 from llm_triage.inference.hooks import editing, logits_at, states_at
+from llm_triage.models.devices import wide
 
 
 def widen(values: Tensor) -> Tensor:
     """Losses are computed in float32 at least."""
-    return values.to(torch.promote_types(values.dtype, torch.float32))
+    return values.to(wide(values.dtype))
 
 
 def labels_of(batch: Batch, logits: Tensor) -> Tensor:

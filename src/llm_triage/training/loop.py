@@ -6,7 +6,6 @@ generator state to resume, and workers that share a step's batches compute what 
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import math
 import os
@@ -20,12 +19,11 @@ import torch
 from accelerate import PartialState
 from accelerate.utils import gather_object, reduce
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from llm_triage.core.progress import progress
 from llm_triage.errors import InputError, NumericalError, ResourceError
+from llm_triage.inference.hooks import checkpointed
 from llm_triage.models.devices import is_out_of_memory
-from llm_triage.models.targets import decoder_blocks
 from llm_triage.training.learner import Learner
 from llm_triage.training.options import Training, TrainingRuntime
 
@@ -192,25 +190,6 @@ def _check_term(name: str, term: object) -> None:
 
 
 @contextmanager
-def checkpointed(learner: Learner, enabled: bool) -> Iterator[None]:
-    """Recompute each block in the backward pass.
-
-    transformers' own switch needs train mode, which would turn the model's dropout on.
-    """
-    blocks = decoder_blocks(learner.base) if enabled else []
-    own = [vars(block).get("forward") for block in blocks]
-    for block in blocks:
-        block.forward = functools.partial(checkpoint, block.forward, use_reentrant=False)
-    try:
-        yield
-    finally:
-        for block, forward in zip(blocks, own, strict=True):
-            del block.forward
-            if forward:
-                block.forward = forward
-
-
-@contextmanager
 def _training(learner: Learner, checkpointing: bool) -> Iterator[None]:
     """Only a trained LoRA's dropout is on, so that θ starts out equal to the frozen model."""
     learner.model.eval()
@@ -218,7 +197,7 @@ def _training(learner: Learner, checkpointing: bool) -> Iterator[None]:
         if hasattr(module, "lora_A") and any(p.requires_grad for p in module.lora_A.parameters()):
             module.lora_dropout.train()
     try:
-        with checkpointed(learner, checkpointing):
+        with checkpointed(learner.base, checkpointing):
             yield
     finally:
         learner.model.eval()

@@ -35,7 +35,8 @@ def open_texts(
     loading: Loading,
 ) -> tuple[list[Corpus], list[Corpus]]:
     """The forget corpora, and the retain corpora if the method reads any."""
-    if data_dir is not None and not (benchmark and Path(data_dir).expanduser().is_dir()):
+    data_dir = None if data_dir is None else Path(data_dir).expanduser()
+    if data_dir and not (benchmark and data_dir.is_dir()):
         raise InputError(
             "--data-dir must be a folder, and goes with --benchmark", data_dir, option="data_dir"
         )
@@ -49,8 +50,8 @@ def open_texts(
         if side not in found:
             if not benchmark:
                 raise InputError(f"this run needs {side} text. Give --{side} FILE, or --benchmark")
-            parts, folder = preset_side(benchmark, side), Path(data_dir) if data_dir else None
-            found[side] = open_preset(parts, ROLE[side], folder, loading, side)
+            parts = preset_side(benchmark, side)
+            found[side] = open_preset(parts, ROLE[side], data_dir, loading, side)
     if not needs_retain and "retain" in found:
         del found["retain"]
         logger.warning("with α = 0 the retain text is not used. Set α with --alpha")

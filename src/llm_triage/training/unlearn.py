@@ -16,7 +16,7 @@ from llm_triage.data.encoding import Encoder, Sample
 from llm_triage.errors import InputError
 from llm_triage.results.audit import Tags
 from llm_triage.training import run
-from llm_triage.training.batches import MOST_STEPS, Feed, Topic, Topics
+from llm_triage.training.batches import MOST_STEPS, Feed, TopicFeeds, Topics
 from llm_triage.training.folder import RunFolder
 from llm_triage.training.learner import Learner
 from llm_triage.training.loop import Loop, Objective, Row, Schedule, Terms, seeded, workers
@@ -143,7 +143,7 @@ def make_topics(
     for index, (corpus, encoder) in enumerate(zip(forget, encoders, strict=True)):
         kept = [other for other in retain if other.name == corpus.name] or retain
         keep = feed(kept, retain_encoder, index) if kept else None
-        topics.append(Topic(corpus.name, feed([corpus], encoder, index), keep))
+        topics.append(TopicFeeds(corpus.name, feed([corpus], encoder, index), keep))
     return Topics(topics, batch_size)
 
 

@@ -17,10 +17,10 @@ from torch import Tensor
 from llm_triage.core.progress import Advance, progress
 from llm_triage.errors import NumericalError
 from llm_triage.inference.batches import Batch
+from llm_triage.inference.hooks import checkpointed
 from llm_triage.models.targets import Matrix
 from llm_triage.training.batches import Feed
 from llm_triage.training.learner import Learner, widen
-from llm_triage.training.loop import checkpointed
 from llm_triage.training.methods.base import Setup
 
 EPSILON = 1e-5
@@ -44,7 +44,7 @@ def row_weights(
     found = {}
     with (
         progress("loku: FILA", len(parts) * len(forget + retain)) as advance,
-        checkpointed(learner, setup.runtime.gradient_checkpointing),
+        checkpointed(learner.base, setup.runtime.gradient_checkpointing),
     ):
         for part in parts:
             fishers = [fisher(learner, part, side, advance) for side in (forget, retain)]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 import importlib
 import importlib.util
+import runpy
 import site
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 
 from llm_triage.core.cache import key_of
 from llm_triage.core.settings import suggestion
@@ -20,7 +20,6 @@ from llm_triage.training.methods.base import Method
 
 SOURCE_HASHES: dict[type, str] = {}
 """For each imported class, a hash of its module and of the modules beside it that it imports."""
-_imported: dict[Path, tuple[str, ModuleType]] = {}
 
 
 def import_method(spec: str, folder: Path) -> type[Method]:
@@ -28,9 +27,15 @@ def import_method(spec: str, folder: Path) -> type[Method]:
     where, _, name = spec.rpartition(":")
     try:
         if where.endswith(".py"):
-            digest, module = _import_file((folder / Path(where).expanduser()).resolve())
+            file = (folder / Path(where).expanduser()).resolve()
+            with _searching(file.parent):
+                digest, names = _refresh("<file>", file), runpy.run_path(str(file))
         else:
-            digest, module = _import_module(where, folder.resolve())
+            with _searching(Path.cwd()), _searching(folder.resolve()):
+                if not (found := importlib.util.find_spec(where)) or not found.origin:
+                    raise ModuleNotFoundError(f"No module named {where!r}")
+                digest = _refresh(where, Path(found.origin))
+                names = vars(importlib.import_module(where))
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f"{f.filename}:{f.lineno}" for f in frames if f.name == "<module>"]
@@ -40,7 +45,7 @@ def import_method(spec: str, folder: Path) -> type[Method]:
         ) from error
     methods = {
         key: value
-        for key, value in vars(module).items()
+        for key, value in names.items()
         if isinstance(value, type) and issubclass(value, Method) and value is not Method
     }
     if name not in methods:
@@ -50,42 +55,14 @@ def import_method(spec: str, folder: Path) -> type[Method]:
     return methods[name]
 
 
-def _import_file(file: Path) -> tuple[str, ModuleType]:
-    """Under a name of its own, so that the file may be called anything."""
-    name = f"_llm_triage_method_{key_of(file.name)[:12]}"
-    with _searching(file.parent):
-        digest = _refresh(name, file, file.parent)
-        if file not in _imported:
-            spec = importlib.util.spec_from_file_location(name, file)
-            assert spec and spec.loader
-            module = sys.modules[name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
-            _imported[file] = digest, module
-    return _imported[file]
-
-
-def _import_module(name: str, folder: Path) -> tuple[str, ModuleType]:
-    with _searching(Path.cwd()), _searching(folder):
-        spec = importlib.util.find_spec(name)
-        if not (spec and spec.origin):
-            raise ModuleNotFoundError(f"No module named {name!r}")
-        file = Path(spec.origin)
-        root = file.parents[name.count(".") + (file.stem == "__init__")]
-        digest = _refresh(name, file, root)
-        return _imported.setdefault(file, (digest, importlib.import_module(name)))
-
-
-def _refresh(name: str, file: Path, root: Path) -> str:
-    """Hash a module's sources. If they changed, forget it, so that what runs is what was hashed."""
+def _refresh(name: str, file: Path) -> str:
+    """Hash a module's sources, and forget earlier imports of them: what runs is what was hashed."""
     sources: dict[str, str] = {}
-    _read_sources(name, file, root, sources)
-    digest = key_of(sources)
-    if file not in _imported or _imported[file][0] != digest:
-        _imported.pop(file, None)
-        for stale in sources.keys() - sys.stdlib_module_names:
-            if not stale.startswith("llm_triage."):
-                sys.modules.pop(stale, None)
-    return digest
+    _read_sources(name, file, file.parents[name.count(".") + (file.stem == "__init__")], sources)
+    for stale in sources.keys() - sys.stdlib_module_names:
+        if not stale.startswith("llm_triage."):
+            sys.modules.pop(stale, None)
+    return key_of(sources)
 
 
 def _read_sources(name: str, file: Path, root: Path, sources: dict[str, str]) -> None:
