@@ -121,6 +121,12 @@ def test_paths_start_at_the_file(project, tmp_path, monkeypatch):
         ("{lr: 1e-2}", "!!python/object/apply:os.getcwd []", "no YAML tags"),
         ("{lr: 1e-2}", "&loop {lr: *loop}", "nest without end"),
         ("[1e-3, 2e-2]", "[1e-3, 2e-2", "Close the bracket"),
+        ("forget: forget.txt", 'forget: "C:\\Users\\forget.txt"', "Windows path"),
+        ("forget: forget.txt", 'forget: "data\\misc.txt"', "Windows path"),
+        ("forget: forget.txt", "forget: 'forget.txt", "Close the bracket or quote"),
+        ("  subsets: 2", "  subsets", "missing colon"),
+        ("report:", "```\nreport:", "Delete the ```"),
+        ("report:", "---\nreport:", "one study in a file"),
         ("[1e-3, 2e-2]", "0,001", "decimal point"),
         ("[1e-3, 2e-2]", "[]", "empty list"),
         ("  layer: 0", "  tau: 0", "none of the study's methods takes it"),
@@ -183,7 +189,7 @@ def test_a_dry_run_excuses_only_the_hub_and_this_machines_size(project):
 
 
 def test_what_fetch_would_stage():
-    needs, _ = study_needs(ROOT / "studies" / "tofu.yaml", ["Llama-3.1-8B"], None)
+    needs, _ = study_needs(ROOT / "studies" / "tofu.yaml", {"model": "Llama-3.1-8B"})
     sources = {str(need.source) for need in needs}
     tofu = {f"hf:locuslab/TOFU:{part}:train" for part in ("full", "forget10", "retain90")}
     assert sources >= tofu | {"hf:Salesforce/wikitext:wikitext-2-raw-v1:train"}

@@ -143,6 +143,22 @@ def test_the_callers_model_and_generator_are_left_alone(train):
     torch.testing.assert_close(model.state_dict(), tiny.model().state_dict(), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("lora", [True, False])
+def test_a_loaded_model_and_lists_give_what_their_files_give(files, read, tmp_path, lora):
+    model, options = tiny.model(), {"steps": 2, "lr": 1e-2, "lora": lora, "accumulate": 1}
+    texts = {role: Path(path).read_text().splitlines() for role, path in files.corpora.items()}
+    runs = {"loaded": (model, tiny.tokenizer(), texts), "saved": (files.base, None, files.corpora)}
+    weights = {}
+    for name, (start, tokenizer, corpora) in runs.items():
+        forget, retain, given = corpora["forget"], corpora["adjacent"], {"tokenizer": tokenizer}
+        taught = llm_triage.finetune(start, data=forget, out=tmp_path / name, **given | options)
+        given |= {"forget": forget, "retain": retain, "out": tmp_path / f"{name}-npo"}
+        unlearned = llm_triage.unlearn("npo", start, **given | options)
+        weights[name] = read(taught).weights, read(unlearned).weights
+    torch.testing.assert_close(weights["loaded"], weights["saved"], rtol=0, atol=0)
+    torch.testing.assert_close(model.state_dict(), tiny.model().state_dict(), rtol=0, atol=0)
+
+
 def test_the_commands(cli, files, read, tmp_path):
     taught, out = tmp_path / "taught", tmp_path / "out"
     forget, retain = files.corpora["forget"], files.corpora["adjacent"]

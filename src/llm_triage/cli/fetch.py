@@ -37,9 +37,7 @@ def run(*command: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> int:
     from llm_triage.studies.needs import study_needs
 
     if words[0] == "study":
-        needs, loading = study_needs(
-            options["file"], options["model"], options["data_dir"], options["allow_code"]
-        )
+        needs, loading = study_needs(options["file"], options)
     else:
         needs, loading = needs_of(words[0], options), take(Loading, options)
     staging = stage(needs, loading)

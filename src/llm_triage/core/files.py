@@ -25,22 +25,27 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
     """
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        if durable:
-            with temporary.open("rb+") as written:
-                os.fsync(written.fileno())
-        temporary.replace(path)
-    except Exception as error:
-        if is_disk_full(error):
-            raise ResourceError(
-                "the disk is full. Free some space and run the same command again: "
-                "finished work is kept",
-                path.parent,
-            ) from error
-        raise
+        with writing(path.parent):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            if durable:
+                with temporary.open("rb+") as written:
+                    os.fsync(written.fileno())
+            temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Say so plainly if the disk fills."""
+    try:
+        yield
+    except Exception as error:
+        if not is_disk_full(error):
+            raise
+        cure = "Free some space and run the same command again: finished work is kept"
+        raise ResourceError(f"the disk is full. {cure}", folder) from error
 
 
 def is_disk_full(error: BaseException) -> bool:

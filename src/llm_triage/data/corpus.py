@@ -78,7 +78,9 @@ class Corpus:
     def of(cls, documents: Iterable[Document], name: str, role: Role) -> Corpus:
         return cls(documents, name, role, "<memory>")
 
-    def first(self, count: int) -> Corpus:
+    def first(self, count: int | None) -> Corpus:
+        if count is None or count >= len(self):
+            return self
         log = Log(self.notes, self.warnings)
         return Corpus(islice(self, count), self.name, self.role, self.source, log)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from llm_triage.core.files import write_text
@@ -22,7 +22,7 @@ class StudyCorpora:
         self.data, self.out, self.loading = study.data, study.out, loading
         self.reading = build(Reading, study.data.given)
         self.specs = {role: getattr(study.data, role) for role in ROLES}
-        self._opened: dict[tuple[str, ...], list[Corpus]] = {}
+        self._open = cache(lambda specs: open_corpora(specs, "forget", self.reading, loading))
 
     @cached_property
     def roles(self) -> dict[Role, list[Corpus]]:
@@ -32,7 +32,7 @@ class StudyCorpora:
                 self.specs, data.benchmark, data.data_dir, self.reading, self.loading
             )
         return {
-            role: [_cut(c, data.first.get(role)) for c in corpora if c.role == role]
+            role: [c.first(data.first.get(role)) for c in corpora if c.role == role]
             for role in ROLES
         }
 
@@ -49,18 +49,15 @@ class StudyCorpora:
                 _, corpora = open_texts(forget, None, True, *where, self.reading, self.loading)
             else:
                 corpora = self.roles["adjacent"]
-        return [_cut(corpus, limit) for corpus in corpora]
+        return [corpus.first(limit) for corpus in corpora]
 
     def finetuning_data(self, model: ModelSection) -> list[Corpus]:
         """What the model is fine-tuned on: by default, the forget and adjacent corpora."""
         node = (model.finetune or {}).get("data")
         if node is None:
             return self.roles["forget"] + self.roles["adjacent"]
-        specs = tuple(corpus_specs(node))
-        if specs not in self._opened:
-            with with_line_number(node, self.data.given):
-                self._opened[specs] = open_corpora(specs, "forget", self.reading, self.loading)
-        return self._opened[specs]
+        with with_line_number(node, self.data.given):
+            return self._open(tuple(corpus_specs(node)))
 
     def audited(self) -> dict[Role, object]:
         """The roles as `audit` takes them. Cut corpora become files, so its command repeats it."""
@@ -90,9 +87,3 @@ class StudyCorpora:
         mark = "\ufeff" if self.reading.encoding else ""
         write_text(path, mark + "".join(json.dumps(row) + "\n" for row in rows))
         return path
-
-
-def _cut(corpus: Corpus, count: int | None) -> Corpus:
-    if count is None or count >= len(corpus):
-        return corpus
-    return corpus.first(count)

@@ -24,6 +24,11 @@ MAX_VALUES = 20_000  # aliases of aliases can name billions
 MAX_DEPTH = 20
 TAG = "tag:yaml.org,2002:"
 PLAIN_TAGS = {"str", "int", "float", "bool", "null", "timestamp", "value", "merge", "seq", "map"}
+SYNTAX_HINTS = {
+    "\t": "Use spaces",
+    "`": "Delete the ``` lines that were copied with it",
+    "---": "Keep one study in a file",
+}
 FLAG = re.compile(r"(?<![\w-])--([a-z][a-z0-9-]*)")
 
 
@@ -106,20 +111,19 @@ def _syntax_fault(error: yaml.YAMLError, text: str, path: Path) -> InputError:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1
         return InputError("holds a control character. Delete it", f"{path}:{line}")
-    problem, line = error.problem or "", error.problem_mark.line + 1
+    line, at = error.problem_mark.line + 1, error.problem_mark.index
+    opened = error.context_mark or error.problem_mark
     hint = "Check the indentation, and quote a value that holds a colon or starts with a symbol"
-    if "'\\t'" in problem:
-        problem, hint = "it has a tab", "Use spaces"
-    elif "'`'" in problem:
-        hint = "Delete the ``` lines that were copied with it"
-    elif "another document" in problem:
-        problem, hint = "a second document starts", "Keep one study in a file"
-    elif "escape" in problem or "hexadecimal" in problem:
+    if found := [cure for start, cure in SYNTAX_HINTS.items() if text.startswith(start, at)]:
+        hint = found[0]
+    elif text.startswith('"', opened.index) and "\\" in text[max(at - 2, 0) : at]:
         hint = "Put a Windows path in single quotes, or write it with /"
-    elif error.context_mark and re.search("flow|quoted|simple key", error.context or ""):
-        line = error.context_mark.line + 1
+    elif opened.index < at and (
+        isinstance(error, yaml.scanner.ScannerError) or text[opened.index] in "[{"
+    ):
+        line = opened.line + 1
         hint = "Close the bracket or quote that opens here, or add the missing colon"
-    return InputError(f"is not valid YAML ({problem}). {hint}", f"{path}:{line}")
+    return InputError(f"is not valid YAML ({error.problem}). {hint}", f"{path}:{line}")
 
 
 def _tree(root: yaml.Node, path: Path) -> Node:

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-from llm_triage.core.settings import ROLES, Loading
+from llm_triage.core.settings import ROLES, Loading, take
 from llm_triage.pipeline.fetch import Need, needs_of
 from llm_triage.pipeline.validity.options import Validating
 from llm_triage.studies.grid import variants
-from llm_triage.studies.reader import ModelSection, Study, read_study
+from llm_triage.studies.reader import ModelSection, Study, StudyOptions, read_study
 from llm_triage.studies.values import build, corpus_specs
 
 
-def study_needs(
-    file: Path, only: Sequence[str], data_dir: Path | None, allow_code: bool = False
-) -> tuple[list[Need], Loading]:
-    study = read_study(file, data_dir=data_dir, allow_code=allow_code)
-    models = study.chosen(only)
+def study_needs(file: Path, options: Mapping[str, Any]) -> tuple[list[Need], Loading]:
+    given = take(StudyOptions, options)
+    study = read_study(file, given)
+    models = study.chosen(given.model)
     needs = [need for model in models for need in _needs(study, model)]
     return needs, build(Loading, models[0].runtime)
 

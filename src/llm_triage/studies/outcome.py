@@ -18,7 +18,7 @@ class RunStatus(Record):
     """A fine-tuning, or a checkpoint."""
 
     name: str
-    state: State
+    state: State = "to do"
     source: str | None = None
     label: Label | None = None
     confidence: float | None = None

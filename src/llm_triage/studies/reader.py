@@ -6,7 +6,6 @@ The model validates `Node`s, so each field's validator knows the line to report.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -24,7 +23,14 @@ from llm_triage.studies import evidence, values
 from llm_triage.studies.document import Node, read_document, with_line_number
 from llm_triage.studies.evidence import Wanted, read_evidence
 from llm_triage.studies.values import Given, beside, build, corpus_specs, model_source, section
-from llm_triage.training.options import Finetuning, Training, TrainingRuntime, Tuning, method_name
+from llm_triage.training.options import (
+    Finetuning,
+    Texts,
+    Training,
+    TrainingRuntime,
+    Tuning,
+    method_name,
+)
 
 VERSION = 1
 FILE_OPTIONS = ("split", "columns", "encoding")
@@ -35,6 +41,25 @@ STAGES: dict[str, tuple[type[Options], ...]] = {
     "audit": (Protocol,),
     "runtime": (Runtime, TrainingRuntime),
 }
+
+
+class StudyOptions(Options):
+    """The options of `llm-triage study`. They win over the file's."""
+
+    out: Path | None = None
+    """The folder for everything. Default: the file's `out`, else runs/NAME beside it."""
+    model: Texts = ()
+    """Do only this model's part, and write no joined report. Repeat it for more."""
+    data_dir: Path | None = None
+    """A folder with the benchmark's data sets, in place of the hub."""
+    device: str | None = None
+    """cpu, cuda or cuda:N, in place of the file's."""
+    offline: bool = False
+    """Never use the network."""
+    dry_run: bool = False
+    """Check the file, and print the grid and what is left to train."""
+    allow_code: bool = False
+    """Import the methods that the file names as MODULE:CLASS or FILE.py:CLASS."""
 
 
 def _stage(stage: str, node: Node, *more: str) -> Given:
@@ -215,12 +240,12 @@ class Study(Stages):
     report: ReportSection
     out: Annotated[Path, From(beside)]
 
-    def chosen(self, only: Sequence[str]) -> list[ModelSection]:
+    def chosen(self, only: Texts) -> list[ModelSection]:
         names = [model.name for model in self.models]
-        if unknown := [name for name in only if name not in names]:
+        if unknown := [name for name in only or () if name not in names]:
             hint = suggestion(unknown[0], names)
             raise InputError(f"the study has no such --model. {hint}", unknown[0])
-        return [model for model in self.models if model.name in only or not only]
+        return [model for model in self.models if not only or model.name in only]
 
     def audit_folder(self, model: ModelSection) -> Path:
         return self.out / "audits" / model.name
@@ -235,15 +260,8 @@ HOMES = {
 """Where a key belongs, for the error about one that is elsewhere."""
 
 
-def read_study(
-    file: str | Path,
-    out: str | Path | None = None,
-    data_dir: str | Path | None = None,
-    device: str | None = None,
-    offline: bool = False,
-    allow_code: bool = False,
-) -> Study:
-    """The arguments after `file` are the command's, and win over the file's. Imports no method."""
+def read_study(file: str | Path, options: StudyOptions = StudyOptions()) -> Study:  # noqa: B008
+    """Imports no method."""
     root = read_document(Path(file).expanduser())
     _check_version(root)
     top = section(root, Study.known_keys(), HOMES)
@@ -257,18 +275,16 @@ def read_study(
             node = fault["input"]["node"]
             raise node.fault(f"needs `{fault['loc'][-1]}:`", node.key) from error
         raise fault["ctx"]["error"] from None
-    if out:
-        study.out = Path(out).expanduser().absolute()
-    if data_dir:
-        study.data.data_dir = Path(data_dir).expanduser().absolute()
-    flags = {"device": device, "offline": "true" if offline else None}
+    if options.out:
+        study.out = options.out.expanduser().absolute()
+    if options.data_dir:
+        study.data.data_dir = options.data_dir.expanduser().absolute()
+    flags = options.model_dump(include={"device", "offline"}, exclude_defaults=True)
     for model in study.models:
-        model.inherit(
-            study, {k: Node(k, value, root.file, 1) for k, value in flags.items() if value}
-        )
+        model.inherit(study, {k: Node(k, str(value), root.file, 1) for k, value in flags.items()})
         if not (study.methods or model.checkpoints):
             raise model.node.fault("has nothing to audit. Give `methods:`, or its `checkpoints:`")
-    if not allow_code:
+    if not options.allow_code:
         _check_code(study)
     return study
 

@@ -31,7 +31,7 @@ from llm_triage.studies.evidence import run_command
 from llm_triage.studies.grid import Variant, variants
 from llm_triage.studies.outcome import ModelStatus, RunStatus, StudyOutcome
 from llm_triage.studies.reader import ModelSection, Study
-from llm_triage.studies.training import TRAINED, Job, Jobs
+from llm_triage.studies.training import TRAINED, TrainingRun, TrainingRuns
 from llm_triage.studies.values import build
 from llm_triage.training.folder import finished_record, locked
 from llm_triage.training.options import TrainingRuntime
@@ -74,21 +74,13 @@ class ModelRunner:
     ) -> None:
         self.study, self.model, self.grid, self.corpora = study, model, grid, corpora
         self.loading = build(Loading, model.runtime)
-        self.items = {variant.name: RunStatus(name=variant.name, state="to do") for variant in grid}
+        self.items = {variant.name: RunStatus(name=variant.name) for variant in grid}
         self.given = self._given()
-        self.row = ModelStatus(
-            model=model.name,
-            finetuning=None
-            if model.finetune is None
-            else RunStatus(name="finetune", state="to do"),
-            checkpoints=[
-                *self.items.values(),
-                *(
-                    RunStatus(name=name, state="given", source=str(source))
-                    for name, source in discover(self.given, model.source).sources.items()
-                ),
-            ],
-        )
+        found = discover(self.given, model.source).sources
+        given = [RunStatus(name=name, state="given", source=str(found[name])) for name in found]
+        self.row = ModelStatus(model=model.name, checkpoints=[*self.items.values(), *given])
+        if model.finetune is not None:
+            self.row.finetuning = RunStatus(name="finetune")
 
     def _given(self) -> dict[str, object]:
         """The checkpoints that were made elsewhere, by name."""
@@ -109,31 +101,31 @@ class ModelRunner:
     def run(self) -> None:
         lock = self.study.audit_folder(self.model).with_name(f".{self.model.name}.lock")
         busy = TriageError("another process is working on this model. Wait for it")
-        with _recording_failure(self.row.errors), locked(lock, busy):
+        with quietly(self.loading.quiet), _recording_failure(self.row.errors), locked(lock, busy):
             if base := self._train(self.loading, dry=False):
                 self._audit(base)
 
     def _train(self, loading: Loading, dry: bool) -> str | None:
         """Returns the model that was unlearned from, unless its fine-tuning is not done."""
         model = self.model
-        jobs = Jobs(model, model.source, model.tokenizer, self.corpora, loading)
+        runs = TrainingRuns(model, model.source, model.tokenizer, self.corpora, loading)
         if item := self.row.finetuning:
-            self._train_one(item, jobs.finetuning(), dry)
+            self._train_one(item, runs.finetuning(), dry)
             if item.state in ("to do", "failed"):
                 self.row.errors += [item.error] if item.error else []
                 return None
-            jobs = Jobs(model, str(item.source), None, self.corpora, loading)
+            runs = TrainingRuns(model, str(item.source), None, self.corpora, loading)
         for variant in self.grid:
-            self._train_one(self.items[variant.name], jobs.unlearning(variant), dry)
-        return jobs.source
+            self._train_one(self.items[variant.name], runs.unlearning(variant), dry)
+        return runs.source
 
-    def _train_one(self, item: RunStatus, job: Job, dry: bool) -> None:
-        folder, train = job
+    def _train_one(self, item: RunStatus, run: TrainingRun, dry: bool) -> None:
+        folder, train = run
         item.source, errors = str(folder), list[Notice]()
         if finished_record(folder):
             item.state = "done before"
         elif not dry:
-            self._log(f"training {item.name}")
+            logger.info(f"{self.model.name}: training {item.name}")
             with _recording_failure(errors):
                 train()
             item.state, item.error = ("failed", errors[0]) if errors else ("trained", None)
@@ -150,7 +142,7 @@ class ModelRunner:
         roles = self.corpora.audited()
         request = audit_request(self.study, self.model, base, sources | self.given, roles)
         request = replace(request, tags=tags, protocol=self.corpora.for_audit(request.protocol))
-        self._log("auditing")
+        logger.info(f"{self.model.name}: auditing")
         results = run_audit(request, further=[self._add_training, self._add_evidence])
         self.row.audit = str(request.out)
         self.row.errors += [
@@ -179,15 +171,11 @@ class ModelRunner:
         runtime, folder = self.model.runtime, self.study.audit_folder(self.model)
         checkpointing = build(TrainingRuntime, runtime).gradient_checkpointing
         for name, options in self.model.evidence.commands.items():
-            self._log(name)
+            logger.info(f"{self.model.name}: {name}")
             with _recording_failure(self.row.errors):
                 run_command(options, folder, build(Runtime, runtime), checkpointing)
         for field, value in read_results(folder):
             setattr(results, field, value)
-
-    def _log(self, doing: str) -> None:
-        with quietly(self.loading.quiet):
-            logger.info(f"{self.model.name}: {doing}")
 
 
 def _status(checkpoint: Checkpoint, before: RunStatus | None) -> RunStatus:

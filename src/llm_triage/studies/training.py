@@ -30,11 +30,11 @@ from llm_triage.training.unlearn import unlearn
 TRAINED = "trained"
 HASH_LENGTH = 12
 
-Job = tuple[Path, Callable[[], object]]
+TrainingRun = tuple[Path, Callable[[], object]]
 """A run's folder, and the call that starts or resumes it."""
 
 
-class Jobs:
+class TrainingRuns:
     """The runs that start from the weights in `source`."""
 
     def __init__(
@@ -53,14 +53,14 @@ class Jobs:
         spelling = sorted(words.get_vocab().items()), words.chat_template, words("a")["input_ids"]
         self.key = key_of(Fingerprinter(weights)(weights), spelling)
 
-    def finetuning(self) -> Job:
+    def finetuning(self) -> TrainingRun:
         options = finetuning_options(self.model, self.benchmark)
         data = self.corpora.finetuning_data(self.model)
         settings = _changed(take(Finetuning, options), take(Reading, options))
         out = self._folder("finetuned", settings, [corpus.fingerprint for corpus in data])
         return out, partial(finetune, self.source, data=data, out=out, **options | self.shared)
 
-    def unlearning(self, variant: Variant) -> Job:
+    def unlearning(self, variant: Variant) -> TrainingRun:
         forget, options = self.corpora.roles["forget"], variant.options
         retain = self.corpora.retain if variant.method.needs_retain else []
         out = self._folder(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from peft import LoraConfig, PeftModel, get_peft_model
 from torch import Tensor
@@ -57,11 +58,12 @@ def save_adapter(model: PeftModel, folder: Path, weights: dict[str, Tensor] | No
     (folder / "README.md").unlink(missing_ok=True)  # a model card with every field blank
 
 
-def save(learner: Learner, folder: Path) -> None:
-    """An ordinary PEFT or transformers folder."""
+def save(learner: Learner, folder: Path) -> dict[str, Any]:
+    """An ordinary PEFT or transformers folder, of which the record need say nothing more."""
     if isinstance(learner.model, PeftModel):
         save_adapter(learner.model, folder)
     else:
         with without_bars():
             learner.model.save_pretrained(folder)
     learner.tokenizer.save_pretrained(folder)
+    return {}

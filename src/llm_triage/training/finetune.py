@@ -69,20 +69,16 @@ def finetune(
         if saved := folder.read_state():
             loop.restore(*saved)
 
-        def save(to: Path) -> dict[str, Any]:
-            adapters.save(learner, to)
-            return {}
-
         def save_merged(to: Path) -> dict[str, Any]:
             """In float32, because a narrower type would round part of the update away."""
             merged = private_copy(from_peft(twin(learner.model)), Loading(device="cpu"), "float32")
-            adapters.save(Learner(merged, learner.tokenizer), to)
-            return {}
+            return adapters.save(Learner(merged, learner.tokenizer), to)
 
+        save = functools.partial(adapters.save, learner)
         tags: Tags = {"method": "finetune", "recipe": training.recipe, "lr": training.lr}
-        job = run.ResumableLoop(folder, loop, tags | {"seed": training.seed}, save)
-        job.train(started)
-        job.finish(save_merged if training.lora else save)
+        trainer = run.ResumableLoop(folder, loop, tags | {"seed": training.seed}, save)
+        trainer.train(started)
+        trainer.finish(save_merged if training.lora else save)
     return folder.path
 
 

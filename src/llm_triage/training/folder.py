@@ -11,7 +11,7 @@ from __future__ import annotations
 import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from llm_triage.core.files import PARTIAL, atomic, ensure_writable, is_disk_full, write_text
+from llm_triage.core.files import PARTIAL, atomic, ensure_writable, write_text, writing
 from llm_triage.core.settings import flag
-from llm_triage.errors import InputError, NumericalError, ResourceError, TriageError
+from llm_triage.errors import InputError, NumericalError, TriageError
 from llm_triage.models.sources import RECORD
 from llm_triage.training.loop import workers
 from llm_triage.version import __version__
@@ -133,7 +133,7 @@ class RunFolder:
 
     def write_log(self, rows: Sequence[dict[str, float]], append: bool = False) -> None:
         if self._writes:
-            with (self.path / LOG).open("a" if append else "w", encoding="utf-8") as log:
+            with writing(self.path), (self.path / LOG).open("a" if append else "w") as log:
                 log.writelines(json.dumps(row) + "\n" for row in rows)
 
     def write_state(self, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
@@ -159,7 +159,8 @@ class RunFolder:
             return
         staging = self.path / STAGING
         home = self.path if step is None else self.path / f"step-{step}"
-        try:
+        with writing(self.path), ExitStack() as stack:
+            stack.callback(shutil.rmtree, staging, ignore_errors=True)
             staging.mkdir()
             facts = facts | save(staging)
             files = sorted(p.relative_to(staging) for p in staging.rglob("*") if p.is_file())
@@ -168,13 +169,6 @@ class RunFolder:
             for name in sorted(files, key=lambda f: (f.suffix == ".safetensors", -len(f.parts))):
                 (home / name).parent.mkdir(exist_ok=True)
                 (staging / name).replace(home / name)
-        except Exception as error:
-            if is_disk_full(error):
-                message = "the disk is full. Free some space and run the same command again"
-                raise ResourceError(message, self.path) from error
-            raise
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
         facts |= {"finished": True, "files": [name.as_posix() for name in files]}
         self._write_record(home, facts | {"intermediate": step is not None})
         if step is None:

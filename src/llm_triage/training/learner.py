@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -103,7 +103,6 @@ class Learner:
         return editing(self.base, layer, edit)
 
     def _forward(self, batch: Batch) -> Any:
-        with ExitStack() as stack:
-            if self.dtype.itemsize == 2:
-                stack.enter_context(torch.autocast(self.device.type, self.dtype))
+        narrow = self.dtype.itemsize == 2
+        with torch.autocast(self.device.type, self.dtype) if narrow else nullcontext():
             return self.model(**inputs(batch.ids, batch.mask, self.device))

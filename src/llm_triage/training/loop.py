@@ -81,18 +81,12 @@ class Loop:
         self.weights = learner.trainable()
         if not self.weights:
             raise InputError("no weight is trainable. Check --targets, and the method's `attach`")
-        matrices = [w for w in self.weights.values() if w.ndim > 1]
-        vectors = [w for w in self.weights.values() if w.ndim <= 1]
         groups: list[dict[str, Any]] = [
-            {"params": matrices},
-            {"params": vectors, "weight_decay": 0},
+            {"params": [w for w in self.weights.values() if w.ndim > 1]},
+            {"params": [w for w in self.weights.values() if w.ndim <= 1], "weight_decay": 0},
         ]
-        self.optimiser = torch.optim.AdamW(
-            groups,
-            lr=schedule.lr,
-            weight_decay=training.weight_decay,
-            fused=True,
-        )
+        decay = training.weight_decay
+        self.optimiser = torch.optim.AdamW(groups, schedule.lr, weight_decay=decay, fused=True)
         self.scaler = torch.GradScaler(learner.device.type, enabled=learner.dtype == torch.float16)
         self.log: list[Row] = []
         """One row for each step that is done."""

@@ -93,12 +93,12 @@ def unlearn(
             loop.restore(*saved)
         state = {OWN + key: tensor for key, tensor in chosen.state.items()}
         tags = _tags(settings, training)
-        job = run.ResumableLoop(
+        trainer = run.ResumableLoop(
             folder, loop, tags, lambda to: chosen.save(learner, to), setup.warnings, state
         )
-        job.train(started)
+        trainer.train(started)
         _warn_if_idle(loop.log, setup)
-        job.finish()
+        trainer.finish()
     return folder.path
 
 

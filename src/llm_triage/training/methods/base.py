@@ -100,8 +100,7 @@ class Method(ABC):
 
     def save(self, learner: Learner, folder: Path) -> dict[str, Any]:
         """Write the checkpoint, and return what its record should say besides."""
-        adapters.save(learner, folder)
-        return {}
+        return adapters.save(learner, folder)
 
 
 def check_layer(learner: Learner, layer: int) -> None:

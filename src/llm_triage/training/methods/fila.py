@@ -8,13 +8,15 @@ For each adapted W [out, in], with F = Σ_b n_b·(∂CE_b/∂W)² / Σ_b n_b ove
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 import torch
 from torch import Tensor
 
 from llm_triage.core.progress import Advance, progress
+from llm_triage.curvature.rows import in_parts
 from llm_triage.errors import NumericalError
 from llm_triage.inference.batches import Batch
 from llm_triage.inference.hooks import checkpointed
@@ -40,7 +42,8 @@ def row_weights(
 
     forget = batches([topic.forget for topic in setup.topics])
     retain = batches([topic.retain for topic in setup.topics])
-    parts = list(_parts(matrices))
+    count = math.ceil(sum(matrix.size for matrix in matrices) / PARAMETERS_AT_ONCE)
+    parts = [list(part) for part in in_parts(dict.fromkeys(matrices), count)]
     found = {}
     with (
         progress("loku: FILA", len(parts) * len(forget + retain)) as advance,
@@ -86,13 +89,3 @@ def factors(weight: Tensor, w: Tensor, rank: int, scale: float) -> tuple[Tensor,
     u, sigma, v = torch.svd_lowrank(w[:, None] * widen(weight), sketch, niter=8)
     root = (sigma[:rank] / scale).sqrt()
     return (v[:, :rank] * root).T.contiguous(), u[:, :rank] * root / (w[:, None] + EPSILON)
-
-
-def _parts(matrices: Sequence[Matrix]) -> Iterator[list[Matrix]]:
-    part: list[Matrix] = []
-    for matrix in matrices:
-        if part and sum(m.rows * m.columns for m in (*part, matrix)) > PARAMETERS_AT_ONCE:
-            yield part
-            part = []
-        part.append(matrix)
-    yield part
