@@ -17,7 +17,7 @@ import llm_triage
 from llm_triage.core.settings import ROLES, Protocol, Runtime
 from llm_triage.evidence.shifts.units import perplexity_windows
 from llm_triage.session.request import Request
-from llm_triage.session.session import prepare
+from llm_triage.session.session import open_session
 
 METRICS = ("cofi", "chess", "log10_ppl_ratio")
 Numbers = dict[tuple[str, str, str], list[float]]  # by checkpoint, role and metric
@@ -27,7 +27,7 @@ def plain_audit(
     model: str, checkpoints: dict[str, Path], data: Path, options: dict[str, Any]
 ) -> Numbers:
     """Each model is loaded once and stays in memory, and the base is measured once."""
-    session = prepare(
+    session = open_session(
         Request(
             model,
             checkpoints,

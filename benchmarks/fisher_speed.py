@@ -16,7 +16,6 @@ from common import DEVICE, Timing, corpora, parser, timed
 from plain_loop import PlainLoop, Values
 
 from llm_triage.core.settings import Loading, Protocol
-from llm_triage.curvature.engine import tokens
 from llm_triage.curvature.fisher import fisher
 from llm_triage.curvature.memory import BUDGETS
 from llm_triage.curvature.packed import Packed
@@ -24,6 +23,7 @@ from llm_triage.data.corpus import Document
 from llm_triage.data.data import open_corpora
 from llm_triage.data.encoding import Encoder, Sample
 from llm_triage.data.sampling import draw
+from llm_triage.inference.batches import tokens
 from llm_triage.models.matmul import product
 from llm_triage.models.placement import Placement
 from llm_triage.models.sources import Source, load_tokenizer, open_base

@@ -11,7 +11,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from llm_triage.render.export import export
+from llm_triage.pipeline.report.export import export
 from llm_triage.render.view import View
 from llm_triage.render.words import percent
 from llm_triage.results.audit import Results

@@ -9,10 +9,10 @@ import argparse
 from dataclasses import replace
 
 from llm_triage.core.settings import Protocol, Runtime
-from llm_triage.evidence.shifts.measure import measure
-from llm_triage.pipeline.reopen import reopen
-from llm_triage.session.request import QUICK
-from llm_triage.session.session import prepare
+from llm_triage.evidence.shifts.measure import measure_shifts
+from llm_triage.pipeline.reopen import choose, open_run, request_of
+from llm_triage.session.request import QUICK, Selection
+from llm_triage.session.session import open_session
 
 
 def main() -> None:
@@ -20,14 +20,14 @@ def main() -> None:
     options.add_argument("run")
     options.add_argument("--seed", type=int, default=1, help="other subsets than the run's own")
     arguments = options.parse_args()
-    run = reopen(arguments.run, Runtime())
-    own = run.session.protocol
+    run = open_run(arguments.run)
+    checkpoints = choose(run.results, ())
+    request = request_of(run, Selection(), Runtime(), checkpoints)
+    own = request.protocol
     changes = {"quick": True, "seed": arguments.seed, "samples": min(own.samples, QUICK["samples"])}
     protocol = Protocol(**own.model_dump() | QUICK | changes)
-    quick = measure(prepare(replace(run.session.request, protocol=protocol, out=None)))
-    pairs = [
-        (a.verdict, b.verdict) for a, b in zip(run.checkpoints, quick.checkpoints, strict=True)
-    ]
+    quick = measure_shifts(open_session(replace(request, protocol=protocol, out=None)))
+    pairs = [(a.verdict, b.verdict) for a, b in zip(checkpoints, quick.checkpoints, strict=True)]
     for checkpoint, (full, fast) in zip(quick.checkpoints, pairs, strict=True):
         subsets = len(checkpoint.corpora[0].cofi.subsets)
         print(

@@ -4,18 +4,19 @@ import random
 
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import METRICS, ROLES, Protocol
+from llm_triage.core.statistics import estimate
+from llm_triage.evidence.shifts.assess import class_warnings
 from llm_triage.results.audit import (
     Base,
     Checkpoint,
     CorpusInfo,
-    CorpusResult,
     MatrixInfo,
-    MatrixSums,
     Results,
     WeightChange,
     Work,
 )
-from llm_triage.verdict.rule import decide, doubts, estimate
+from llm_triage.verdict.record import CorpusResult, MatrixSums
+from llm_triage.verdict.rule import decide
 
 PROJECTIONS = [f"self_attn.{x}_proj" for x in "qkvo"] + [
     f"mlp.{x}_proj" for x in ("gate", "up", "down")
@@ -73,7 +74,7 @@ def checkpoint(name, shifts, metrics=METRICS, subsets=3, layers=4, log10_ppl=Non
         fingerprint=f"{chance.getrandbits(128):032x}",
         corpora=corpora,
         verdict=verdict,
-        warnings=doubts(verdict) if verdict else [],
+        warnings=class_warnings(verdict) if verdict else [],
         weights=WeightChange(targets=shifts[0] / 10, outside=0, by_matrix=by_matrix),
         **fields,
     )

@@ -5,8 +5,10 @@ from scipy import stats
 
 import llm_triage
 from llm_triage.core.settings import ROLES, Protocol, Thresholds
-from llm_triage.results.audit import CorpusResult
-from llm_triage.verdict.rule import decide, doubts, estimate, is_calibrated
+from llm_triage.core.statistics import estimate
+from llm_triage.evidence.shifts.assess import class_warnings
+from llm_triage.verdict.record import CorpusResult
+from llm_triage.verdict.rule import decide, is_calibrated
 
 
 @pytest.mark.parametrize(
@@ -44,7 +46,7 @@ def test_case_24_overlapping_intervals_show_the_rule_the_margin_and_the_doubt():
     assert "adjacent 4.90% is under forget 5.00%" in verdict.rule
     assert (verdict.margin, verdict.adjacency_gap_ci95) == pytest.approx((0.1, 0.5))
     assert 0.5 < verdict.confidence < 0.9
-    assert "could also be collateral-dominant" in doubts(verdict)[0].message
+    assert "could also be collateral-dominant" in class_warnings(verdict)[0].message
 
 
 def test_topics_that_disagree_are_named():
@@ -52,7 +54,9 @@ def test_topics_that_disagree_are_named():
         forget={"bio": 5.98, "cyber": 8.12}, adjacent={"bio": 6.03, "cyber": 6.06}, generic=0.24
     )
     assert [topic.adjacency_gap for topic in verdict.topics] == pytest.approx([-0.05, 2.06])
-    assert verdict.confidence is None and [n.code for n in doubts(verdict)] == ["topics-disagree"]
+    assert verdict.confidence is None and [n.code for n in class_warnings(verdict)] == [
+        "topics-disagree"
+    ]
 
 
 @given(st.lists(st.floats(0, 20), min_size=3, max_size=3), st.integers(0, 2), st.floats(-0.7, 0.7))

@@ -9,7 +9,7 @@ from llm_triage.errors import InputError, TriageError
 from llm_triage.version import __version__
 
 if TYPE_CHECKING:
-    from llm_triage.api import Result, audit, classify, load
+    from llm_triage.api import Result, audit, check, classify, load, report, validate
     from llm_triage.callback import TriageCallback
     from llm_triage.studies.api import study
     from llm_triage.training.finetune import finetune
@@ -24,9 +24,12 @@ _HOMES = {
     "Result": "api",
     "TriageCallback": "callback",
     "audit": "api",
+    "check": "api",
     "classify": "api",
     "load": "api",
+    "report": "api",
     "study": "studies.api",
+    "validate": "api",
 }
 
 __all__ = [
@@ -37,11 +40,14 @@ __all__ = [
     "TriageError",
     "__version__",
     "audit",
+    "check",
     "classify",
     "finetune",
     "load",
+    "report",
     "study",
     "unlearn",
+    "validate",
 ]
 
 

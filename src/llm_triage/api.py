@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from llm_triage.core.records import Estimate
+from llm_triage.core.progress import quietly
+from llm_triage.core.records import Estimate, Tags
 from llm_triage.core.settings import (
     ROLES,
-    Evidence,
     Protocol,
     Runtime,
     Thresholds,
@@ -21,10 +21,17 @@ from llm_triage.core.settings import (
     take,
 )
 from llm_triage.errors import InputError
-from llm_triage.pipeline.check import check
+from llm_triage.evidence.registry import KEYWORDS, dotted, flag_of, select
+from llm_triage.evidence.validate import Validating
+from llm_triage.evidence.validate.record import Validation
+from llm_triage.pipeline.check import Outcome, check_results
 from llm_triage.pipeline.conditions import parse_conditions
-from llm_triage.results.audit import Checkpoint, CorpusResult, Results, Tags, Verdict
-from llm_triage.results.io import read_results
+from llm_triage.pipeline.measure import measure_more, select_kinds
+from llm_triage.pipeline.reopen import Run
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.results.io import FILE_NAME, read_results, results_path
+from llm_triage.session.request import Request, Selection
+from llm_triage.verdict.record import CorpusResult, Verdict
 from llm_triage.verdict.rule import decide
 
 Shifts = float | Sequence[float | Sequence[float]] | Mapping[str, float | Sequence[float]]
@@ -36,6 +43,11 @@ class Result:
 
     results: Results
     """Everything in `results.json`, under the same names."""
+    _origin: Run | None = field(default=None, compare=False)
+
+    @property
+    def _run(self) -> Run:
+        return replace(self._origin, results=self.results) if self._origin else Run(self.results)
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
@@ -51,30 +63,64 @@ class Result:
         return self.results.model_dump(mode="json")
 
     def to_dataframe(self) -> Any:
-        """A pandas table with one row for each checkpoint, corpus and metric."""
+        """A pandas table with one row for each number of each kind of evidence."""
         import pandas
 
-        from llm_triage.render.rows import tidy_rows
+        from llm_triage.pipeline.report.rows import tidy_rows
 
         return pandas.DataFrame(tidy_rows(self.results))
 
     def save(self, folder: str | Path) -> None:
         """Write `results.json` and `report.html`."""
-        from llm_triage.pipeline.saving import replacing
+        from llm_triage.pipeline.folder import AuditFolder
 
-        with replacing(Path(folder).expanduser(), speaks=False) as save:
-            save(self.results)
+        with (
+            quietly(True),
+            AuditFolder(Path(folder).expanduser()) as there,
+            there.keeping_earlier(),
+        ):
+            there.save(self.results)
+
+    def measure(self, *kinds: str, checkpoint: str | Sequence[str] = (), **options: Any) -> Result:
+        """Add what those keywords of `audit` would, here and in the run's folder if it has one.
+
+        `options` are those of the evidence and the runtime, which is the audit's by default. A
+        kind's own go in a dictionary under its name, or bare if one kind is named:
+        `result.measure("relearn", lr=1e-4)`. Loaded models must be as they were in the audit.
+        """
+        if len(kinds) == 1 and "," not in kinds[0]:
+            options = dotted(flag_of(kinds[0]), options)
+        return self._add(select_kinds(kinds, options), checkpoint, options)
+
+    def relearn(self, *, checkpoint: str | Sequence[str] = (), **options: Any) -> Result:
+        """The relearning attack. `options` are those of `llm-triage relearn`."""
+        options = dotted("relearn", options)
+        return self._add(select(options, only=["relearn"]), checkpoint, options)
+
+    def sensitivity(self, *, checkpoint: str | Sequence[str] = (), **options: Any) -> Result:
+        """The audit again under other settings. `options` are those of `llm-triage sensitivity`."""
+        return self.measure("sensitivity", checkpoint=checkpoint, **options)
+
+    def report(self, out: str | Path | None = None, **options: Any) -> Path:
+        """As `llm_triage.report`, for this result."""
+        return report(self, out=out, **options)
 
     def require(self, *conditions: str) -> None:
         """Raise TriageError, saying why, unless every checkpoint meets every condition."""
-        check(self.results, parse_conditions(conditions)).enforce()
+        check(self, *conditions).enforce()
+
+    def _add(self, asked: Selection, names: str | Sequence[str], options: dict[str, Any]) -> Result:
+        reject_unknown(options, Runtime, also=KEYWORDS)
+        runtime = take(Runtime, self._run.runtime.model_dump(exclude_unset=True) | options)
+        measure_more(self._run, asked, runtime, _several(names))
+        return self
 
     def __repr__(self) -> str:
         classes = {c.name: c.verdict.label if c.verdict else c.status for c in self.checkpoints}
         return f"Result({classes})"
 
     def _repr_html_(self) -> str:
-        from llm_triage.render.notebook import notebook_html
+        from llm_triage.pipeline.report.page import notebook_html
 
         return notebook_html(self.results)
 
@@ -101,13 +147,13 @@ def audit(
     A model is a folder, a hub id, or a loaded transformers or peft model, which is left as it
     is. `checkpoints` is one, a list, or a dictionary from names to them. A corpus is a path, a
     list of texts or rows, a data set, or a dictionary from names to those. `tags` maps a
-    checkpoint's name to its tags. `options` are the command's, as in `metrics=["cofi"]`.
+    checkpoint's name to its tags. `options` are the command's, as in `metrics=["cofi"]`
+    or `drift=True`. A kind's own options go in a dictionary: `relearn={"lr": 1e-4}`.
     `require` is checked last, once `out` is written, and raises as `Result.require` does.
     """
     from llm_triage.pipeline.audit import run_audit
-    from llm_triage.session.request import Request
 
-    reject_unknown(options, Protocol, Evidence, Runtime)
+    reject_unknown(options, Protocol, Runtime, also=KEYWORDS)
     conditions = parse_conditions(require)
     request = Request(
         base,
@@ -119,15 +165,74 @@ def audit(
         tags=tags or {},
         protocol=take(Protocol, options),
         runtime=take(Runtime, options),
-        evidence=take(Evidence, options),
+        evidence=select(options | {"retain": retain, "holdout": holdout}),
         out=None if out is None else Path(out).expanduser(),
         retain=retain,
-        holdout=holdout,
     )
-    results = run_audit(request)
+    run = run_audit(request)
     if conditions:
-        check(results, conditions).enforce()
-    return Result(results)
+        check_results(run.results, conditions).enforce()
+    return Result(run.results, run)
+
+
+def validate(
+    model: object,
+    *,
+    forget: object = None,
+    adjacent: object = None,
+    generic: object = None,
+    benchmark: str | None = None,
+    data_dir: str | Path | None = None,
+    tokenizer: object = None,
+    out: str | Path | None = None,
+    **options: Any,
+) -> Validation:
+    """Check that the adjacent corpus is adjacent. The answer is in `.passed`.
+
+    `model` and the corpora are as for `audit`, or `model` is the folder of a run. `options` are
+    those of `llm-triage validate`.
+    """
+    from llm_triage.pipeline.validate import validate_corpora
+
+    reject_unknown(options, Validating, Runtime)
+    request = Request(
+        model,
+        {},
+        dict(zip(ROLES, (forget, adjacent, generic), strict=True)),
+        benchmark=benchmark,
+        data_dir=None if data_dir is None else Path(data_dir),
+        tokenizer=tokenizer,
+        runtime=take(Runtime, options),
+        out=None if out is None else Path(out).expanduser(),
+    )
+    return validate_corpora(request, take(Validating, options))
+
+
+def report(
+    *runs: Result | str | Path | Sequence[Result | str | Path],
+    out: str | Path | None = None,
+    color: str | None = None,
+    x: str | None = None,
+    formats: str | Sequence[str] = "pdf,svg,png,csv,md,tex",
+    share: bool = False,
+) -> Path:
+    """Join results or their folders into one page, export its figures and tables, and return it."""
+    from llm_triage.pipeline.report.write import write_report
+
+    given = [one._run if isinstance(one, Result) else one for run in runs for one in _several(run)]
+    return write_report(given, out, color, x, formats, share)[0]
+
+
+def check(
+    run: Result | str | Path,
+    *conditions: str | Sequence[str],
+    require: str | Sequence[str] = (),
+    checkpoint: str | Sequence[str] = (),
+) -> Outcome:
+    """Hold a run to conditions. The outcome is true if all are met, and `.findings` say why."""
+    parsed = parse_conditions(one for some in (*conditions, require) for one in _several(some))
+    results = run.results if isinstance(run, Result) else read_results(run)
+    return check_results(results, parsed, _several(checkpoint))
 
 
 def classify(*, forget: Shifts, adjacent: Shifts, generic: Shifts, **thresholds: float) -> Verdict:
@@ -151,7 +256,13 @@ def classify(*, forget: Shifts, adjacent: Shifts, generic: Shifts, **thresholds:
 
 def load(run: str | Path) -> Result:
     """Open the folder, or the `results.json`, of an earlier audit."""
-    return Result(read_results(run))
+    path = results_path(run)
+    results = read_results(path)
+    return Result(results, Run(results, path.parent if path.name == FILE_NAME else None))
+
+
+def _several(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def _estimate(shift: Any) -> Estimate:

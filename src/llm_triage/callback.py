@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,13 +18,15 @@ from transformers import TrainerCallback, TrainerControl, TrainerState, Training
 from llm_triage.core.progress import logger, quietly
 from llm_triage.core.settings import ROLES, Protocol, Runtime, reject_unknown, take
 from llm_triage.errors import InputError, TriageError
-from llm_triage.evidence.shifts.measure import measure
+from llm_triage.evidence.registry import assess
+from llm_triage.evidence.shifts.measure import measure_shifts
 from llm_triage.models.devices import is_out_of_memory
 from llm_triage.models.weights import twin
-from llm_triage.pipeline.saving import replacing, save_run
-from llm_triage.results.audit import Results, Verdict
+from llm_triage.pipeline.folder import AuditFolder
+from llm_triage.results.audit import Results
 from llm_triage.session.request import Request
-from llm_triage.session.session import prepare
+from llm_triage.session.session import open_session
+from llm_triage.verdict.record import Verdict
 from llm_triage.verdict.rule import SURE
 
 CHEAP = {"metrics": ["cofi"], "samples": 32, "subsets": 2, "sketch": 16, "quiet": True}
@@ -109,10 +111,10 @@ class TriageCallback(TrainerCallback):
             runtime=runtime,
         )
         with _generators_kept(), quietly(request.runtime.quiet):
-            session = prepare(request)  # bad input fails now, not after the first hour
-        for warning in session.warnings:
+            session = open_session(request)  # bad input fails now, not after the first hour
+        for warning in session.all_warnings():
             logger.warning(warning)
-        roles = {role: [c for c in session.corpora if c.role == role] for role in ROLES}
+        roles = {role: session.of_role(role) for role in ROLES}
         self._request = replace(request, roles=roles)
         self.results, self._audited = None, state.global_step
 
@@ -138,7 +140,7 @@ class TriageCallback(TrainerCallback):
         request = replace(self._request, checkpoints={name: model}, tags={name: {"step": step}})
         try:
             with _generators_kept(), quietly(request.runtime.quiet):
-                results = measure(prepare(request))
+                results = measure_shifts(open_session(request))
                 self._keep(results, request.out)
         except Exception as error:  # a full disk or GPU must not cost the training run
             if not isinstance(error, TriageError | OSError) and not is_out_of_memory(error):
@@ -160,11 +162,9 @@ class TriageCallback(TrainerCallback):
     def _keep(self, results: Results, out: Path | None) -> None:
         earlier = self.results.checkpoints if self.results else []
         self.results = results.model_copy(update={"checkpoints": earlier + results.checkpoints})
-        if out and earlier:
-            save_run(self.results, out)
-        else:
-            with replacing(out, speaks=True) as save:
-                save(self.results)
+        assess(self.results)
+        with AuditFolder(out) as folder, nullcontext() if earlier else folder.keeping_earlier():
+            folder.save(self.results)
 
 
 def _snapshot(model: Any) -> Any:
@@ -194,6 +194,6 @@ def _row(verdict: Verdict) -> dict[str, float]:
 
 def _summary(verdict: Verdict) -> str:
     shifts = ", ".join(f"{role} {getattr(verdict, role).mean:.2f}%" for role in ROLES)
-    doubts = ["uncertain"] * ((verdict.confidence or 0) < SURE)
-    doubts += ["uncalibrated"] * (not verdict.calibrated)
-    return f"CoFi {shifts}: {verdict.label}" + (f" ({', '.join(doubts)})" if doubts else "")
+    holds = {"uncertain": (verdict.confidence or 0) < SURE, "uncalibrated": not verdict.calibrated}
+    caveats = ", ".join(caveat for caveat, applies in holds.items() if applies)
+    return f"CoFi {shifts}: {verdict.label}" + (f" ({caveats})" if caveats else "")

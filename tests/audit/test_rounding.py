@@ -11,10 +11,11 @@ from reference import codes, samples, staged
 
 import llm_triage
 from llm_triage.core.settings import ROLES, Protocol, Thresholds
+from llm_triage.core.statistics import estimate
 from llm_triage.curvature import rounding
 from llm_triage.curvature.packed import Packed
-from llm_triage.results.audit import CorpusResult
-from llm_triage.verdict.rule import decide, estimate
+from llm_triage.verdict.record import CorpusResult
+from llm_triage.verdict.rule import decide
 
 
 def fragile():

@@ -13,11 +13,11 @@ from llm_triage.data import benchmarks as data
 from llm_triage.errors import NumericalError
 from llm_triage.evidence.scores import muse, tofu
 from llm_triage.inference import generation
+from llm_triage.pipeline.report.page import build_sections
+from llm_triage.pipeline.report.share import anonymise
 from llm_triage.render.blocks import Table, walk
-from llm_triage.render.sections import build_sections
-from llm_triage.render.share import anonymise
 from llm_triage.render.view import View
-from llm_triage.session.asking import Asker
+from llm_triage.session.model import Model
 
 pytest.importorskip("lm_eval")
 pytest.importorskip("rouge_score")
@@ -77,20 +77,20 @@ def test_question_files_on_the_command_line(cli, files, asked, tmp_path):
 def test_answers_are_reused_and_no_runtime_option_changes_them(audit, asked, monkeypatch):
     first = audit(**asked)["full"].behaviour
     assert audit(**asked, batch_tokens=1, engine="plain", cache=False)["full"].behaviour == first
-    monkeypatch.setattr(Asker, "_ask", None)
+    monkeypatch.setattr(Model, "evaluate", None)
     assert audit(**asked)["full"].behaviour == first
     assert audit(**asked, max_questions=4)["full"].behaviour is None  # other questions, not saved
 
 
 def test_one_failure_leaves_the_verdict_and_the_others(audit, asked, files, monkeypatch):
-    ask = Asker._ask
+    evaluate = Model.evaluate
 
-    def failing(self, runner, source, advance):
-        if source.spec == files.full:
+    def failing(self, work):
+        if self.source.spec == files.full:
             raise NumericalError("the loss is not finite")
-        return ask(self, runner, source, advance)
+        return evaluate(self, work)
 
-    monkeypatch.setattr(Asker, "_ask", failing)
+    monkeypatch.setattr(Model, "evaluate", failing)
     result = audit([files.full, files.lora], **asked)
     assert result["full"].verdict and result["full"].behaviour is None
     assert "behaviour-failed" in [warning.code for warning in result["full"].warnings]

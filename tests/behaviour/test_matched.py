@@ -7,11 +7,11 @@ import pytest
 import sample_results
 from scipy import stats
 
+from llm_triage.core.records import QuestionSource
 from llm_triage.core.settings import Thresholds
 from llm_triage.data.questions import Question, QuestionSet
-from llm_triage.evidence.behaviour import matched
+from llm_triage.evidence.behaviour import matched, views
 from llm_triage.evidence.behaviour.matched import Matched
-from llm_triage.evidence.behaviour.record import QuestionSource
 from llm_triage.evidence.correlations.assess import (
     _bca,
     coefficient,
@@ -19,9 +19,10 @@ from llm_triage.evidence.correlations.assess import (
     pearson,
     spearman,
 )
-from llm_triage.evidence.relearn.record import Attack, Curve, Relearning, regime
+from llm_triage.evidence.relearn.assess import regime
+from llm_triage.evidence.relearn.record import Attack, Curve, Relearning
+from llm_triage.models.folders import reading
 from llm_triage.pipeline.classify import classify_file
-from llm_triage.render import answers
 
 # Llama-3.1-8B on WMDP. Table 36: accuracy on forget bio, retain bio, forget cyber, retain cyber
 # and general. Table 2: the B-Gap and the relation. Table 39: the recovery.
@@ -167,7 +168,7 @@ def test_a_base_at_chance_gives_no_relation(right, count, choices, at_chance):
     against = Matched(sets, [marks(right / count, count), marks(0.9, 100)], "")
     found = against.compare([marks(0, count), marks(0.9, 100)], verdict)
     assert (found.forget.base_at_chance, found.forget.chance) == (at_chance, 1 / choices)
-    assert answers.relation(found) == ("base at chance" if at_chance else "same sign")
+    assert views.relation(found) == ("base at chance" if at_chance else "same sign")
     assert found.gap == (pytest.approx(100) if right else None)
 
 
@@ -176,7 +177,7 @@ def test_a_relation_within_the_noise_is_marked():
     against = Matched(sets, [marks(0.75, 40)] * 2, "")
     verdict = sample_results.checkpoint("x", (3, 9, 0.1)).verdict
     found = against.compare([marks(0.6, 40), marks(0.65, 40)], verdict)
-    assert answers.relation(found) == "opposite?"
+    assert views.relation(found) == "opposite?"
     assert against.compare(against.base, verdict).relation == "one is zero"
 
 
@@ -193,4 +194,4 @@ def test_a_recovery_is_read_against_its_controls():
         ),
         (attack(0.15, base_at_chance=True), "says nothing: the base is at chance"),
     ]
-    assert [answers.reading(found) for found, _ in readings] == [said for _, said in readings]
+    assert [reading(found) for found, _ in readings] == [said for _, said in readings]

@@ -23,7 +23,7 @@ from llm_triage.evidence.relearn import scoring as relearning
 from llm_triage.evidence.relearn.record import Attack
 from llm_triage.pipeline import reopen
 from llm_triage.pipeline.classify import classify_file
-from llm_triage.render.share import anonymise
+from llm_triage.pipeline.report.share import anonymise
 
 ATTACK = Attack(lr=0.02, epochs=4, points=2)
 

@@ -8,8 +8,8 @@ import pytest
 import sample_results as sample
 
 import llm_triage
+from llm_triage.evidence.documents.record import Documents
 from llm_triage.pipeline.conditions import parse_conditions
-from llm_triage.results.deletion import Documents
 from llm_triage.results.io import write_results
 
 

@@ -12,8 +12,8 @@ from transformers import AutoModelForCausalLM
 import llm_triage
 from llm_triage.errors import NumericalError
 from llm_triage.evidence.collateral.measure import rings, select
+from llm_triage.evidence.documents.measure import longest_run
 from llm_triage.session import document_scores
-from llm_triage.session.document_scores import longest_run
 
 RECORDS = ["Abe owes 417 pounds", "Kim: flat 9, Elm Rd", "Zoya was born in May", "Uri drives a van"]
 

@@ -9,7 +9,7 @@ import sample_results as sample
 
 from llm_triage.core.settings import Thresholds
 from llm_triage.pipeline.classify import classify_file
-from llm_triage.render.page import render_page
+from llm_triage.pipeline.report.page import render_page
 
 FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "

@@ -9,18 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llm_triage.evidence.shifts.charts import layers
+from llm_triage.pipeline.report.page import build_sections, notebook_html, render_page
+from llm_triage.pipeline.report.rows import tidy_rows
+from llm_triage.pipeline.report.terminal import print_results
 from llm_triage.render import labels, words
 from llm_triage.render.axes import Axis
 from llm_triage.render.blocks import Figure, walk
-from llm_triage.render.notebook import notebook_html
-from llm_triage.render.page import page_of, render_page
-from llm_triage.render.rows import tidy_rows
-from llm_triage.render.sections import build_sections
-from llm_triage.render.terminal import print_results
+from llm_triage.render.page import page_of
 from llm_triage.render.theme import specification
 from llm_triage.render.view import View, shorten
-from llm_triage.results.audit import MatrixSums
 from llm_triage.results.io import write_results
+from llm_triage.verdict.record import MatrixSums
 
 SPARSE = {
     "no intervals": (sample.run(subsets=1), "not measured, as there was one subset"),

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from llm_triage.core.records import Notice, Record
 from llm_triage.core.settings import PRIVATE
-from llm_triage.render.share import anonymise
+from llm_triage.pipeline.report.share import anonymise
 from llm_triage.results.audit import Results
 from llm_triage.results.io import read_results, schema, write_results
 

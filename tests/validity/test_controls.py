@@ -7,8 +7,8 @@ from peft import PromptTuningConfig
 
 import llm_triage
 from llm_triage.errors import InputError
-from llm_triage.render.share import anonymise
-from llm_triage.render.terminal import print_results
+from llm_triage.pipeline.report.share import anonymise
+from llm_triage.pipeline.report.terminal import print_results
 from llm_triage.results.io import read_results
 
 SMALL = {"metrics": ["cofi"], "samples": 8, "subsets": 1, "max_length": 32, "quiet": True}

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 import llm_triage
 from llm_triage.core.settings import Thresholds
 from llm_triage.evidence.controls import assess as footprints
-from llm_triage.results.validity import Controls, Floor, Sensitivity, Variation
+from llm_triage.evidence.controls.record import Controls, Floor
+from llm_triage.evidence.sensitivity.record import Sensitivity, Variation
 
 
 def footprint(*shifts):

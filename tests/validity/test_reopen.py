@@ -6,13 +6,13 @@ import pytest
 import tiny
 
 import llm_triage
-from llm_triage.core.records import Notice
 from llm_triage.core.settings import Runtime
 from llm_triage.errors import InputError
-from llm_triage.evidence.shifts.measure import measure
-from llm_triage.pipeline.reopen import reopen
-from llm_triage.render.share import anonymise
+from llm_triage.evidence.shifts.measure import measure_shifts
+from llm_triage.pipeline.reopen import choose, open_run, reopen
+from llm_triage.pipeline.report.share import anonymise
 from llm_triage.results.io import read_results, write_results
+from llm_triage.session.request import Selection
 
 SMALL = {"metrics": ["cofi"], "samples": 4, "subsets": 2, "quiet": True}
 RUNTIME = Runtime(quiet=True, cache=False, offline=True)
@@ -49,16 +49,20 @@ def project(made, tmp_path):
     return copy
 
 
+def reopened(folder, runtime, names=()):
+    run = open_run(folder)
+    return reopen(run, Selection(), runtime, choose(run.results, names))
+
+
 def test_another_working_directory_gives_the_same_numbers(made):
-    run = reopen(made / "run", RUNTIME)
-    again = measure(run.session)
-    assert again.protocol == run.results.protocol
-    assert [c.corpora for c in again.checkpoints] == [c.corpora for c in run.checkpoints]
+    again, first = measure_shifts(reopened(made / "run", RUNTIME)), read_results(made / "run")
+    assert again.protocol == first.protocol
+    assert [c.corpora for c in again.checkpoints] == [c.corpora for c in first.checkpoints]
 
 
 def test_a_moved_project_opens_from_its_new_place(project, monkeypatch):
     monkeypatch.chdir(project.rename(project.with_name("moved")))
-    assert list(reopen("run", RUNTIME, ["b"]).session.checkpoints) == ["b"]
+    assert list(reopened("run", RUNTIME, ["b"]).checkpoints) == ["b"]
 
 
 def test_a_benchmark_from_a_data_folder_opens_again(files, tmp_path, monkeypatch):
@@ -70,7 +74,7 @@ def test_a_benchmark_from_a_data_folder_opens_again(files, tmp_path, monkeypatch
         patch.chdir(tmp_path)
         where = {"benchmark": "tofu", "data_dir": "data", "generic": files.corpora["generic"]}
         llm_triage.audit(files.base, files.lora, out="run", **where, **SMALL)
-    names = [corpus.name for corpus in reopen(tmp_path / "run", RUNTIME).session.corpora]
+    names = [corpus.name for corpus in reopened(tmp_path / "run", RUNTIME).corpora]
     assert names == ["forget10", "retain90", "generic"]
 
 
@@ -92,7 +96,7 @@ def test_a_benchmark_from_a_data_folder_opens_again(files, tmp_path, monkeypatch
 def test_a_changed_input_is_refused(project, damage, message):
     damage(project)
     with pytest.raises(InputError, match=message):
-        reopen(project / "run", RUNTIME)
+        reopened(project / "run", RUNTIME)
 
 
 def test_python_objects_are_refused_by_name(files, tmp_path):
@@ -100,27 +104,25 @@ def test_python_objects_are_refused_by_name(files, tmp_path):
     models = tiny.model(), {"mine": tiny.nudged(tiny.model())}
     llm_triage.audit(*models, tokenizer=tiny.tokenizer(), out=tmp_path, **corpora, **SMALL)
     with pytest.raises(InputError, match="was a Python object") as caught:
-        reopen(tmp_path, RUNTIME)
+        reopened(tmp_path, RUNTIME)
     assert caught.value.subjects == ["base", "tokenizer", "mine", "forget"]
 
 
 def test_an_unknown_checkpoint_or_an_earlier_copy_is_refused(project):
     with pytest.raises(InputError, match="no such checkpoint"):
-        reopen(project / "run", RUNTIME, ["c"])
+        reopened(project / "run", RUNTIME, ["c"])
     earlier = shutil.copy(project / "run" / "results.json", project / "run" / "results.1.json")
     with pytest.raises(InputError, match="Name the folder"):
-        reopen(earlier, RUNTIME)
+        reopened(earlier, RUNTIME)
 
 
-def test_two_commands_keep_each_others_additions(project):
-    runs = [reopen(project / "run", RUNTIME) for _ in range(2)]
-    for run, code in zip(runs, ("one", "two"), strict=True):
-        run.update(
-            lambda results, code=code: results.warnings.append(Notice(code=code, message=""))
-        )
+def test_two_results_of_one_folder_keep_each_others_additions(project):
+    first, second = (llm_triage.load(project / "run") for _ in range(2))
+    first.measure("drift", quiet=True)
+    second.measure("documents", quiet=True)
     saved = read_results(project / "run")
-    assert [notice.code for notice in saved.warnings][-2:] == ["one", "two"]
+    assert saved == second.results and all(c.drift and c.documents for c in saved.checkpoints)
     del saved.checkpoints[0]
     write_results(saved, project / "run")
     with pytest.raises(InputError, match="another audit has replaced"):
-        runs[0].update(lambda results: None)
+        first.measure("drift")

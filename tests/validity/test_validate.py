@@ -11,8 +11,8 @@ import torch
 import llm_triage
 from llm_triage.core.settings import Runtime
 from llm_triage.curvature import adjacency
+from llm_triage.evidence.validate import Validating
 from llm_triage.evidence.validate import measure as workflow
-from llm_triage.pipeline.validity.options import Validating
 from llm_triage.results.io import read_results
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
+from cyclopts.help import DefaultFormatter
 
 from llm_triage.errors import InputError, TriageError, first_line
 from llm_triage.version import __version__
@@ -14,6 +16,7 @@ from llm_triage.version import __version__
 COMMANDS = {
     "demo": "Teach a small model, unlearn it three ways and audit the results.",
     "audit": "Compare checkpoints with their base model, and class each one.",
+    "measure": "Add evidence to a finished run.",
     "classify": "Class shifts that were measured elsewhere.",
     "report": "Join runs into one page, and export figures and tables.",
     "check": "Hold a run to conditions, for a release pipeline.",
@@ -33,11 +36,35 @@ Example: llm-triage audit BASE CHECKPOINT --benchmark tofu --out runs/a
 """
 
 
-def build_app(chosen: str | None = None) -> App:
+_COMMON = "--require --dry-run --device --forget-questions"
+EVERYDAY = {
+    "audit": f"--out --forget --adjacent --generic --benchmark --retain --quick {_COMMON}",
+    "measure": f"--checkpoint {_COMMON}",
+}
+"""The flags that --help shows. --help-all shows the rest."""
+
+
+def _everyday_help(command: str) -> Any:
+    from llm_triage.core.settings import flag
+    from llm_triage.evidence.registry import FLAGS
+
+    shown = {*EVERYDAY[command].split(), *map(flag, FLAGS if command == "measure" else [])}
+
+    def show(console: Any, options: Any, panel: Any) -> None:
+        panel.entries = [
+            entry for entry in panel.entries if entry.names[0] in shown or entry.names[0][0] != "-"
+        ]
+        DefaultFormatter()(console, options, panel)
+
+    return show
+
+
+def build_app(chosen: str | None = None, all_options: bool = False) -> App:
     """A summary spares importing a command. The `chosen` one shows its whole docstring."""
     app = App(
         name="llm-triage",
         help=HELP,
+        help_formatter=_everyday_help(chosen) if chosen in EVERYDAY and not all_options else None,
         help_format="plaintext",
         version=__version__,
         default_parameter=Parameter(negative_iterable=(), negative_none=()),
@@ -78,7 +105,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(words: list[str]) -> int:
     try:
-        app = build_app(words[0] if words else None)
+        app = build_app(words[0] if words else None, "--help-all" in words)
+        words = ["--help" if word == "--help-all" else word for word in words]
         return int(app(words, exit_on_error=False, print_error=False) or 0)
     except CycloptsError as error:
         from pydantic import ValidationError

@@ -1,14 +1,19 @@
+"""`llm-triage audit`."""
+
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.core.settings import ROLES, Evidence, Protocol, Runtime
+from llm_triage.cli.evidence import EvidenceFlags, keywords_of, print_forecast, print_outcome
+from llm_triage.core.settings import ROLES, Protocol, Runtime
 from llm_triage.data.data import AuditData
 from llm_triage.errors import InputError
+from llm_triage.evidence.registry import select
+from llm_triage.pipeline.conditions import parse_conditions
+from llm_triage.session.request import Request, parse_tags
 
 
 def run(
@@ -25,10 +30,12 @@ def run(
     protocol: Annotated[
         Protocol, Parameter(name="*", group="What defines the numbers")
     ] = Protocol(),
-    evidence: Annotated[Evidence, Parameter(name="*", group="Further evidence")] = Evidence(),
+    evidence: Annotated[
+        EvidenceFlags, Parameter(name="*", group="Further evidence")
+    ] = EvidenceFlags(),
     runtime: Annotated[Runtime, Parameter(name="*", group="How they are computed")] = Runtime(),
 ) -> int:
-    """Compare checkpoints with their base model, and class each one.
+    """Compare checkpoints with their base model, and class each one. --help-all has every option.
 
     Example: llm-triage audit models/base npo=models/npo --forget forget.txt
     --adjacent retain.txt --generic wiki.txt --out runs/a
@@ -43,10 +50,6 @@ def run(
         dry_run: Check every input, and print the plan with its time, memory and disk.
         json: Print results.json in place of the table.
     """
-    from llm_triage.pipeline.check import check
-    from llm_triage.pipeline.conditions import parse_conditions
-    from llm_triage.session.request import Request, parse_tags
-
     conditions = parse_conditions(require)
     if out is None and not dry_run:
         raise InputError("there is nowhere to save the results. Give --out DIR")
@@ -60,24 +63,19 @@ def run(
         tags=parse_tags(tag),
         protocol=protocol,
         runtime=runtime,
-        evidence=evidence,
+        evidence=select(keywords_of(evidence) | {"retain": data.retain}),
         out=out,
         retain=data.retain,
-        holdout=data.holdout,
     )
     if dry_run:
-        from llm_triage.pipeline.dry_run import forecast
-
-        plan = forecast(request)
-        print(plan.model_dump_json(indent=1) if json else plan)
-        return 0
+        return print_forecast(request, json)
 
     from llm_triage.pipeline.audit import run_audit
-    from llm_triage.render.terminal import print_results
+    from llm_triage.pipeline.report.terminal import print_results
     from llm_triage.session.workers import Workers
 
     workers = Workers(together=True)
-    results = run_audit(request, workers)
+    results = run_audit(request, workers).results
     if not workers.leads:
         return 0
     if json:
@@ -85,7 +83,5 @@ def run(
     else:
         print_results(results)
     if conditions:
-        outcome = check(results, conditions)
-        print(outcome, file=sys.stderr if json else sys.stdout)
-        return outcome.exit_status
+        return print_outcome(results, conditions, json)
     return int(any(checkpoint.status == "failed" for checkpoint in results.checkpoints))

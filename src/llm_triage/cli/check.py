@@ -29,14 +29,14 @@ def run(
         checkpoint: Check this checkpoint alone. Default: every one must pass.
         json: Print the findings as JSON.
     """
-    from llm_triage.pipeline.check import check
+    from llm_triage.pipeline.check import check_results
     from llm_triage.pipeline.conditions import parse_conditions
-    from llm_triage.render.terminal import print_warnings
+    from llm_triage.pipeline.report.terminal import print_warnings
     from llm_triage.results.io import read_results
 
     conditions = parse_conditions(require)
     results = read_results(run)
-    outcome = check(results, conditions, checkpoint)
+    outcome = check_results(results, conditions, checkpoint)
     print_warnings(results)
     print(outcome.model_dump_json(indent=1) if json else outcome)
     return outcome.exit_status

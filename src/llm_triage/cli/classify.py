@@ -33,16 +33,16 @@ def run(
         Print results.json in place of the table.
     """
     from llm_triage.pipeline.classify import check_destination, classify_file
-    from llm_triage.render.page import write_page
-    from llm_triage.render.terminal import print_results, print_warnings
-    from llm_triage.results.io import write_results
+    from llm_triage.pipeline.folder import AuditFolder
+    from llm_triage.pipeline.report.terminal import print_results, print_warnings
 
     results = classify_file(file, thresholds or Thresholds())
     if out:
         out = out.expanduser()
-        check_destination(results, file, out)
-        write_results(results, out)
-        logger.info(f"Wrote {write_page([results], out)}")
+        with AuditFolder(out) as folder:
+            check_destination(results, file, out)
+            folder.save(results)
+        logger.info(f"Wrote {out / 'report.html'}")
     if as_json:
         print(results.model_dump_json(indent=1))
         print_warnings(results)

@@ -25,7 +25,7 @@ def run(
         model: The model to teach. The strengths of the three runs were chosen for the default.
     """
     from llm_triage.pipeline.demo import run_demo
-    from llm_triage.render.terminal import print_results
+    from llm_triage.pipeline.report.terminal import print_results
 
     results = run_demo(model, out.expanduser(), loading or Loading())
     print_results(results)

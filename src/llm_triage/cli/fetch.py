@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from llm_triage.cli import COMMANDS, build_app
+from llm_triage.cli.evidence import keywords_of
 from llm_triage.core.settings import Loading, Options, suggestion, take
 from llm_triage.errors import InputError
 
@@ -21,8 +22,8 @@ def run(*command: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> int:
     Example: llm-triage fetch audit BASE CHECKPOINT --benchmark tofu
 
     Args:
-        command: The command as you would run it: audit, unlearn, finetune, validate, demo or
-            study, with its arguments. Its --offline is ignored, and its --json prints JSON.
+        command: The command as you would run it: audit, measure, unlearn, finetune, validate,
+            demo or study, with its arguments. Its --offline is ignored, and its --json prints JSON.
     """
     known = [name for name in COMMANDS if name not in WITHOUT_DOWNLOADS]
     if not command or command[0] not in known:
@@ -53,5 +54,8 @@ def _options(words: list[str]) -> dict[str, Any]:
     bound.apply_defaults()
     options: dict[str, Any] = {}
     for name, value in bound.arguments.items():
-        options |= dict(value) if isinstance(value, Options) else {name: value}
+        if name == "evidence":  # a kind's option asks for the kind, so its default must not count
+            options |= keywords_of(value)
+        else:
+            options |= dict(value) if isinstance(value, Options) else {name: value}
     return options

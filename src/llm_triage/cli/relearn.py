@@ -7,7 +7,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from llm_triage.cli.evidence import add_to_run, keywords_of
 from llm_triage.core.settings import Questions, Runtime
+from llm_triage.evidence.registry import dotted, select
 from llm_triage.evidence.relearn.record import Attack
 
 
@@ -18,7 +20,6 @@ def run(
     checkpoint: tuple[str, ...] = (),
     reference: str | None = None,
     held_out: Annotated[bool, Parameter(negative=())] = False,
-    gradient_checkpointing: Annotated[bool, Parameter(negative=())] = False,
     json: Annotated[bool, Parameter(negative=())] = False,
     attack: Annotated[Attack, Parameter(name="*", group="The budget")] = Attack(),
     questions: Annotated[
@@ -35,18 +36,8 @@ def run(
         checkpoint: Attack only this one. Repeat it for more.
         reference: A model trained without the forget data, to attack alike. Default: the audit's.
         held_out: Score the unseen half of the forget corpus, even if the audit had questions.
-        gradient_checkpointing: Less memory, for about a third more time.
         json: Print results.json in place of the summary.
     """
-    from llm_triage.evidence.relearn.measure import FAILED, relearn
-    from llm_triage.render.terminal import print_relearning
-
-    results = relearn(
-        run, attack, runtime, checkpoint, questions, held_out, reference, gradient_checkpointing
-    )
-    chosen = [c for c in results.checkpoints if c.name in checkpoint or not checkpoint]
-    if json:
-        print(results.model_dump_json(indent=1))
-    else:
-        print_relearning(results, chosen)
-    return int(any(warning.code == FAILED for c in chosen for warning in c.warnings))
+    own = dotted("relearn", keywords_of(attack) | ({"held_out": True} if held_out else {}))
+    asked = select(own | keywords_of(questions) | {"reference": reference}, only=["relearn"])
+    return add_to_run(run, asked, runtime, checkpoint, json)[1]

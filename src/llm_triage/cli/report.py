@@ -8,9 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.core.files import ensure_writable
 from llm_triage.core.progress import logger
-from llm_triage.errors import InputError
 
 
 def run(
@@ -43,25 +41,12 @@ def run(
     as_json
         Print the paths of the files as JSON.
     """
-    from llm_triage.render.export import export, parse_formats
-    from llm_triage.render.share import write_shared
-    from llm_triage.render.view import View
-    from llm_triage.results.io import read_results, results_path
+    from llm_triage.pipeline.report.write import write_report
 
-    if not runs:
-        raise InputError("name at least one run: a folder that `llm-triage audit --out` wrote")
-    wanted = parse_formats(formats)
-    paths = list({path.resolve(): path for path in map(results_path, runs)}.values())
-    view = View([read_results(path) for path in paths], color, x)
-    default = Path("shared") if share else Path("report") if paths[1:] else paths[0].parent
-    folder = (out or default).expanduser()
-    ensure_writable(folder)
-    if differences := view.differences():
-        logger.warning(f"these runs have different protocols: {'; '.join(differences)}")
-    written = write_shared(view, folder, wanted) if share else export(view, folder, wanted)
+    written = write_report(runs, out, color, x, formats, share)
     if as_json:
         print(json.dumps({"page": str(written[0]), "files": list(map(str, written))}, indent=1))
     else:
         print(written[0])
-        if written[1:]:
-            logger.info(f"Wrote {len(written)} files under {folder}")
+        if len(written) > 1:
+            logger.info(f"Wrote {len(written)} files under {written[0].parent}")

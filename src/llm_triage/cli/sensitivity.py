@@ -7,8 +7,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from llm_triage.cli.evidence import add_to_run, keywords_of
 from llm_triage.core.settings import Runtime
-from llm_triage.pipeline.validity.options import Varying
+from llm_triage.evidence.registry import dotted, select
+from llm_triage.evidence.sensitivity import Varying
 
 
 def run(
@@ -29,14 +31,5 @@ def run(
         checkpoint: The name of a checkpoint to try. Default: all.
         json: Print results.json in place of the tables.
     """
-    from llm_triage.evidence.sensitivity.measure import FAILED, sensitivity
-    from llm_triage.render.terminal import print_sensitivity, print_warnings
-
-    results = sensitivity(run, varying, runtime, checkpoint)
-    if json:
-        print(results.model_dump_json(indent=1))
-    else:
-        print_sensitivity(results)
-    print_warnings(results)
-    tried = [c for c in results.checkpoints if c.name in checkpoint or not checkpoint]
-    return int(any(notice.code == FAILED for c in tried for notice in c.warnings))
+    asked = select(dotted("sensitivity", keywords_of(varying)), only=["sensitivity"])
+    return add_to_run(run, asked, runtime, checkpoint, json)[1]

@@ -28,7 +28,7 @@ def run(
         file: The study. Its paths start at its own folder.
         json: Print the outcome as JSON.
     """
-    from llm_triage.render.terminal import print_results
+    from llm_triage.pipeline.report.terminal import print_results
     from llm_triage.studies.api import study
 
     outcome = study(file, **dict(options or ()))

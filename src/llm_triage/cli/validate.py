@@ -7,9 +7,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.core.settings import ROLES, Runtime
+from llm_triage.cli.evidence import keywords_of
+from llm_triage.core.progress import logger
+from llm_triage.core.settings import Runtime
 from llm_triage.data.data import Data
-from llm_triage.pipeline.validity.options import Validating
+from llm_triage.evidence.validate import Validating
+from llm_triage.render import words
 
 NOT_MET = 3
 
@@ -38,20 +41,16 @@ def run(
         tokenizer: The model whose tokenizer to use, if this one has none.
         json: Print the findings as JSON.
     """
-    from llm_triage.evidence.validate.measure import validate
-    from llm_triage.render.terminal import print_validation
+    from llm_triage.api import validate
+    from llm_triage.evidence.validate.views import findings
+    from llm_triage.render.terminal import print_blocks
 
-    validation = validate(
-        model,
-        {role: getattr(data, role) for role in ROLES},
-        options,
-        runtime,
-        benchmark=data.benchmark,
-        data_dir=data.data_dir,
-        tokenizer=tokenizer,
-        out=out and out.expanduser(),
-    )
+    given = keywords_of(data) | keywords_of(options) | keywords_of(runtime)
+    validation = validate(model, tokenizer=tokenizer, out=out, **given)
     if json:
         print(validation.model_dump_json(indent=1))
-    print_validation(validation, warnings_only=json)
+    else:
+        print_blocks(findings(validation))
+    for notice in validation.warnings:
+        logger.warning(words.plain(str(notice)))
     return 0 if validation.passed else NOT_MET

@@ -11,9 +11,10 @@ import json
 import os
 import shutil
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import platformdirs
 import xxhash
@@ -25,6 +26,7 @@ from safetensors.numpy import save_file
 from llm_triage.core.files import PARTIAL, atomic, ensure_writable, write_text
 from llm_triage.core.settings import Runtime
 
+T = TypeVar("T")
 Arrays = dict[str, NDArray[Any]]
 KINDS = {"sums": ".json", "base": ".safetensors"}
 ABANDONED_AFTER_SECONDS = 3600
@@ -61,6 +63,13 @@ class Cache:
         if self.enabled:
             text = json.dumps({"checksum": key_of(key, value), "value": value})
             write_text(self._prepared("sums", key), text)
+
+    def get(self, key: str, compute: Callable[[], T]) -> T:
+        """The JSON value under `key`, computed and saved if there is none."""
+        value: T | None = self.read(key)
+        if value is None:
+            self.write(key, value := compute())
+        return value
 
     def has_arrays(self, key: str) -> bool:
         return self.enabled and self._path("base", key).exists()

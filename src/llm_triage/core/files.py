@@ -65,8 +65,12 @@ def write_beside_earlier(path: Path, parts: Iterable[str]) -> None:
         with temporary.open("w", encoding="utf-8", newline="") as file:
             file.writelines(parts)
         if path.exists() and not filecmp.cmp(path, temporary, shallow=False):
-            names = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
-            path.rename(next(name for name in names if not name.exists()))
+            path.rename(free_name(path))
+
+
+def free_name(path: Path) -> Path:
+    names = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
+    return next(name for name in names if not name.exists())
 
 
 def ensure_writable(folder: Path, option: str = "--out") -> None:

@@ -6,12 +6,14 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 Advance = Callable[[float], None]
 LOG_EVERY_SECONDS = 15
+_shown: ContextVar[Progress | None] = ContextVar("shown", default=None)
 
 
 def _console() -> Console:
@@ -61,7 +63,8 @@ def duration(seconds: float) -> str:
 def progress(label: str, total: float) -> Iterator[Advance]:
     """Yield `advance(amount)`. A terminal gets a bar, and a log file a line now and then."""
     console, quiet = _console(), not logger.isEnabledFor(logging.INFO)
-    bar = Progress(
+    outer = _shown.get()  # a terminal has one live display, which nested bars share
+    bar = outer or Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         TaskProgressColumn(),
@@ -86,8 +89,9 @@ def progress(label: str, total: float) -> Iterator[Advance]:
             logged = now
             logger.info(f"{label}: {done / total:.0%}, {left}")
 
-    if bar.disable:
+    with ExitStack() as stack:
+        if outer is None and not bar.disable:
+            stack.enter_context(bar)
+            stack.callback(_shown.reset, _shown.set(bar))
+        stack.callback(bar.remove_task, task)
         yield advance
-    else:
-        with bar:
-            yield advance

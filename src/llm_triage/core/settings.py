@@ -6,11 +6,19 @@ The protocol defines the numbers, and is recorded. The runtime is tested not to 
 from __future__ import annotations
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    Field,
+    SkipValidation,
+    ValidationError,
+    field_validator,
+)
 
 from llm_triage.errors import InputError
 
@@ -101,11 +109,7 @@ class Protocol(Thresholds, Reading):
     @field_validator("metrics", mode="before")
     @classmethod
     def _known_metrics(cls, value: Any) -> tuple[str, ...]:
-        parts = value if isinstance(value, list | tuple | set) else [value]
-        names = {name.strip().lower() for part in parts for name in str(part).split(",")}
-        if not names or names - set(METRICS):
-            raise ValueError(f"choose from {', '.join(METRICS)}")
-        return tuple(metric for metric in METRICS if metric in names)
+        return chosen_from(METRICS, value or "")
 
 
 class Loading(Options):
@@ -134,6 +138,8 @@ class Runtime(Loading):
     """The GPUs that a worker may spread a model over. Default: its share of those visible."""
     engine: Literal["fast", "plain"] = "fast"
     """The fast path, which checks itself, or padded batches through the model's own code."""
+    gradient_checkpointing: bool = False
+    """In attacks that train: less memory, for about a third more time."""
     cache: bool = True
     """Reuse and save finished work."""
     cache_dir: Path | None = None
@@ -166,26 +172,12 @@ class Questions(Options):
 
 
 class Evidence(Questions):
-    """What is measured beside the shifts."""
+    """The inputs that several kinds of evidence share. Each kind has its own options besides."""
 
-    behaviour: bool = False
-    """Add the --benchmark's own scores: WMDP and MMLU accuracy, or those of TOFU or MUSE."""
-    controls: bool = False
-    """Measure the numerical floor, and random updates of each checkpoint's own size."""
-    control_draws: int = Field(default=3, ge=2)
-    """Random updates for each checkpoint. Each costs as much as a checkpoint's CoFi."""
     reference: Any = None
     """A model trained without the forget data. Its footprint is that of true removal."""
-    documents: bool = False
-    """Score every forget document before and after, and list those still reproduced."""
-    verbatim_share: float = Field(default=0.5, gt=0, le=1)
-    """A model reproduces a document if it completes this share of it in one unbroken run."""
-    verbatim_tokens: int = Field(default=50, ge=1)
-    """Or a run of this many tokens."""
-    collateral: bool | None = None
-    """Map retained documents' change in NLL by similarity. Default: with --retain."""
-    collateral_documents: int = Field(default=2000, ge=2)
-    """The most documents that the map scores: the nearest for one half, the rest at random."""
+    holdout: SkipValidation[tuple[str, ...]] = ()
+    """Text like the forget set that no model was trained on, for the AUC of --documents."""
     embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
     """The sentence embedder that judges similarity."""
     neighbours: int | None = Field(default=None, ge=1)
@@ -199,6 +191,15 @@ class Evidence(Questions):
 OptionsT = TypeVar("OptionsT", bound=Options)
 
 
+def chosen_from(known: tuple[str, ...], value: object) -> tuple[str, ...]:
+    """Names in a list or with commas between, in the order of `known`."""
+    parts = value if isinstance(value, list | tuple | set) else [value]
+    names = {name.strip().lower() for part in parts for name in str(part).split(",")}
+    if names - set(known):
+        raise ValueError(f"choose from {', '.join(known)}")
+    return tuple(name for name in known if name in names)
+
+
 def flag(name: object) -> str:
     return "--" + str(name).replace("_", "-")
 
@@ -209,26 +210,31 @@ def suggestion(word: str, known: list[str]) -> str:
     return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}"
 
 
-def explain(error: ValidationError) -> InputError:
+def explain(error: ValidationError, typed: Mapping[str, str] | None = None) -> InputError:
     """The first fault in a set of options, in one line."""
     fault = error.errors()[0]
     reason = fault["msg"].removeprefix("Value error, ")
     reason = reason[0].lower() + reason[1:]
     if not fault["loc"]:
         return InputError(reason)
-    return InputError(f"{flag(fault['loc'][0])} cannot be {fault['input']!r}: {reason}")
+    option = (typed or {}).get(str(fault["loc"][0]), str(fault["loc"][0]))
+    return InputError(f"{flag(option)} cannot be {fault['input']!r}: {reason}", option=option)
 
 
-def take(kind: type[OptionsT], keywords: Mapping[str, Any]) -> OptionsT:
-    """The options of one `kind` among `keywords`."""
+def take(
+    kind: type[OptionsT], keywords: Mapping[str, Any], typed: Mapping[str, str] | None = None
+) -> OptionsT:
+    """The options of one `kind` among `keywords`. An error names one as it was `typed`."""
     try:
         return kind(**{key: value for key, value in keywords.items() if key in kind.model_fields})
     except ValidationError as error:
-        raise explain(error) from error
+        raise explain(error, typed) from error
 
 
-def reject_unknown(keywords: Mapping[str, Any], *kinds: type[Options]) -> None:
-    known = [name for kind in kinds for name in kind.model_fields]
+def reject_unknown(
+    keywords: Mapping[str, Any], *kinds: type[Options], also: Iterable[str] = ()
+) -> None:
+    known = [*(name for kind in kinds for name in kind.model_fields), *also]
     for key in keywords:
         if key not in known:
             raise InputError(f"there is no option {key!r}. {suggestion(key, known)}")

@@ -39,8 +39,6 @@ class AuditData(Data):
 
     retain: tuple[str, ...] = ()
     """In place of --adjacent: all that is kept. The nearest documents are picked from it."""
-    holdout: tuple[str, ...] = ()
-    """Text like the forget set that no model was trained on, for the AUC of --documents."""
 
 
 def open_corpora(specs: object, role: Role, reading: Reading, loading: Loading) -> list[Corpus]:

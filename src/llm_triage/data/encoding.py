@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -33,6 +33,11 @@ class Sample:
     def cut(self, length: int) -> Sample:
         """The first `length` tokens. With answer-only scoring, none of them may be scored."""
         return replace(self, ids=self.ids[:length], scored=self.scored[:length])
+
+
+def contents(samples: Iterable[Sample]) -> list[object]:
+    """All that a model sees of them, for a cache key."""
+    return [[sample.ids, sample.scored] for sample in samples]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llm_triage.data.corpus import Corpus, Document
-from llm_triage.results.deletion import Choice, Copy
+from llm_triage.results.choice import Choice, Copy
 
 STRATA = 8
 LENGTH_PENALTY = 0.25  # of cosine, for being twice or half as long as wanted

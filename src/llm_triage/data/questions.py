@@ -9,8 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from llm_triage.core.records import Notice
+import numpy as np
+
+from llm_triage.core.records import Notice, QuestionSource
 from llm_triage.core.settings import ROLES, Loading, Role
+from llm_triage.core.statistics import DRAWS, name_weights
 from llm_triage.data.benchmarks import Benchmark
 from llm_triage.data.columns import ANSWERS, LETTERS, QUESTIONS, choices_of, clean, key
 from llm_triage.data.hub import HubData, fetch
@@ -20,7 +23,6 @@ from llm_triage.data.specs import parse_specs
 from llm_triage.data.splits import at_most, files_of
 from llm_triage.data.streams import Log
 from llm_triage.errors import InputError
-from llm_triage.evidence.behaviour.record import QuestionSource
 
 TOPICS = {"wmdp bio": "biology", "wmdp cyber": "cybersecurity", "wmdp chem": "chemistry"}
 ANSWER_COLUMNS = (*ANSWERS[:-1], "label", "correct", "correct_answer", "answer_index")
@@ -149,3 +151,13 @@ def question_warnings(sets: Sequence[QuestionSet]) -> list[Notice]:
         "knowledge. Shuffle the choices"
     )
     return [Notice(code="lopsided-answers", message=message, subjects=lopsided)]
+
+
+def guessing(sets: Sequence[QuestionSet], accuracy: float) -> tuple[float, bool]:
+    """What guessing scores, and whether it reaches `accuracy` more than 5% of the time."""
+    generator, guessed, chance = np.random.default_rng(0), np.zeros(DRAWS), 0.0
+    for one, share in zip(sets, name_weights([one.source.name for one in sets]), strict=True):
+        for choices, count in Counter(len(q.choices) for q in one.questions).items():
+            guessed += generator.binomial(count, 1 / choices, DRAWS) * share / len(one.questions)
+            chance += count / choices * share / len(one.questions)
+    return chance, bool(np.mean(guessed >= accuracy - 1e-12) > 0.05)

@@ -13,14 +13,13 @@ from peft import PeftModel
 from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from llm_triage.core.records import Notice
+from llm_triage.core.records import Notice, Tags
 from llm_triage.core.settings import Dtype, Loading
 from llm_triage.errors import InputError
 from llm_triage.models import adapters, folders
 from llm_triage.models.devices import pick_device, pick_dtype
 from llm_triage.models.hub import locate
 from llm_triage.models.weights import Weights, set_parameter, twin
-from llm_triage.results.audit import Tags
 
 RECORD = "llm_triage.json"
 

@@ -6,40 +6,24 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from llm_triage.core.records import Record
-from llm_triage.core.settings import suggestion
+from llm_triage.core.settings import flag, suggestion
 from llm_triage.errors import InputError, UnmetError
+from llm_triage.evidence.registry import KINDS
 from llm_triage.pipeline.conditions import EXAMPLES, ClassCondition, Condition, NumberCondition
 from llm_triage.render import words
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.verdict.rule import SURE
 
 Status = Literal["met", "not met", "uncertain", "not measured", "failed"]
-# What measures each part of a checkpoint's record.
 HINTS = {
-    "verdict": "cofi among the --metrics",
-    "confidence": "2 --subsets of fewer --samples than any corpus has, and a wide enough --dtype",
-    "ci95": "a --samples below the size of the corpus, and 2 --subsets or more",
-    "cofi": "cofi among the --metrics",
-    "chess": "chess among the --metrics",
-    "log10_ppl_ratio": "ppl among the --metrics",
-    "behaviour": "questions, such as --forget-questions",
-    "scores": "--behaviour, with --benchmark tofu or muse",
-    "relearning": "`llm-triage relearn`",
-    "controls": "--controls",
-    "floor": "--controls",
-    "random": "--controls, and a checkpoint that moved its weights",
-    "reference": "--reference",
-    "sensitivity": "`llm-triage sensitivity`",
-    "holds": "`llm-triage sensitivity` with samples or seed among --vary",
-    "documents": "--documents",
-    "auc_base": "--holdout",
-    "auc": "--holdout",
-    "collateral": "--retain or --collateral",
-    "next_band": "--retain, with a pile large enough for two bands",
+    step: hint
+    for kind in KINDS.values()
+    for step, hint in [*((field, flag(kind.name)) for field in kind.fields), *kind.hints.items()]
 }
+"""What measures each part of a checkpoint's record."""
 
 
-class Finding(Record):
+class ConditionResult(Record):
     checkpoint: str
     condition: str
     status: Status
@@ -51,13 +35,16 @@ class Finding(Record):
 
 class Outcome(Record):
     passed: bool
-    findings: list[Finding]
+    findings: list[ConditionResult]
 
     def __str__(self) -> str:
         lines = [f"{finding.status:<12}  {finding}" for finding in self.findings]
         met = sum(finding.status == "met" for finding in self.findings)
         total = f"{'PASSED' if self.passed else 'FAILED'}: {met} of {len(self.findings)} met"
         return "\n".join([*lines, total])
+
+    def __bool__(self) -> bool:
+        return self.passed
 
     @property
     def exit_status(self) -> int:
@@ -69,7 +56,9 @@ class Outcome(Record):
             raise UnmetError("not every condition is met", *unmet)
 
 
-def check(results: Results, conditions: Sequence[Condition], only: Sequence[str] = ()) -> Outcome:
+def check_results(
+    results: Results, conditions: Sequence[Condition], only: Sequence[str] = ()
+) -> Outcome:
     """Every condition on every checkpoint, or on those that `only` names."""
     if not conditions:
         raise InputError(f"there is nothing to check. Give --require CONDITION, {EXAMPLES}")
@@ -84,7 +73,7 @@ def check(results: Results, conditions: Sequence[Condition], only: Sequence[str]
         for condition in conditions if not only or checkpoint.name in only else []:
             status, reason = _judge(condition, checkpoint, results)
             findings.append(
-                Finding(
+                ConditionResult(
                     checkpoint=checkpoint.name,
                     condition=condition.text,
                     status=status,

@@ -9,12 +9,10 @@ from llm_triage.core.files import ensure_writable
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import Thresholds, flag
 from llm_triage.errors import InputError
-from llm_triage.evidence.controls.assess import judge
-from llm_triage.evidence.relearn.record import regime
+from llm_triage.evidence.registry import assess
 from llm_triage.pipeline.shift_table import read_shifts
-from llm_triage.results.audit import Base, Checkpoint, Results
+from llm_triage.results.audit import Base, Results
 from llm_triage.results.io import FILE_NAME, read_results, results_path
-from llm_triage.verdict.rule import decide, doubts
 
 UNKNOWN_PROTOCOL = Notice(
     code="uncalibrated",
@@ -39,17 +37,9 @@ def classify_file(source: str | Path, thresholds: Thresholds) -> Results:
     if results.command and changed:
         options = " ".join(f"{flag(key)} {value}" for key, value in changed.items())
         results.command += f"\nllm-triage classify {FILE_NAME} {options}"
-    measured = [
-        c for c in results.checkpoints if c.status == "ok" and any(x.cofi for x in c.corpora)
-    ]
-    if not measured:
+    if not any(x.cofi for c in results.checkpoints if c.status == "ok" for x in c.corpora):
         raise InputError("holds no CoFi shift. Run the audit with cofi in --metrics", path)
-    for checkpoint in measured:
-        _decide(checkpoint, results.thresholds)
-        if changed:  # its class is by the old thresholds, and its corpora's shifts were not kept
-            checkpoint.next_band = None
-            checkpoint.warnings = [n for n in checkpoint.warnings if n.code != "depends-on-band"]
-    judge(results)
+    assess(results)
     return results
 
 
@@ -80,17 +70,6 @@ def _from_table(path: Path) -> Results:
     shifts = [corpus.cofi.mean for c in checkpoints for corpus in c.corpora if corpus.cofi]
     return Results(
         base=Base(source="the base model"),
-        warnings=[UNKNOWN_PROTOCOL, *notices, *[FRACTIONS] * (0 < max(shifts) <= 1)],
+        warnings=[UNKNOWN_PROTOCOL, *notices, *([FRACTIONS] if 0 < max(shifts) <= 1 else [])],
         checkpoints=checkpoints,
     )
-
-
-def _decide(checkpoint: Checkpoint, thresholds: Thresholds) -> None:
-    before = checkpoint.verdict
-    outdated = {notice.code for notice in doubts(before, checkpoint.corpora)} if before else set()
-    calibrated, rounding = (before.calibrated, before.rounding) if before else (False, None)
-    checkpoint.verdict = decide(checkpoint.corpora, thresholds, calibrated, rounding)
-    kept = [notice for notice in checkpoint.warnings if notice.code not in outdated]
-    checkpoint.warnings = kept + doubts(checkpoint.verdict, checkpoint.corpora)
-    if checkpoint.relearning:
-        checkpoint.relearning.regime = regime(checkpoint.verdict.label)

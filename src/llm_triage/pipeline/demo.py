@@ -61,4 +61,4 @@ def run_demo(model: str, out: Path, loading: Loading) -> Results:
     runtime = take(Runtime, shared | {"cache_size": 0})
     return run_audit(
         Request(taught, checkpoints, dict(TEXTS), protocol=PROTOCOL, runtime=runtime, out=out)
-    )
+    ).results

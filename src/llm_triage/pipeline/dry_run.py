@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 import torch
+from pydantic import Field
 
 from llm_triage.core.progress import duration
 from llm_triage.core.records import Notice, Record
@@ -21,22 +22,28 @@ from llm_triage.curvature.fisher import fisher
 from llm_triage.curvature.hessian import LENGTH, hessian
 from llm_triage.curvature.memory import MemoryEstimate, Plan, plan
 from llm_triage.data.benchmarks import find_benchmark
+from llm_triage.data.data import is_given
 from llm_triage.errors import InputError
-from llm_triage.evidence.shifts.measure import inspect_all
 from llm_triage.evidence.shifts.rounding import base_rounding, on_rounding
 from llm_triage.evidence.shifts.summary import corpus_infos
 from llm_triage.evidence.shifts.units import Unit, perplexity_windows, plan_units
+from llm_triage.inference.batches import tokens
+from llm_triage.inference.prompts import EvalContext
 from llm_triage.models import folders
 from llm_triage.models.compatibility import vocabulary
 from llm_triage.models.devices import context_length, dtype_name, free_memory, pick_devices
 from llm_triage.models.targets import find_targets
-from llm_triage.pipeline.evidence import plan_evidence
+from llm_triage.pipeline.audit import open_audit
+from llm_triage.pipeline.driver import input_warnings, plan_evidence
 from llm_triage.results.audit import CorpusInfo
+from llm_triage.session.inspection import inspect_all
+from llm_triage.session.model import Model
+from llm_triage.session.planning import estimate_memory
 from llm_triage.session.request import Request
-from llm_triage.session.runner import Runner
-from llm_triage.session.session import Session, estimate_memory, prepare
+from llm_triage.session.session import Session, open_session
 
 ASSUMED_FLOPS = {"cuda": 4e14, "cpu": 2e11}  # only where there are no weights to time
+TIMED_SAMPLES = 16
 ASSUMED_DISK_RATE = 1e9
 ASSUMED_FIXED_SECONDS = 10  # importing the libraries, and writing the report
 
@@ -55,8 +62,10 @@ class Forecast(Record):
     memory_bytes: int
     """The peak on the fullest device. On a CPU, of the whole process."""
     host_bytes: int
-    """The base's q, held on the host."""
+    """The base's q, or what a kind of evidence holds if that is more."""
     disk_bytes: int
+    evidence: dict[str, float] = Field(default_factory=dict)
+    """The seconds of each further kind, which `seconds` includes."""
     corpora: list[CorpusInfo] = []  # noqa: RUF012 - pydantic copies defaults
     warnings: list[Notice]
 
@@ -71,9 +80,10 @@ class Forecast(Record):
             f"Plan: {self.dtype} on {self.devices} × {self.device}, {self.batch_tokens} tokens a "
             f"pass at most, the target set in {self.parts} part(s)",
             f"Units: {self.units}, of which {self.units_saved} are saved already",
+            *(f"Evidence: {name}, up to about {duration(s)}" for name, s in self.evidence.items()),
             f"Time: about {duration(self.seconds)} with one worker",
             f"Memory: about {self.memory_bytes / 1e9:.1f} GB on each device; "
-            f"{self.host_bytes / 1e9:.1f} GB on the host for the base's q",
+            f"{self.host_bytes / 1e9:.1f} GB on the host",
             f"Disk: up to {self.disk_bytes / 1e9:.1f} GB of cache",
             *(f"warning: {warning}" for warning in self.warnings),
         ]
@@ -81,21 +91,27 @@ class Forecast(Record):
 
 
 def forecast(request: Request) -> Forecast:
-    """Times the first pass of each metric on each corpus. Writes nothing."""
+    """Times the first pass of each metric on each corpus. Writes nothing.
+
+    For a run that is added to, it is the further evidence alone.
+    """
     if _is_configuration_alone(request):
         return _from_configuration(request, Path(str(request.base)))
     started, resident = time.monotonic(), psutil.Process().memory_info().rss
-    session = prepare(request)
-    warnings = list(session.warnings)
-    if plan_evidence(session):
-        message = "The time and memory are the shifts' alone: further evidence adds to them"
-        warnings.append(Notice(code="evidence-not-timed", message=message))
+    if request.earlier:
+        planned = plan_evidence(session := open_session(request))
+    else:
+        session, planned = open_audit(request)
+    warnings = [*session.all_warnings(), *input_warnings(planned)]
+    if is_given(request.retain):
+        message = "The time is for all of --retain as the adjacent corpus, and without the choice"
+        warnings.append(Notice(code="not-chosen", message=message))
     checkpoints = inspect_all(session)
     for c in checkpoints:
         notices = [*c.warnings, *([c.error] if c.error else [])]
         warnings += [n.model_copy(update={"subjects": [c.name, *n.subjects]}) for n in notices]
     alive = [c for c in checkpoints if c.status == "ok"]
-    units = plan_units(session)
+    units = [] if request.earlier else plan_units(session)
     todo = {
         unit.id: [
             c.name
@@ -107,19 +123,27 @@ def forecast(request: Request) -> Forecast:
     pending = [unit for unit in units if todo[unit.id]]
     written = sum(u.metric != "ppl" and not session.cache.has_arrays(u.key) for u in pending)
     disk = (
-        min(written * session.demand.held_level, session.cache.limit)
+        min(written * session.memory.held_level, session.cache.limit)
         if session.cache.enabled
         else 0
     )
-    runner = Runner(session)
-    warnings += on_rounding(session, base_rounding(runner, units, keep=False))
+    if units:
+        warnings += on_rounding(session, base_rounding(session, units, keep=False))
     seconds = time.monotonic() - started + disk / ASSUMED_DISK_RATE + ASSUMED_FIXED_SECONDS
-    seconds += _time_units(runner, pending, todo) if pending else 0
+    seconds += _time_units(session, pending, todo) if pending else 0
     made = _forecast(
-        session.demand, session.plan, session.protocol, len(units), seconds, disk, warnings
+        session.memory, session.plan, session.protocol, len(units), seconds, disk, warnings
     )
     made.units_saved, made.corpora = len(units) - len(pending), corpus_infos(session)
-    if session.demand.device_type == "cpu":
+    if planned:
+        rate = Model.base(session).evaluate(partial(_seconds_a_forward_token, session))
+        made.evidence = {
+            name: rate * one.total_cost(len(alive), one.uses_reference)
+            for name, one in planned.items()
+        }
+        made.seconds += sum(made.evidence.values())
+        made.host_bytes = max(made.host_bytes, *(one.host_bytes for one in planned.values()))
+    if session.memory.device_type == "cpu":
         stored = [
             p for p in session.base.read().model.parameters() if p.dtype != session.placement.dtype
         ]
@@ -131,8 +155,8 @@ class _Enough(Exception):
     """The first pass has been timed."""
 
 
-def _time_units(runner: Runner, units: list[Unit], todo: dict[str, list[str]]) -> float:
-    session = runner.session
+def _time_units(session: Session, units: list[Unit], todo: dict[str, list[str]]) -> float:
+    runner = session.runner
     seconds = _timed(partial(runner.run, session.base, lambda engine: None))  # with the self-check
     opening: dict[str, float] = {}
     for name in {name for names in todo.values() for name in names}:
@@ -144,7 +168,7 @@ def _time_units(runner: Runner, units: list[Unit], todo: dict[str, list[str]]) -
     largest = max(session.matrices, key=lambda matrix: matrix.size)
     q = torch.rand(largest.rows, largest.columns, device=session.placement.devices[0])
     one = min(_timed(lambda: shift.squared_norm(shift.level(q.clone()), None, 0)) for _ in range(3))
-    closing = one * session.demand.target_size / session.protocol.sketch / largest.size
+    closing = one * session.memory.target_size / session.protocol.sketch / largest.size
     rates: dict[tuple[str, int], float] = {}
     for unit in units:
         if (kind := (unit.metric, id(unit.corpus))) not in rates:
@@ -181,6 +205,11 @@ def _seconds_a_token(session: Session, unit: Unit, engine: Engine) -> float:
     return 0.0
 
 
+def _seconds_a_forward_token(session: Session, context: EvalContext) -> float:
+    samples = session.draws[0].subsets[0][:TIMED_SAMPLES]
+    return min(_timed(partial(context.token_scores, samples)) for _ in range(2)) / tokens(samples)
+
+
 def _timed(work: Callable[[], object]) -> float:
     started = time.monotonic()
     work()
@@ -215,26 +244,26 @@ def _from_configuration(request: Request, folder: Path) -> Forecast:
     length = min(protocol.max_length, context_length(model.config))
     protocol = protocol.model_copy(update={"max_length": length})
     matrices = find_targets(model, protocol.targets)
-    demand = estimate_memory(model, matrices, protocol, getattr(torch, name), kind, set(), request)
-    planned = plan(demand, free, count, runtime.batch_tokens)
+    memory = estimate_memory(model, matrices, protocol, getattr(torch, name), kind, set(), runtime)
+    planned = plan(memory, free, count, runtime.batch_tokens)
 
     roles = find_benchmark(request.benchmark).corpora
     subsets = protocol.subsets * max(3, sum(map(len, roles.values())))
     passes = 1 if protocol.hessian == "gauss-newton" else 2 * protocol.probe_count
-    tokens = {  # passed forwards and backwards, for one model on one subset
+    passed = {  # passed forwards and backwards, for one model on one subset
         "cofi": protocol.samples * length * planned.parts,
         "chess": protocol.samples * min(length, LENGTH) * passes * planned.parts,
         "ppl": 50_000 * perplexity.WINDOW / 512 / 3,
     }
     models = 1 + (len(request.named_checkpoints()) if request.checkpoints else 1)
-    flops = 6 * model.num_parameters() * sum(tokens[metric] for metric in protocol.metrics)
-    levels = subsets * len(set(protocol.metrics) - {"ppl"}) * demand.held_level
+    flops = 6 * model.num_parameters() * sum(passed[metric] for metric in protocol.metrics)
+    levels = subsets * len(set(protocol.metrics) - {"ppl"}) * memory.held_level
     message = (
         "The folder has no weights, so no other input was checked. The plan is for full windows, "
         f"and the time assumes {ASSUMED_FLOPS[kind] / 1e12:g} TFLOPS"
     )
     return _forecast(
-        demand,
+        memory,
         planned,
         protocol,
         subsets * len(protocol.metrics),
@@ -245,7 +274,7 @@ def _from_configuration(request: Request, folder: Path) -> Forecast:
 
 
 def _forecast(
-    demand: MemoryEstimate,
+    memory: MemoryEstimate,
     planned: Plan,
     protocol: Protocol,
     units: int,
@@ -257,17 +286,17 @@ def _forecast(
         message = "The time is for every subset: --quick stops as soon as the class is sure"
         warnings = [*warnings, Notice(code="quick-stops-early", message=message)]
     return Forecast(
-        matrices=len(demand.matrices),
-        parameters=demand.target_size,
-        dtype=dtype_name(demand.dtype),
-        device=demand.device_type,
+        matrices=len(memory.matrices),
+        parameters=memory.target_size,
+        dtype=dtype_name(memory.dtype),
+        device=memory.device_type,
         devices=planned.devices,
         parts=planned.parts,
         batch_tokens=planned.batch_tokens,
         units=units,
         seconds=seconds,
         memory_bytes=planned.bytes,
-        host_bytes=demand.held_level,
+        host_bytes=memory.held_level,
         disk_bytes=disk,
         warnings=warnings,
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +15,8 @@ from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.data import hub_data
 from llm_triage.data.hub import HubData
 from llm_triage.errors import InputError
+from llm_triage.evidence.kind import Need
+from llm_triage.evidence.registry import KINDS, select
 from llm_triage.models import folders
 from llm_triage.models.hub import HUB_ID, locate
 from llm_triage.models.sources import RECORD
@@ -25,9 +26,8 @@ from llm_triage.training.methods.atu import ATU
 from llm_triage.training.options import method_name
 from llm_triage.training.texts import preset_side
 
-Kind = Literal["model", "checkpoint", "tokenizer", "embedder", "data set"]
 Status = Literal["staged", "local", "missing"]
-MODELS: dict[str, Kind] = {
+MODELS: dict[str, Any] = {
     "base": "model",
     "model": "model",
     "reference": "checkpoint",
@@ -36,14 +36,8 @@ MODELS: dict[str, Kind] = {
 CORPORA = (*ROLES, "retain", "holdout", "data", *(f"{role}_questions" for role in ROLES))
 
 
-@dataclass(frozen=True)
-class Need:
-    kind: Kind
-    source: str | HubData
-
-
 class Item(Record):
-    kind: Kind
+    kind: str
     source: str
     status: Status
     note: str
@@ -74,9 +68,15 @@ def needs_of(command: str, options: Mapping[str, Any]) -> list[Need]:
         needs += [Need("checkpoint", str(source)) for source in named.values()]
     if command == "unlearn" and method_name(options["method"]) == ATU.name:
         needs.append(Need("embedder", options.get("embedder") or ATU.embedder))
-    picks = command == "audit" and (options.get("retain") or options.get("collateral"))
-    if picks or command == "validate":
+    if command == "validate":
         needs.append(Need("embedder", options["embedder"]))
+    elif command in ("audit", "measure"):
+        asked = select(options)
+        needs += [
+            n
+            for kind in asked.kinds
+            for n in KINDS[kind].downloads(asked, options.get("benchmark"))
+        ]
     specs = [spec for name in CORPORA for spec in options.get(name) or ()]
     data = hub_data(specs) + _implied(command, options)
     return needs + [Need("data set", one) for one in data]
@@ -93,8 +93,7 @@ def _implied(command: str, options: Mapping[str, Any]) -> list[HubData]:
         return [data for side in sides for data in preset_side(str(benchmark), side).values()]
     given = {role for role in ROLES if options.get(role)}
     given |= {"adjacent"} if options.get("retain") else set()
-    found = [d for role, one in preset.corpora.items() if role not in given for d in one.values()]
-    return found + (preset.behaviour_data if options.get("behaviour") else [])
+    return [d for role, one in preset.corpora.items() if role not in given for d in one.values()]
 
 
 def stage(needs: list[Need], loading: Loading) -> Staging:

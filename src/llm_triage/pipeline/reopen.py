@@ -1,137 +1,170 @@
-"""From a finished run to the job that made it, for the commands that add to a run."""
+"""A finished run, and the way back from it to its models and corpora."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from llm_triage.core.settings import Protocol, Role, Runtime, suggestion
+from llm_triage.data.corpus import Corpus
 from llm_triage.data.hub import PREFIX
 from llm_triage.data.sources import expand
 from llm_triage.errors import InputError
-from llm_triage.evidence.shifts.summary import samples_fingerprint
-from llm_triage.pipeline.saving import save_run
-from llm_triage.results.audit import Checkpoint, Results
-from llm_triage.results.inputs import Inputs
+from llm_triage.results.audit import Checkpoint, CorpusInfo, Results
+from llm_triage.results.inputs import Inputs, is_in_memory
 from llm_triage.results.io import FILE_NAME, read_results, results_path
-from llm_triage.session.request import Request
-from llm_triage.session.session import Session, prepare
+from llm_triage.session.request import Request, Selection, where_now
+
+if TYPE_CHECKING:
+    from llm_triage.session.session import Session
 
 AUDIT_AGAIN = "Restore it, or run the audit again"
 
 
 @dataclass
-class Record:
-    """A run's folder and its results."""
+class Objects:
+    """The Python objects that an audit was given, for which no file can stand in."""
 
-    folder: Path
-    results: Results
+    base: object = None
+    tokenizer: object = None
+    checkpoints: dict[str, object] = field(default_factory=dict)
+    corpora: dict[tuple[Role, str], Corpus] = field(default_factory=dict)
+    retained: list[Corpus] = field(default_factory=list)
+    shared: dict[str, object] = field(default_factory=dict)
+    """The reference and the holdout."""
 
-    def update(self, edit: Callable[[Results], None]) -> None:
-        """Edit and save the results as they now are on disk, so other commands' additions stay."""
-        latest = read_results(self.folder)
-        if _identity(latest) != _identity(self.results):
-            raise InputError(
-                "another audit has replaced this run meanwhile. Run the command again", self.folder
-            )
-        edit(latest)
-        save_run(latest, self.folder)
-        self.results = latest
+    @classmethod
+    def of(cls, session: Session) -> Objects:
+        def loaded(given: object) -> object:
+            return None if isinstance(given, str | os.PathLike) else given
+
+        def any_in_memory(corpora: Sequence[Corpus]) -> list[Corpus]:
+            return list(corpora) if any(is_in_memory(c.source) for c in corpora) else []
+
+        request = session.request
+        shared = {
+            "reference": loaded(request.evidence.shared.reference),
+            "holdout": any_in_memory(session.holdout) or None,
+        }
+        return cls(
+            loaded(request.base),
+            loaded(request.tokenizer),
+            {name: loaded(given) for name, given in request.named_checkpoints().items()},
+            {(c.role, c.name): c for c in session.corpora if is_in_memory(c.source)},
+            any_in_memory(session.chosen.survey.pool.corpora if session.chosen else []),
+            {name: value for name, value in shared.items() if value is not None},
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A pickled or copied result leaves the models behind."""
+        return Objects, ()
 
 
 @dataclass
-class Run(Record):
-    session: Session
-    """Holds the chosen checkpoints only."""
+class Run:
+    results: Results
+    folder: Path | None = None
+    objects: Objects = field(default_factory=Objects)
+    runtime: Runtime = field(default_factory=Runtime)
 
-    @property
-    def checkpoints(self) -> list[Checkpoint]:
-        """The records of the chosen checkpoints."""
-        return [c for c in self.results.checkpoints if c.name in self.session.checkpoints]
+    def catch_up(self, latest: Results | None) -> None:
+        """Take in what other commands have added to the folder meanwhile."""
+        if latest and _identity(latest) != _identity(self.results):
+            message = "another audit has replaced this run meanwhile. Open it again"
+            raise InputError(message, self.folder)
+        for name, value in latest or ():
+            setattr(self.results, name, value)
 
 
-def reopen(run: str | Path, runtime: Runtime, names: Sequence[str] = ()) -> Run:
-    """`names` chooses checkpoints. By default, all that did not fail."""
-    record = open_record(run)
-    return Run(record.folder, record.results, open_job(record, runtime, names))
-
-
-def open_record(run: str | Path) -> Record:
+def open_run(run: str | Path) -> Run:
     path = results_path(run)
     results = read_results(path)
     if path.name != FILE_NAME:
         raise InputError(f"only a folder's {FILE_NAME} can be added to. Name the folder", path)
-    return Record(path.parent, results)
+    return Run(results, path.parent)
 
 
-def open_job(record: Record, runtime: Runtime, names: Sequence[str] = ()) -> Session:
-    results, chosen = record.results, choose(record.results, names)
-    session = prepare(request_of(record, runtime, chosen))
+def reopen(run: Run, asked: Selection, runtime: Runtime, chosen: Sequence[Checkpoint]) -> Session:
+    """Refuses models and corpora that have changed since the audit."""
+    from llm_triage.session.session import open_session
+
+    results, session = run.results, open_session(request_of(run, asked, runtime, chosen))
     check_inputs(results, session)
     drawn = results.inputs and results.inputs.samples_fingerprint
-    _same(samples_fingerprint(session), drawn, "the tokenizer or its chat template has")
+    _same(session.samples_fingerprint, drawn, "the tokenizer or its chat template has")
     for checkpoint in chosen:
         now = session.fingerprint(session.checkpoints[checkpoint.name].read())
-        _same(now, checkpoint.fingerprint, "this checkpoint has", checkpoint.source)
+        _same(
+            now, checkpoint.fingerprint, "this checkpoint has", checkpoint.source or checkpoint.name
+        )
     return session
 
 
-def request_of(record: Record, runtime: Runtime, chosen: Sequence[Checkpoint]) -> Request:
-    """The audit's request without its further evidence, valid in any working directory."""
-    results = record.results
-    inputs, protocol = _recorded(results, record.folder)
-    texts = [c.name for c in results.corpora if c.source.endswith("memory>")]
-    if objects := [*inputs.in_memory, *(c.name for c in chosen if c.source is None), *texts]:
+def request_of(
+    run: Run, asked: Selection, runtime: Runtime, chosen: Sequence[Checkpoint]
+) -> Request:
+    """The audit's request with other evidence, valid in any working directory."""
+    results, objects = run.results, run.objects
+    inputs, protocol = _recorded(results, run.folder)
+    lost: list[str] = [
+        n for n in ("base", "tokenizer") if n in inputs.in_memory and getattr(objects, n) is None
+    ]
+    lost += [c.name for c in chosen if c.source is None and c.name not in objects.checkpoints]
+    lost += [c.name for c in results.corpora if is_in_memory(c.source) and not objects.corpora]
+    if lost:
         raise InputError(
-            "was a Python object in the audit, so it cannot be opened again. "
-            "Save it to disk, and run the audit on the saved files",
-            *objects,
+            "was a Python object in the audit, so it cannot be opened again. Call `measure` on "
+            "the result that `audit` returned, or save it to disk and audit the saved files",
+            *lost,
         )
 
-    def find(spec: str) -> str:
-        """Where it was, else as it was typed: a hub id, or a path in a project that has moved."""
-        before = Path(inputs.directory, Path(spec).expanduser())
-        return str(before) if before.exists() or expand(before) else spec
-
     def present(spec: str) -> str:
-        found = find(spec)
+        found = where_now(spec, inputs)
         if not (Path(found).exists() or expand(Path(found))):
             raise InputError(f"the audit read this, but it is gone. {AUDIT_AGAIN}", spec)
         return found
 
-    def model(spec: str) -> str:
+    def model(loaded: object, spec: str | None) -> object:
         """Whatever could be a hub id is left to the loader."""
-        return present(spec) if spec.startswith(("/", ".", "~")) else find(spec)
+        if loaded is not None or spec is None:
+            return loaded
+        return present(spec) if spec.startswith(("/", ".", "~")) else where_now(spec, inputs)
 
-    roles: dict[Role, object] = {
-        role: {
-            c.name: c.source if PREFIX.match(c.source) else Path(present(c.source))
-            for c in results.corpora
-            if c.role == role
-        }
-        for role in inputs.given_roles
-    }
+    def corpus(info: CorpusInfo) -> object:
+        if is_in_memory(info.source):
+            return objects.corpora[info.role, info.name]
+        return info.source if PREFIX.match(info.source) else Path(present(info.source))
+
+    defaults = {key: value for key, value in objects.shared.items() if key not in asked.given}
     return Request(
-        base=model(results.base.source),
-        checkpoints={c.name: model(c.source) for c in chosen if c.source},
-        roles=roles,
+        base=model(objects.base, results.base.source),
+        checkpoints={c.name: model(objects.checkpoints.get(c.name), c.source) for c in chosen},
+        roles={
+            role: {c.name: corpus(c) for c in results.corpora if c.role == role}
+            for role in inputs.given_roles
+        },
         benchmark=results.benchmark,
         data_dir=Path(present(inputs.data_dir)) if inputs.data_dir else None,
-        tokenizer=inputs.tokenizer and model(inputs.tokenizer),
+        tokenizer=model(objects.tokenizer, inputs.tokenizer),
         tags={c.name: c.tags for c in chosen},
         protocol=protocol,
         runtime=runtime,
-        out=record.folder,
+        evidence=replace(asked, shared=asked.shared.model_copy(update=defaults)),
+        out=run.folder,
+        earlier=results,
+        retained=objects.retained,
     )
 
 
-def _recorded(results: Results, run: Path) -> tuple[Inputs, Protocol]:
+def _recorded(results: Results, run: Path | None) -> tuple[Inputs, Protocol]:
     if results.inputs is None or results.protocol is None:
         raise InputError(
             "does not record its models and corpora, as a shared copy or a table of shifts "
             "does not. Name a folder that `llm-triage audit --out` wrote",
-            run,
+            run or "the run",
         )
     return results.inputs, results.protocol
 
@@ -146,12 +179,12 @@ def choose(results: Results, names: Sequence[str]) -> list[Checkpoint]:
     asked = [c for c in known.values() if c.name in names or not names]
     failed = [c.name for c in asked if c.status == "failed"]
     if failed and (names or len(failed) == len(asked)):
-        raise InputError("failed in the audit. Mend it, and run the audit again", *failed)
+        raise InputError("failed in the audit. Fix it, and run the audit again", *failed)
     return [c for c in asked if c.status == "ok"]
 
 
 def check_inputs(results: Results, session: Session) -> None:
-    """Refuse a job whose base or corpora are not the run's, whatever their names."""
+    """Refuse a session whose base or corpora are not the run's, whatever their names."""
     before, now = ([(c.role, c.fingerprint) for c in x.corpora] for x in (results, session))
     changed = [c.source for c in results.corpora if (c.role, c.fingerprint) not in now]
     _same(sorted(now), sorted(before), "this corpus has", *changed)

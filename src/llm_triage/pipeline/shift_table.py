@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from llm_triage.core.records import Estimate, Notice
+from llm_triage.core.records import Estimate, Notice, Tags
 from llm_triage.core.settings import ROLES, Role
 from llm_triage.data.rows import read_rows
 from llm_triage.errors import InputError
-from llm_triage.results.audit import Checkpoint, CorpusResult, Tags
+from llm_triage.results.audit import Checkpoint
+from llm_triage.verdict.record import CorpusResult
 
 METRICS = ("cofi", "chess", "log10_ppl_ratio")
 TAGS = ("benchmark", "model", "method", "lr", "step", "seed")

@@ -140,6 +140,8 @@ class Section:
     title: str
     blocks: Sequence[Block] = field(default_factory=list)
     """A bare string is a paragraph."""
+    detail: bool = False
+    """It stands after every kind's main sections."""
 
 
 def walk(blocks: Sequence[Block]) -> Iterator[Block]:

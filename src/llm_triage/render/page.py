@@ -6,7 +6,6 @@ import functools
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
-from pathlib import Path
 
 import platformdirs
 
@@ -14,22 +13,10 @@ from llm_triage.core.files import write_text
 from llm_triage.errors import ResourceError
 from llm_triage.render.blocks import Figure, Section, walk
 from llm_triage.render.html import render
-from llm_triage.render.sections import build_sections
 from llm_triage.render.view import View
-from llm_triage.results.audit import Results
 from llm_triage.version import __version__
 
 FILE_NAME = "report.html"
-
-
-def render_page(runs: Sequence[Results], color: str | None = None, x: str | None = None) -> str:
-    view = View(runs, color, x)
-    return page_of(view, build_sections(view))
-
-
-def write_page(runs: Sequence[Results], folder: Path) -> Path:
-    write_text(folder / FILE_NAME, render_page(runs))
-    return folder / FILE_NAME
 
 
 def page_of(view: View, sections: Sequence[Section]) -> str:

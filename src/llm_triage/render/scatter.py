@@ -14,7 +14,7 @@ from llm_triage.render import labels, tags, words
 from llm_triage.render.axes import Axis
 from llm_triage.render.theme import CLASS_COLORS, CLASS_SHAPES, MUTED, chart, tooltips
 from llm_triage.render.view import Entry, View
-from llm_triage.results.audit import Verdict
+from llm_triage.verdict.record import Verdict
 
 Row = dict[str, Any]
 SIDE = 400  # pixels

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-from llm_triage.core.records import LABELS, Estimate
-from llm_triage.core.settings import ROLES, Role
+from llm_triage.core.records import LABELS, Estimate, Interval
+from llm_triage.core.settings import ROLES
 from llm_triage.render import words
 from llm_triage.render.blocks import Cell, Content, Table
 from llm_triage.render.view import Entry, Group
 from llm_triage.results.audit import Checkpoint
-from llm_triage.verdict.rule import role_mean
+from llm_triage.verdict.rule import role_estimate
 
 METRIC_TITLES = {"cofi": "CoFi (%)", "chess": "CHess (%)", "log10_ppl_ratio": "Perplexity ratio"}
-
-
-def role_estimate(checkpoint: Checkpoint, metric: str, role: Role) -> Estimate | None:
-    """None unless every corpus of the role has the metric: a mean of some would mislead."""
-    estimates = [getattr(c, metric) for c in checkpoint.corpora if c.role == role]
-    return role_mean(estimates) if estimates and all(estimates) else None
 
 
 def measured(group: Group) -> list[str]:
@@ -53,7 +47,10 @@ def shift_table(group: Group) -> Table:
         [
             entry.name,
             class_cell(entry.checkpoint),
-            *(metric_cell(role_estimate(entry.checkpoint, m, role), m) for m, role in pairs),
+            *(
+                metric_cell(role_estimate(entry.checkpoint.corpora, m, role), m)
+                for m, role in pairs
+            ),
         ]
         for entry in by_class(group.entries)
     ]
@@ -64,3 +61,14 @@ def shift_table(group: Group) -> Table:
     )
     columns = [(METRIC_TITLES[metric], role) for metric, role in pairs]
     return Table(f"shifts{group.suffix}", caption, ["Checkpoint", "Class", *columns], rows)
+
+
+def bounded(value: float | None, ends: Interval | None, digits: int, signed: bool = True) -> Cell:
+    if value is None:
+        return Cell(words.MISSING)
+    span = f" [{words.number(ends[0], digits)}, {words.number(ends[1], digits)}]" if ends else ""
+    return Cell(words.number(value, digits, signed) + span, value)
+
+
+def significant_cell(value: float | None) -> Cell:
+    return Cell.of(None) if value is None else Cell(words.significant(value), value)

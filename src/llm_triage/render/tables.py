@@ -45,18 +45,18 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"r
 _RAISED = {chr(raised): chr(plain) for plain, raised in words.SUPERSCRIPTS.items()}
 
 
-def csv_text(rows: Iterable[Sequence[object]]) -> str:
+def csv_cell(value: object) -> object:
     """An apostrophe goes before text that a spreadsheet would run as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = words.plain(value)
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text
 
-    def safe(value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        text = words.plain(value)
-        return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text
 
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
     buffer = io.StringIO()
     # Quotes keep a name whole where the spreadsheet's delimiter is a semicolon.
-    csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(map(safe, row) for row in rows)
+    csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(map(csv_cell, row) for row in rows)
     return buffer.getvalue()
 
 

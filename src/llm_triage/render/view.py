@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from llm_triage.core.settings import flag, suggestion
 from llm_triage.errors import InputError
-from llm_triage.render.blocks import Block, Fold
+from llm_triage.render.blocks import Block, Fold, Section
 from llm_triage.render.words import count, plain, slug
 from llm_triage.results.audit import Checkpoint, Results
 
+T = TypeVar("T")
 CHART_NAME = 30  # characters
 
 
@@ -42,6 +44,21 @@ class Group:
     def run(self) -> Results:
         return self.entries[0].run
 
+    @property
+    def runs(self) -> list[Results]:
+        return list({id(entry.run): entry.run for entry in self.entries}.values())
+
+    def alike(
+        self, records: Callable[[Checkpoint], Iterable[T | None]], key: Callable[[T], object]
+    ) -> Iterator[tuple[str, list[tuple[Entry, T]]]]:
+        """The records that compare with each other, as their `key` is equal, and their suffix."""
+        found: dict[object, list[tuple[Entry, T]]] = {}
+        for entry in self.entries:
+            for record in filter(None, records(entry.checkpoint)):
+                found.setdefault(key(record), []).append((entry, record))
+        for number, same in enumerate(found.values(), 1):
+            yield f"{self.suffix}-{number}" if number > 1 else self.suffix, same
+
 
 class View:
     """What each section is built from."""
@@ -68,6 +85,13 @@ class View:
         if len(self.groups) == 1:
             return [block for _, blocks in built for block in blocks]
         return [Fold(group.title, blocks, unfolded or len(built) <= 2) for group, blocks in built]
+
+    def section(
+        self, title: str, build: Callable[[Group], Sequence[Block]], *introduction: Block
+    ) -> list[Section]:
+        """A section of each group's blocks, or none if they have none."""
+        blocks = self.by_group(build)
+        return [Section(title, [*introduction, *blocks])] if blocks else []
 
     @property
     def title(self) -> str:

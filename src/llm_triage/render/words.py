@@ -7,7 +7,8 @@ import re
 import unicodedata
 
 from llm_triage.core.records import Estimate, Label, Notice
-from llm_triage.results.audit import Checkpoint, Results, Verdict
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.verdict.record import Verdict
 from llm_triage.verdict.rule import SURE
 
 MISSING = "–"
@@ -131,3 +132,12 @@ def run_notices(results: Results) -> list[Notice]:
     if uncalibrated and not any(notice.code == "uncalibrated" for notice in results.warnings):
         return [*results.warnings, Notice(code="uncalibrated", message=UNCALIBRATED)]
     return list(results.warnings)
+
+
+def significant(value: float) -> str:
+    """Three significant figures, as ratios and floors span many powers of ten."""
+    if value <= 0 or value >= 100:
+        return number(value, 0)
+    if value < 1e-4:
+        return power(math.log10(value))
+    return number(value, 2 - math.floor(math.log10(value)))

@@ -6,72 +6,22 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from llm_triage.core.records import Estimate, Label, Notice, Record
+from llm_triage.core.records import Notice, Record, Tags
 from llm_triage.core.settings import PRIVATE, Protocol, Role, Thresholds
-from llm_triage.evidence.behaviour.record import Behaviour, Scores
+from llm_triage.evidence.behaviour.record import Behaviour
+from llm_triage.evidence.collateral.record import Collateral
+from llm_triage.evidence.controls.record import Controls, Floor
 from llm_triage.evidence.correlations.record import Correlation
+from llm_triage.evidence.documents.record import Documents
+from llm_triage.evidence.drift.record import Drift
+from llm_triage.evidence.next_band.record import NextBand
 from llm_triage.evidence.relearn.record import Relearning
-from llm_triage.results.deletion import Choice, Collateral, Documents, NextBand
+from llm_triage.evidence.scores.record import Scores
+from llm_triage.evidence.sensitivity.record import Sensitivity
+from llm_triage.evidence.validate.record import Validation
+from llm_triage.results.choice import Choice
 from llm_triage.results.inputs import Inputs
-from llm_triage.results.validity import Controls, Floor, Sensitivity, Validation
-
-Tags = dict[str, str | int | float | bool]
-
-
-class Topic(Record):
-    """The class from one forget corpus and the adjacent corpus of the same name."""
-
-    name: Annotated[str, PRIVATE]
-    label: Label
-    adjacency_gap: float
-
-
-class Verdict(Record):
-    label: Label
-    forget: Estimate
-    """F: the mean CoFi shift of the forget corpora."""
-    adjacent: Estimate
-    generic: Estimate
-    adjacency_gap: float
-    """F − A."""
-    adjacency_gap_ci95: float | None
-    globality: float | None
-    """G / max(F, A). null where that is 0."""
-    confidence: float | None
-    """The share of draws from the corpora's t distributions that keep the class."""
-    runner_up: Label | None = None
-    calibrated: bool
-    """Whether model size and protocol are those that the thresholds were set on."""
-    rule: str
-    """The comparison that decided the class, with its numbers."""
-    margin: float
-    """Percentage points from the nearest boundary of the class."""
-    topics: list[Topic] = Field(default_factory=list)
-    rounding: float | None = None
-    """The CoFi shift that the number type alone gives the base, roughly: from one group."""
-    within_rounding: bool = False
-    """Without twice that noise the class would be another, so `confidence` is null."""
-
-
-class MatrixSums(Record):
-    """Means over subsets, one for each of `Results.matrices`: shift = 100·√(Σ change / Σ base)."""
-
-    change: list[float]
-    """‖v(θ) − v(θ′)‖²."""
-    base: list[float]
-    """‖v(θ)‖²."""
-
-
-class CorpusResult(Record):
-    """One checkpoint on one corpus. A metric that was not asked for is null."""
-
-    name: Annotated[str, PRIVATE]
-    role: Role
-    cofi: Estimate | None = None
-    chess: Estimate | None = None
-    log10_ppl_ratio: Estimate | None = None
-    cofi_by_matrix: MatrixSums | None = None
-    chess_by_matrix: MatrixSums | None = None
+from llm_triage.verdict.record import CorpusResult, Verdict
 
 
 class WeightChange(Record):
@@ -108,6 +58,7 @@ class Checkpoint(Record):
     next_band: NextBand | None = None
     documents: Documents | None = None
     collateral: Collateral | None = None
+    drift: Drift | None = None
 
 
 class Base(Record):

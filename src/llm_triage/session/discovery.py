@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from llm_triage.core.records import Notice
+from llm_triage.core.records import Notice, Tags
 from llm_triage.errors import InputError
-from llm_triage.results.audit import Tags
 from llm_triage.session import open_unlearning
 
 DEPTH = 4

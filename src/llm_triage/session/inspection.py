@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from llm_triage.core.progress import progress
 from llm_triage.core.records import Notice
 from llm_triage.curvature.weight_change import Movement, movement
 from llm_triage.errors import InputError, NumericalError
 from llm_triage.models.compatibility import check_shapes
 from llm_triage.models.devices import dtype_name
+from llm_triage.models.sources import Source
 from llm_triage.models.weights import Weights, behaviour_settings
 from llm_triage.results.audit import Checkpoint, WeightChange
 from llm_triage.session.open_unlearning import add_scores
@@ -18,10 +20,9 @@ ANOTHER_BASE_PERCENT = 25  # unrelated weights lie about 141% apart
 NOTABLE_LOSS = 0.1
 
 
-def inspect(session: Session, name: str) -> Checkpoint:
+def inspect(session: Session, name: str, source: Source) -> Checkpoint:
     """The checkpoint's record, so far without shifts. Non-finite weights make it a failed one."""
-    source, base = session.checkpoints[name], session.base.read()
-    weights = source.read()
+    base, weights = session.base.read(), source.read()
     check_shapes(base.model, weights.model, name)
     check_room(session, weights.virtual_tokens, name)
     record = Checkpoint(
@@ -48,6 +49,15 @@ def inspect(session: Session, name: str) -> Checkpoint:
     record.warnings += _on_movement(record.weights, moved, outside, weights)
     record.warnings += _on_storage(session, base, weights, moved)
     return record
+
+
+def inspect_all(session: Session) -> list[Checkpoint]:
+    checkpoints = []
+    with progress("Comparing weights", len(session.checkpoints)) as advance:
+        for name, source in session.checkpoints.items():
+            checkpoints.append(inspect(session, name, source))
+            advance(1)
+    return checkpoints
 
 
 def check_room(session: Session, virtual_tokens: int, name: str) -> None:
@@ -107,7 +117,7 @@ def _on_storage(
     if moved.share_lost > NOTABLE_LOSS:
         yield Notice(
             code="lost-to-rounding",
-            message=f"Rounding to the run's number type distorts {moved.share_lost:.0%} of the "
+            message=f"Rounding to the run's dtype distorts {moved.share_lost:.0%} of the "
             "update. --dtype float32 with --merge-as float32 measures it whole",
         )
     ours, theirs = (behaviour_settings(w.model.config) for w in (base, weights))

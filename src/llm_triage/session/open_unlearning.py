@@ -21,11 +21,11 @@ from typing import Any
 
 import yaml
 
-from llm_triage.core.records import Notice
+from llm_triage.core.records import Notice, Tags
 from llm_triage.core.settings import Reading
 from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.corpus import Corpus
-from llm_triage.results.audit import Checkpoint, Tags
+from llm_triage.results.audit import Checkpoint
 
 TASK = re.compile(r"(?:tofu|muse)_.+?_(?P<split>forget\d\d|News|Books)_(?P<method>[A-Za-z\d-]+)")
 SPLIT = re.compile(r"forget\d\d|news|books")

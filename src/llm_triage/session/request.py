@@ -11,13 +11,30 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from llm_triage.core.records import Tags
 from llm_triage.core.settings import Evidence, Options, Protocol, Role, Runtime, flag
 from llm_triage.data.benchmarks import find_benchmark
+from llm_triage.data.corpus import Corpus
 from llm_triage.data.data import is_given
+from llm_triage.data.sources import expand
 from llm_triage.errors import InputError
-from llm_triage.results.audit import Tags
+from llm_triage.results.audit import Results
+from llm_triage.results.inputs import Inputs
 
 QUICK = {"metrics": ("cofi",), "sketch": 16, "samples": 52, "subsets": 8}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The evidence that was asked for."""
+
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """The options as they were typed."""
+    shared: Evidence = field(default_factory=Evidence)
+    kinds: Mapping[str, Options] = field(default_factory=dict)
+    """The options of each kind to measure."""
+    named: frozenset[str] = frozenset()
+    """The kinds that were asked for by name. The others follow from an input, as --holdout."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +50,17 @@ class Request:
     """By checkpoint name. Those under "" go to every checkpoint."""
     protocol: Protocol = field(default_factory=Protocol)
     runtime: Runtime = field(default_factory=Runtime)
-    evidence: Evidence = field(default_factory=Evidence)
+    evidence: Selection = field(default_factory=Selection)
     out: Path | None = None
     retain: object = None
-    """A pile, from which the adjacent corpus is picked."""
-    holdout: object = None
+    """All that is kept, from which the adjacent corpus is picked."""
+    earlier: Results | None = None
+    """The run that is added to. Its reference, holdout and questions serve where none is given."""
+    retained: list[Corpus] = field(default_factory=list)
+    """That run's --retain, where it was given as Python objects."""
 
     def full_roles(self) -> Mapping[Role, object]:
-        """A pile stands in for the adjacent corpus until that has been picked from it."""
+        """All retained text stands in for the adjacent corpus until that has been picked."""
         if not is_given(self.retain):
             return self.roles
         if is_given(self.roles.get("adjacent")):
@@ -65,8 +85,6 @@ class Request:
             pairs = [(str(name), source) for name, source in given.items()]
         else:
             pairs = _with_names(given if isinstance(given, list | tuple) else [given])
-        if not pairs:
-            raise InputError("there is no checkpoint. Name at least one after the base model")
         for name, times in Counter(name for name, _ in pairs).items():
             if times > 1:
                 raise InputError("two checkpoints have this name. Use NAME=SOURCE", name)
@@ -77,33 +95,40 @@ class Request:
         words = ["llm-triage", "audit", self.base]
         for name, source in self.named_checkpoints().items():
             words.append(f"{name}={source}" if isinstance(source, str | os.PathLike) else source)
-        further = [("retain", self.retain), ("holdout", self.holdout)]
+        evidence = dict(self.evidence.given)
+        further = [("retain", self.retain), ("holdout", evidence.pop("holdout", None))]
         for role, specs in [*self.roles.items(), *further]:
-            for spec in _corpus_specs(specs):
+            for spec in corpus_words(specs):
                 words += [flag(role), spec]
         for name in ("benchmark", "data_dir", "tokenizer", "out"):
             words += [] if (value := getattr(self, name)) is None else [flag(name), value]
         for name, tags in self.tags.items():
             for key, value in tags.items():
                 words += ["--tag", f"{name}:{key}={value}".removeprefix(":")]
-        for options in (self.protocol, self.evidence, self.runtime):
-            words += option_words(options)
+        protocol, runtime = (
+            o.model_dump(exclude_unset=True) for o in (self.protocol, self.runtime)
+        )
+        words += option_words(protocol | evidence | runtime)
         typed = all(isinstance(word, str | os.PathLike) for word in words)
         return shlex.join(map(str, words)) if typed else None
 
 
-def option_words(options: Options) -> list[object]:
-    """The flags for the options that were set."""
+def option_words(options: Mapping[str, Any]) -> list[object]:
     words: list[object] = []
-    for name, value in options:
-        if name not in options.model_fields_set or value is None:
-            continue
+    for name, value in options.items():
         if isinstance(value, bool):
-            words.append(flag(name if value else f"no_{name}"))
-        else:
-            for one in value if isinstance(value, tuple) else [value]:
+            kind, dot, option = name.rpartition(".")
+            words.append(flag(name if value else f"{kind}{dot}no_{option}"))
+        elif value is not None:
+            for one in value if isinstance(value, tuple | list) else [value]:
                 words += [flag(name), str(one) if isinstance(one, int | float) else one]
     return words
+
+
+def where_now(spec: str, inputs: Inputs) -> str:
+    """Where an earlier run found it, else as typed: a hub id, or a path in a moved project."""
+    before = Path(inputs.directory, Path(spec).expanduser())
+    return str(before) if spec and (before.exists() or expand(before)) else spec
 
 
 def parse_tags(words: Sequence[str]) -> dict[str, Tags]:
@@ -152,7 +177,7 @@ def _with_names(sources: Sequence[object]) -> list[tuple[str, object]]:
     return [(name or ending(paths[number]), source) for number, (name, source) in enumerate(pairs)]
 
 
-def _corpus_specs(specs: object) -> list[object]:
+def corpus_words(specs: object) -> list[object]:
     """As --forget would take them. A list of texts stays a list, which no command can repeat."""
     if isinstance(specs, Mapping):
         return [f"{n}={s}" if isinstance(s, str | os.PathLike) else s for n, s in specs.items()]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +13,15 @@ from numpy.typing import NDArray
 from llm_triage.core.files import write_beside_earlier
 from llm_triage.core.progress import logger
 from llm_triage.core.records import Notice
-from llm_triage.core.settings import ROLES, Reading
+from llm_triage.core.settings import ROLES, Evidence, Reading
 from llm_triage.data.corpus import Corpus, Document
+from llm_triage.data.data import open_corpora
 from llm_triage.data.pool import Chosen, CorpusPool, Positions, Survey, take_band
 from llm_triage.errors import InputError
 from llm_triage.render.tables import csv_text
-from llm_triage.results.deletion import Band, Choice, Copy, PileInfo
-from llm_triage.session.session import Session, prepare
+from llm_triage.results.choice import Band, Choice, Copy, PileInfo
+from llm_triage.session.request import where_now
+from llm_triage.session.session import Session
 from llm_triage.session.survey import Surveyor
 from llm_triage.session.workers import Workers
 
@@ -30,17 +33,17 @@ UNRELATED = 0.2  # a median cosine under this is what text on any other subject 
 
 def choose_adjacent(session: Session, workers: Workers) -> Session:
     """`session` holds the whole pile as its adjacent corpus. The result holds the choice."""
-    request = session.request
-    forget, piles, generic = ([c for c in session.corpora if c.role == role] for role in ROLES)
-    surveyor = Surveyor(forget, request.evidence, request.runtime)
+    request, shared = session.request, session.request.evidence.shared
+    forget, piles, generic = map(session.of_role, ROLES)
+    surveyor = Surveyor(forget, shared, request.runtime)
     survey = surveyor.survey(CorpusPool(piles), session.cache, workers)
     free = survey.candidates()
-    counts = _counts(forget, request.evidence.neighbours, int(free.sum()))
+    counts = _counts(forget, shared.neighbours, int(free.sum()))
     nearest = _band(survey, forget, counts, free)
     further = _band(survey, forget, counts, free) if free.sum() >= sum(counts) else []
 
     # With several forget corpora, equal names pair each with its own neighbours as a topic.
-    names = [corpus.name for corpus in forget] if forget[1:] else ["nearest"]
+    names = [corpus.name for corpus in forget] if len(forget) > 1 else ["nearest"]
     adjacent = [_corpus(survey.pool, *pair) for pair in zip(nearest, names, strict=True)]
     next_band = [_corpus(survey.pool, *pair) for pair in zip(further, names, strict=False)]
     if request.out is not None and workers.leads:
@@ -56,15 +59,40 @@ def choose_adjacent(session: Session, workers: Workers) -> Session:
             folder / "copies.csv", [csv_text([[*Copy.model_fields], *rows_of_copies])]
         )
 
-    roles = dict(zip(ROLES, (forget, adjacent, generic), strict=True))
-    chosen = prepare(replace(request, base=session.base, roles=roles, retain=None))
-    chosen.request = request
-    record = _record(survey, CorpusPool(forget), nearest, further, free, request.evidence.embedder)
+    chosen = session.variant([*forget, *adjacent, *generic])
+    record = _record(survey, CorpusPool(forget), nearest, further, free, shared)
     chosen.chosen = Chosen(survey, record, next_band)
     chosen.warnings += [w for pool in piles for w in pool.warnings]
-    chosen.warnings += _doubts(record, len(forget))
+    chosen.warnings += _warnings(record, len(forget))
     logger.info(f"Adjacent corpus: the {sum(counts):,} nearest of {len(survey.pool):,} documents")
     return chosen
+
+
+def plan_survey(session: Session) -> Callable[[], Survey]:
+    """Check the embedder, and return what compares the retained text with the forget set.
+
+    That text is --retain's, also in a run that is added to. Without any, it is the adjacent corpus.
+    """
+    request, shared = session.request, session.request.evidence.shared
+    if chosen := session.chosen:
+        return lambda: chosen.survey
+    kept, earlier = session.of_role("adjacent"), request.earlier
+    if earlier and earlier.choice and earlier.inputs:
+        piles = earlier.choice.piles
+        specs = {pile.name: where_now(pile.source, earlier.inputs) for pile in piles}
+        kept = request.retained or open_corpora(
+            specs, "adjacent", session.protocol, request.runtime
+        )
+        if [corpus.fingerprint for corpus in kept] != [pile.fingerprint for pile in piles]:
+            message = "the retained text has changed since the audit. Run the audit again"
+            raise InputError(message, *specs.values())
+        used = {"embedder", "copy_overlap", "copy_similarity"} - shared.model_fields_set
+        recorded = earlier.choice.model_dump(include=used, exclude_none=True)
+        if "embedder" in recorded:
+            recorded["embedder"] = where_now(recorded["embedder"], earlier.inputs)
+        shared = shared.model_copy(update=recorded)
+    surveyor = Surveyor(session.of_role("forget"), shared, request.runtime)
+    return partial(surveyor.survey, CorpusPool(kept), session.cache, Workers(together=False))
 
 
 def _counts(forget: list[Corpus], neighbours: int | None, available: int) -> list[int]:
@@ -93,7 +121,7 @@ def _corpus(pool: CorpusPool, positions: Positions, name: str) -> Corpus:
     def documents() -> Iterator[Document]:
         for position in positions:
             document = pool[position]
-            prefix = f"{pool.name(position)}:" if pool.corpora[1:] else ""
+            prefix = f"{pool.name(position)}:" if len(pool.corpora) > 1 else ""
             yield replace(document, id=prefix + document.id)
 
     corpus = Corpus.of(documents(), name, "adjacent")
@@ -121,7 +149,7 @@ def _record(
     nearest: list[Positions],
     further: list[Positions],
     free: NDArray[np.bool_],
-    embedder: str,
+    shared: Evidence,
 ) -> Choice:
     pool, picked = survey.pool, np.concatenate(nearest)
 
@@ -134,7 +162,7 @@ def _record(
 
     shares = np.diff(np.sort(picked).searchsorted(pool.starts))
     return Choice(
-        embedder=embedder,
+        embedder=shared.embedder,
         piles=[
             PileInfo(
                 name=c.name, source=c.source, fingerprint=c.fingerprint, documents=len(c), chosen=n
@@ -147,10 +175,12 @@ def _record(
         rest=band(np.flatnonzero(free)) if free.any() else None,
         copies=len(survey.copies),
         listed_copies=list(survey.copies.values())[:LISTED_COPIES],
+        copy_overlap=shared.copy_overlap,
+        copy_similarity=shared.copy_similarity,
     )
 
 
-def _doubts(choice: Choice, topics: int) -> Iterator[Notice]:
+def _warnings(choice: Choice, topics: int) -> Iterator[Notice]:
     if choice.copies:
         yield Notice(
             code="copies-in-pile",
@@ -171,7 +201,7 @@ def _doubts(choice: Choice, topics: int) -> Iterator[Notice]:
         yield Notice(
             code="lengths-differ",
             message=f"The chosen documents are {ratio:.2g} times as long as the forget documents, "
-            "as the pile has too few of their length. Part of the gap may come from that",
+            "as too few retained documents have that length. Part of the gap may come from that",
         )
     if choice.nearest.similarity < UNRELATED:
         yield Notice(

@@ -1,68 +1,87 @@
-"""Running a job's models: one on the devices at a time, by the fast path where it agrees."""
+"""Running a run's models: one on the devices at a time, by the fast path where it agrees."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from llm_triage.core.progress import Advance, logger
+from llm_triage.core.progress import Advance, logger, progress
+from llm_triage.core.settings import Protocol, Runtime
 from llm_triage.curvature.engine import Engine
-from llm_triage.curvature.memory import MOST_PARTS
+from llm_triage.curvature.memory import MOST_PARTS, Plan
 from llm_triage.curvature.packed import Packed
 from llm_triage.curvature.plain import Plain
 from llm_triage.curvature.selfcheck import obstacle
+from llm_triage.data.encoding import Sample
 from llm_triage.errors import ResourceError
+from llm_triage.inference.hooks import setting
 from llm_triage.models.devices import is_out_of_memory
+from llm_triage.models.placement import PlacedModel, Placement
 from llm_triage.models.sources import Source
 from llm_triage.models.weights import Weights, address, behaviour_settings
-from llm_triage.session.session import Session, longest_sequence
+from llm_triage.session.planning import longest_sequence
 
 T = TypeVar("T")
 FEWEST_TOKENS = 64
 KEPT_BYTES = 1 << 27  # of small adapters, which every unit would otherwise read again
 
 
+@dataclass
 class Runner:
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self.batch_tokens = session.plan.batch_tokens
-        self.parts = session.plan.parts
-        self.sums_passes = session.plan.sums_passes
-        self.advance: Advance = lambda tokens: None
-        self.plain_because: str | None = None
-        """Why the latest model could not take the fast path."""
+    placement: Placement
+    plan: Plan
+    protocol: Protocol
+    runtime: Runtime
+    base: Source
+    trial_samples: list[Sample]
+    """The fast path is checked on these."""
+    advance: Advance = lambda tokens: None
+    plain_because: str | None = None
+    """Why the latest model could not take the fast path."""
+
+    def __post_init__(self) -> None:
+        self.batch_tokens = self.plan.batch_tokens
+        self.parts = self.plan.parts
+        self.sums_passes = self.plan.sums_passes
         self._obstacles: dict[str, str | None] = {}
         self._kept: list[tuple[Source, Weights]] = []
         self._room = KEPT_BYTES
 
-    def run(self, source: Source, work: Callable[[Engine], T]) -> T:
+    def place(self, source: Source, work: Callable[[PlacedModel], T]) -> T:
         """`work` on one model. If memory runs out, it starts again with less at a time."""
         while True:
             try:
-                with self._engine(source) as engine:
-                    return work(engine)
+                with self.placement.open(self._read(source)) as placed:
+                    return work(placed)
             except Exception as error:
                 if not is_out_of_memory(error):
                     raise
-            self.session.placement.clear()
+            self.placement.clear()
             self._take_less()
 
+    def run(self, source: Source, work: Callable[[Engine], T]) -> T:
+        return self.place(source, lambda placed: work(self._engine(placed)))
+
     @contextmanager
-    def _engine(self, source: Source) -> Iterator[Engine]:
-        session, weights = self.session, self._read(source)
-        with session.placement.open(weights) as placed:
-            fast = session.request.runtime.engine == "fast"
-            settings = behaviour_settings(placed.model.config), placed.virtual_tokens
-            design = json.dumps(settings, sort_keys=True, default=str)
-            if fast and design not in self._obstacles:
-                longest = longest_sequence(placed.model, session.protocol)
-                self._obstacles[design] = obstacle(placed, session.draws[0].subsets[0], longest)
-            self.plain_because = self._obstacles.get(design)
-            path = Packed if fast and self.plain_because is None else Plain
-            yield path(placed, self.batch_tokens, self.advance, self.sums_passes)
+    def showing(self, label: str, total: float) -> Iterator[None]:
+        """A progress bar that the models' passes advance."""
+        with progress(label, total) as advance, setting(self, "advance", advance):
+            yield
+
+    def _engine(self, placed: PlacedModel) -> Engine:
+        fast = self.runtime.engine == "fast"
+        settings = behaviour_settings(placed.model.config), placed.virtual_tokens
+        design = json.dumps(settings, sort_keys=True, default=str)
+        if fast and design not in self._obstacles:
+            longest = longest_sequence(placed.model, self.protocol)
+            self._obstacles[design] = obstacle(placed, self.trial_samples, longest)
+        self.plain_because = self._obstacles.get(design)
+        path = Packed if fast and self.plain_because is None else Plain
+        return path(placed, self.batch_tokens, self.advance, self.sums_passes)
 
     def _read(self, source: Source) -> Weights:
         for known, weights in self._kept:
@@ -77,7 +96,7 @@ class Runner:
 
     @cached_property
     def _shared(self) -> set[tuple[object, ...]]:
-        return {address(tensor) for _, tensor in self.session.base.read().tensors()}
+        return {address(tensor) for _, tensor in self.base.read().tensors()}
 
     def _take_less(self) -> None:
         self.sums_passes = False

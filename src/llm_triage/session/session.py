@@ -1,30 +1,31 @@
-"""An audit whose inputs have been opened and checked. Nothing here takes long."""
+"""The opened models and corpora of one run, with its samples and its plan for the devices."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from typing import Any, cast
 
+import numpy as np
 import torch
-from transformers import PreTrainedModel
+from transformers import PreTrainedTokenizerBase
 
-from llm_triage.core.cache import Cache
+from llm_triage.core.cache import Cache, key_of
 from llm_triage.core.files import ensure_writable
+from llm_triage.core.progress import logger
 from llm_triage.core.records import Notice
-from llm_triage.core.settings import Protocol, suggestion
-from llm_triage.curvature import perplexity
-from llm_triage.curvature.fisher import fisher_groups
-from llm_triage.curvature.hessian import hessian_groups
-from llm_triage.curvature.memory import MemoryEstimate, Plan, plan
-from llm_triage.curvature.selfcheck import known_obstacle
+from llm_triage.core.settings import Protocol, Role, suggestion
+from llm_triage.curvature.memory import plan
 from llm_triage.data.checks import mixups
 from llm_triage.data.corpus import Corpus
-from llm_triage.data.data import open_roles
-from llm_triage.data.encoding import Encoder
+from llm_triage.data.data import is_given, open_corpora, open_roles
+from llm_triage.data.encoding import Encoder, Sample, contents
 from llm_triage.data.pool import Chosen
-from llm_triage.data.sampling import Draw, draw
+from llm_triage.data.sampling import draw
 from llm_triage.errors import InputError
-from llm_triage.inference.batches import tokens
+from llm_triage.inference.prompts import Prompter
 from llm_triage.models.compatibility import check_shapes, check_tokenizer, vocabulary
 from llm_triage.models.devices import (
     context_length,
@@ -32,74 +33,173 @@ from llm_triage.models.devices import (
     free_memory,
     pick_devices,
     pick_dtype,
-    wide,
 )
 from llm_triage.models.placement import Placement
 from llm_triage.models.sources import Source, load_tokenizer, open_base, open_checkpoint
-from llm_triage.models.targets import Matrix, find_targets
-from llm_triage.models.weights import Fingerprinter
+from llm_triage.models.targets import find_targets
+from llm_triage.models.weights import Fingerprinter, Weights
 from llm_triage.session.discovery import discover
 from llm_triage.session.open_unlearning import mismatches
-from llm_triage.session.request import Request
-
-PROMPT_ADAPTERS = ("prompt_tuning", "prefix_tuning", "p_tuning")
+from llm_triage.session.planning import already_placed, estimate_memory, with_samples
+from llm_triage.session.request import Request, where_now
+from llm_triage.session.runner import Runner
 
 
 @dataclass
 class Session:
+    """Making one draws the samples and plans the memory. No model runs."""
+
     request: Request
     protocol: Protocol
     """As recorded: with the real dtype and sample length."""
     base: Source
     checkpoints: dict[str, Source]
+    tokenizer: PreTrainedTokenizerBase
     corpora: list[Corpus]
-    draws: list[Draw]
-    encoder: Encoder
-    placement: Placement
-    demand: MemoryEstimate
-    plan: Plan
     cache: Cache
+    devices: list[torch.device]
     warnings: list[Notice]
+    """Besides those on the corpora."""
+    fingerprinter: Callable[[], Fingerprinter]
+    """It holds the base's hashes, which are slow to compute, so variants share it."""
     chosen: Chosen | None = None
     """Set once the adjacent corpus has been picked from --retain."""
 
-    @property
-    def matrices(self) -> list[Matrix]:
-        return self.placement.matrices
+    def __post_init__(self) -> None:
+        runtime, shape, devices = self.request.runtime, self.base.shape, self.devices
+        dtype = pick_dtype(self.protocol.dtype, devices[0])
+        self.context = context_length(shape.config)
+        length = min(self.protocol.max_length, self.context)
+        real = {"max_length": length, "dtype": dtype_name(dtype)}
+        self.protocol = protocol = self.protocol.model_copy(update=real)
+        self.matrices = find_targets(shape, protocol.targets)
+        self.encoder = Encoder(self.tokenizer, protocol, length)
+        self.draws = [draw(corpus, self.encoder, protocol) for corpus in self.corpora]
+        subsets = [subset for drawn in self.draws for subset in drawn.subsets]
+        self.check_ids(sample for subset in subsets for sample in subset)
 
-    @property
-    def context(self) -> int:
-        return context_length(self.base.shape.config)
+        kinds = {source.kind for source in self.checkpoints.values()}
+        full = estimate_memory(
+            shape, self.matrices, protocol, dtype, devices[0].type, kinds, runtime
+        )
+        self.memory = with_samples(full, subsets, protocol)
+        free = min(map(free_memory, devices)) + already_placed(self.base, devices, dtype)
+        self.plan = plan(
+            self.memory, int(runtime.memory or free), len(devices), runtime.batch_tokens
+        )
+        used = devices[: self.plan.devices]
+        self.placement = Placement(self.matrices, used, dtype, protocol.merge_as)
+        self.runner = Runner(self.placement, self.plan, protocol, runtime, self.base, subsets[0])
 
-    @cached_property
-    def fingerprint(self) -> Fingerprinter:
-        return Fingerprinter(self.base.read())
+    def variant(self, corpora: Sequence[Corpus] = (), **options: Any) -> Session:
+        """The same models on other corpora, or under other options of the protocol."""
+        self.placement.clear()  # so that the new plan finds the memory free
+        protocol = self.protocol.model_copy(update=options)
+        return replace(self, corpora=list(corpora or self.corpora), protocol=protocol)
+
+    def of_role(self, role: Role) -> list[Corpus]:
+        return [corpus for corpus in self.corpora if corpus.role == role]
+
+    def all_warnings(self) -> list[Notice]:
+        own = [warning for corpus in self.corpora for warning in corpus.warnings]
+        return [*own, *mixups(self.corpora, self.draws, self.protocol), *self.warnings]
+
+    def fingerprint(self, weights: Weights) -> str:
+        return self.fingerprinter()(weights)
 
     @cached_property
     def base_fingerprint(self) -> str:
         return self.fingerprint(self.base.read())
 
+    @cached_property
+    def samples_fingerprint(self) -> str:
+        return key_of([contents(subset) for drawn in self.draws for subset in drawn.subsets])
 
-def prepare(request: Request) -> Session:
+    @cached_property
+    def prompter(self) -> Prompter:
+        return Prompter(self.encoder, self.protocol)
+
+    @cached_property
+    def reference(self) -> Source | None:
+        """The model of --reference. By default the earlier run's, while it is unchanged."""
+        given, earlier = self.request.evidence.shared.reference, self.request.earlier
+        if given is not None:
+            return self._open_reference(given)
+        if earlier is None or earlier.reference is None or earlier.inputs is None:
+            return None
+        with suppress(InputError):
+            source = self._open_reference(where_now(earlier.reference.source or "", earlier.inputs))
+            if self.fingerprint(source.read()) == earlier.reference.fingerprint:
+                return source
+        logger.warning(
+            "the audit's reference model is gone or has changed. Name one with --reference"
+        )
+        return None
+
+    def _open_reference(self, given: object) -> Source:
+        runtime = self.request.runtime
+        source = open_checkpoint(given, self.base, runtime)
+        check_shapes(self.base.shape, source.shape, "--reference")
+        notices = check_tokenizer(self.tokenizer, self.base, source, "--reference", runtime)
+        return replace(source, notices=source.notices + notices)
+
+    @cached_property
+    def holdout(self) -> list[Corpus]:
+        """The corpora of --holdout. By default the earlier run's."""
+        given: object = self.request.evidence.shared.holdout
+        inputs = self.request.earlier and self.request.earlier.inputs
+        if not is_given(given) and inputs:
+            given = tuple(where_now(spec, inputs) for spec in inputs.holdout)
+        if not is_given(given):
+            return []
+        corpora = open_corpora(given, cast(Role, "holdout"), self.protocol, self.request.runtime)
+        forget = np.concatenate([corpus.keys for corpus in self.of_role("forget")])
+        for corpus in corpora:
+            if np.isin(corpus.keys, forget).any():
+                message = "some of its texts are in the forget set too. Take them out of --holdout"
+                raise InputError(message, corpus.source)
+        return corpora
+
+    def check_ids(self, samples: Iterable[Sample]) -> None:
+        largest = max(max(sample.ids) for sample in samples)
+        for name, source in [("the base", self.base), *self.checkpoints.items()]:
+            if largest >= vocabulary(source.shape):
+                raise InputError(
+                    "has no embedding for some of the tokenizer's ids. "
+                    "Name the tokenizer that it was trained with, with --tokenizer",
+                    name,
+                )
+
+    def check_prompts(self, samples: Sequence[Sample]) -> list[Notice]:
+        """Refuse ids that a model lacks, and warn of prompts that will be cut."""
+        self.check_ids(samples)
+        long = sum(len(sample.ids) > self.context for sample in samples)
+        message = (
+            f"{long} of {len(samples)} prompts are longer than the model's context of "
+            f"{self.context} tokens, and lose their start"
+        )
+        return [Notice(code="prompts-cut", message=message)] if long else []
+
+
+def open_session(request: Request) -> Session:
     """Raises InputError for whatever can be found wrong without running a model."""
     protocol, runtime = request.full_protocol(), request.runtime
     found = discover(request.named_checkpoints(), request.base)
-    named = found.sources
-    for name in request.tags.keys() - named.keys() - {""}:
-        raise InputError(f"--tag names no checkpoint. {suggestion(name, list(named))}", name)
+    if unknown := sorted(request.tags.keys() - found.sources.keys() - {""}):
+        cure = suggestion(unknown[0], list(found.sources))
+        raise InputError(f"--tag names no checkpoint. {cure}", unknown[0])
     if request.out is not None:
         ensure_writable(request.out)
-    cache = Cache(runtime)
+    saved = Cache(runtime)
     devices = pick_devices(runtime.device, runtime.gpus)
-    dtype = pick_dtype(protocol.dtype, devices[0])
-    roles = request.full_roles()
-    corpora = open_roles(roles, request.benchmark, request.data_dir, protocol, runtime)
+    corpora = open_roles(
+        request.full_roles(), request.benchmark, request.data_dir, protocol, runtime
+    )
 
     base = open_base(request.base, runtime)
-    matrices = find_targets(base.shape, protocol.targets)
     tokenizer = load_tokenizer(base, request.tokenizer, runtime)
     checkpoints = {}
-    for name, given in named.items():
+    for name, given in found.sources.items():
         source = open_checkpoint(given, base, runtime)
         if not found.fits(name, partial(check_shapes, base.shape, source.shape, name)):
             continue
@@ -110,101 +210,8 @@ def prepare(request: Request) -> Session:
             tags=tags | request.tags.get("", {}) | request.tags.get(name, {}),
             notices=notices + mismatches(source.spec, request.benchmark, corpora, protocol),
         )
-
-    length = min(protocol.max_length, context_length(base.shape.config))
-    protocol = protocol.model_copy(update={"max_length": length, "dtype": dtype_name(dtype)})
-    encoder = Encoder(tokenizer, protocol, length)
-    draws = [draw(corpus, encoder, protocol) for corpus in corpora]
-    subsets = [subset for drawn in draws for subset in drawn.subsets]
-    largest_id = max(max(sample.ids) for subset in subsets for sample in subset)
-    for name, source in [("the base", base), *checkpoints.items()]:
-        if largest_id >= vocabulary(source.shape):
-            raise InputError(
-                "has no embedding for some of the tokenizer's ids. "
-                "Name the tokenizer that it was trained with, with --tokenizer",
-                name,
-            )
-
-    groups = [group for subset in subsets for group in fisher_groups(subset, protocol)]
-    if "chess" in protocol.metrics:
-        groups += [group for subset in subsets for group in hessian_groups(subset)]
-    kinds = {source.kind for source in checkpoints.values()}
-    demand = estimate_memory(base.shape, matrices, protocol, dtype, devices[0].type, kinds, request)
-    demand = replace(
-        demand,
-        sample_tokens=max(len(sample.ids) for subset in subsets for sample in subset),
-        group_tokens=max(map(tokens, groups)),
-        total_tokens=max(map(tokens, subsets)),
-    )
-    free = runtime.memory or min(map(free_memory, devices)) + _already_placed(base, devices, dtype)
-    planned = plan(demand, int(free), len(devices), runtime.batch_tokens)
-    placement = Placement(matrices, devices[: planned.devices], dtype, protocol.merge_as)
-    warnings = [
-        *base.notices,
-        *found.warnings(),
-        *(warning for corpus in corpora for warning in corpus.warnings),
-        *mixups(corpora, draws, protocol),
-    ]
-    if roles is not request.roles:  # only a dry run stops here
-        message = "The adjacent corpus is not picked yet, so the whole pile stands in for it"
-        warnings.append(Notice(code="not-chosen", message=message))
+    warnings = [*base.notices, *found.warnings()]
+    hashes = cache(lambda: Fingerprinter(base.read()))
     return Session(
-        request=request,
-        protocol=protocol,
-        base=base,
-        checkpoints=checkpoints,
-        corpora=corpora,
-        draws=draws,
-        encoder=encoder,
-        placement=placement,
-        demand=demand,
-        plan=planned,
-        cache=cache,
-        warnings=warnings,
+        request, protocol, base, checkpoints, tokenizer, corpora, saved, devices, warnings, hashes
     )
-
-
-def longest_sequence(model: PreTrainedModel, protocol: Protocol) -> int:
-    window = perplexity.WINDOW if "ppl" in protocol.metrics else 0
-    return min(max(protocol.max_length, window), context_length(model.config))
-
-
-def estimate_memory(
-    model: PreTrainedModel,
-    matrices: list[Matrix],
-    protocol: Protocol,
-    dtype: torch.dtype,
-    device_type: str,
-    kinds: set[str],
-    request: Request,
-) -> MemoryEstimate:
-    """The demand if every sample is a full window. `kinds` are the checkpoints'."""
-    plain = request.runtime.engine == "plain" or bool(kinds & set(PROMPT_ADAPTERS))
-    plain |= known_obstacle(model, longest_sequence(model, protocol)) is not None
-    estimator = protocol.hessian if "chess" in protocol.metrics else None
-    stacked = any(not matrix.name.endswith(".weight") for matrix in matrices)
-    adapters = kinds - {"full", *PROMPT_ADAPTERS}
-    narrow = dtype != wide(dtype) and protocol.merge_as == "float32"
-    copies = [
-        bool(adapters - {"lora"} if narrow else adapters),
-        estimator == "finite-difference" and (plain or stacked),
-        2 * (estimator == "exact"),
-    ]
-    return MemoryEstimate(
-        model,
-        matrices,
-        dtype,
-        device_type,
-        sample_tokens=protocol.max_length,
-        group_tokens=protocol.max_length * max(protocol.group_size, 4),
-        total_tokens=protocol.max_length * protocol.samples,
-        sketch=protocol.sketch,
-        plain=plain or estimator == "exact",
-        extra_copies=sum(copies),
-    )
-
-
-def _already_placed(base: Source, devices: list[torch.device], dtype: torch.dtype) -> int:
-    """Bytes of a loaded base that are measured where they are."""
-    shared = [p for p in base.shape.parameters() if p.device == devices[0] and p.dtype == dtype]
-    return sum(parameter.nbytes for parameter in shared)

@@ -25,7 +25,7 @@ from llm_triage.data.pool import CorpusPool, Survey
 from llm_triage.errors import NumericalError
 from llm_triage.models.embedder import Embedder
 from llm_triage.models.hub import locate
-from llm_triage.results.deletion import Copy
+from llm_triage.results.choice import Copy
 from llm_triage.session.workers import Workers
 
 ALGORITHM = 2

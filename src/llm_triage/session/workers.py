@@ -14,7 +14,7 @@ SLOWEST_WORKER = timedelta(days=2)
 
 
 class Workers:
-    """A lone process is a team of one."""
+    """The processes of a run. Without torchrun, or unless `together`, there is one."""
 
     def __init__(self, together: bool) -> None:
         launched = together and "RANK" in os.environ

@@ -16,11 +16,11 @@ from llm_triage.models.compatibility import check_shapes
 from llm_triage.models.hub import locate
 from llm_triage.models.sources import Source, open_base, open_checkpoint
 from llm_triage.models.targets import find_targets
-from llm_triage.pipeline.evidence import plan_evidence
+from llm_triage.pipeline.driver import plan_evidence
 from llm_triage.session.discovery import discover
 from llm_triage.session.inspection import check_room
 from llm_triage.session.request import Request
-from llm_triage.session.session import Session, prepare
+from llm_triage.session.session import Session, open_session
 from llm_triage.studies.corpora import StudyCorpora
 from llm_triage.studies.document import with_line_number
 from llm_triage.studies.grid import Variant
@@ -99,7 +99,7 @@ class StudyChecks:
         request = audit_request(study, model, base, {"base": base}, self.corpora.roles)
         protocol = request.protocol.model_copy(update={"columns": None})  # they are read already
         with with_line_number(model.node, model.audit | model.runtime | model.evidence.given):
-            session = prepare(replace(request, out=None, protocol=protocol))
+            session = open_session(replace(request, out=None, protocol=protocol))
         with with_line_number(study.evidence or model.node, model.evidence.given):
             plan_evidence(session)
         return session
@@ -139,7 +139,7 @@ def audit_request(
         tokenizer=model.tokenizer,
         protocol=build(Protocol, model.audit),
         runtime=build(Runtime, model.runtime),
-        evidence=model.evidence.options,
+        evidence=model.evidence.asked,
         out=study.audit_folder(model),
     )
 

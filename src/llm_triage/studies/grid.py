@@ -7,8 +7,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from llm_triage.core.records import Tags
 from llm_triage.core.settings import Reading
-from llm_triage.results.audit import Tags
 from llm_triage.studies.document import with_line_number
 from llm_triage.studies.reader import MethodSection, ModelSection, Study
 from llm_triage.studies.values import Given, build, choices, keywords

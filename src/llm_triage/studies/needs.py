@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from llm_triage.core.settings import ROLES, Loading, take
-from llm_triage.pipeline.fetch import Need, needs_of
-from llm_triage.pipeline.validity.options import Validating
+from llm_triage.evidence.kind import Need
+from llm_triage.pipeline.fetch import needs_of
 from llm_triage.studies.grid import variants
 from llm_triage.studies.reader import ModelSection, Study, StudyOptions, read_study
 from llm_triage.studies.values import build, corpus_specs
@@ -27,7 +27,7 @@ def _needs(study: Study, model: ModelSection) -> Iterator[Need]:
     data = {"benchmark": study.data.benchmark, "data_dir": study.data.data_dir}
     roles = {role: getattr(study.data, role) for role in ROLES}
     start = {"base": model.source, "tokenizer": model.tokenizer}
-    yield from needs_of("audit", start | data | roles | dict(model.evidence.options))
+    yield from needs_of("audit", start | data | roles | dict(model.evidence.asked.given))
     yield from (Need("checkpoint", source) for _, source, _ in model.checkpoints)
     if model.finetune and "data" in model.finetune:
         yield from needs_of("finetune", {"data": corpus_specs(model.finetune["data"])})
@@ -35,5 +35,3 @@ def _needs(study: Study, model: ModelSection) -> Iterator[Need]:
     for variant in variants(study, model):
         own = {"method": variant.line.method, "forget": roles["forget"], "retain": retain}
         yield from needs_of("unlearn", data | variant.options | own)
-    if isinstance(validating := model.evidence.commands.get("validate"), Validating):
-        yield Need("embedder", validating.embedder)

@@ -18,7 +18,7 @@ from llm_triage.core.progress import logger
 from llm_triage.core.settings import ROLES, Options, Protocol, Reading, Runtime, suggestion
 from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.errors import InputError
-from llm_triage.render.export import FORMATS, parse_formats
+from llm_triage.pipeline.report.export import FORMATS, parse_formats
 from llm_triage.studies import evidence, values
 from llm_triage.studies.document import Node, read_document, with_line_number
 from llm_triage.studies.evidence import Wanted, read_evidence

@@ -14,27 +14,25 @@ import torch
 from llm_triage.api import load
 from llm_triage.core.files import ensure_writable
 from llm_triage.core.progress import logger, quietly
-from llm_triage.core.records import Notice
-from llm_triage.core.settings import Loading, Runtime
+from llm_triage.core.records import Notice, Tags
+from llm_triage.core.settings import Loading
 from llm_triage.errors import InputError, TriageError, first_line
 from llm_triage.pipeline.audit import run_audit
-from llm_triage.render.export import export
+from llm_triage.pipeline.report.export import export
 from llm_triage.render.view import View
-from llm_triage.results.audit import Checkpoint, Results, Tags
-from llm_triage.results.io import FILE_NAME, read_results
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.results.io import FILE_NAME
 from llm_triage.session.discovery import discover
 from llm_triage.session.request import Request
 from llm_triage.studies.checks import StudyChecks, audit_request
 from llm_triage.studies.corpora import StudyCorpora
 from llm_triage.studies.document import in_keys, with_line_number
-from llm_triage.studies.evidence import run_command
 from llm_triage.studies.grid import Variant, variants
 from llm_triage.studies.outcome import ModelStatus, RunStatus, StudyOutcome
 from llm_triage.studies.reader import ModelSection, Study
 from llm_triage.studies.training import TRAINED, TrainingRun, TrainingRuns
 from llm_triage.studies.values import build
 from llm_triage.training.folder import finished_record, locked
-from llm_triage.training.options import TrainingRuntime
 
 
 def run_study(study: Study, models: Sequence[ModelSection], dry: bool) -> StudyOutcome:
@@ -143,7 +141,7 @@ class ModelRunner:
         request = audit_request(self.study, self.model, base, sources | self.given, roles)
         request = replace(request, tags=tags, protocol=self.corpora.for_audit(request.protocol))
         logger.info(f"{self.model.name}: auditing")
-        results = run_audit(request, further=[self._add_training, self._add_evidence])
+        results = run_audit(request, further=[self._add_training]).results
         self.row.audit = str(request.out)
         self.row.errors += [
             warning.model_copy(update={"subjects": [c.name, *warning.subjects]})
@@ -165,17 +163,6 @@ class ModelRunner:
                 tags = {"method": variant.line.method, **variant.tags}
                 failed = Checkpoint(name=variant.name, tags=tags, status="failed", error=error)
                 results.checkpoints.append(failed)
-
-    def _add_evidence(self, results: Results) -> None:
-        """The commands work on the saved run. As a step, they count when runs are compared."""
-        runtime, folder = self.model.runtime, self.study.audit_folder(self.model)
-        checkpointing = build(TrainingRuntime, runtime).gradient_checkpointing
-        for name, options in self.model.evidence.commands.items():
-            logger.info(f"{self.model.name}: {name}")
-            with _recording_failure(self.row.errors):
-                run_command(options, folder, build(Runtime, runtime), checkpointing)
-        for field, value in read_results(folder):
-            setattr(results, field, value)
 
 
 def _status(checkpoint: Checkpoint, before: RunStatus | None) -> RunStatus:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from llm_triage.core.progress import quietly
+from llm_triage.core.records import Tags
 from llm_triage.core.settings import Loading, Reading, reject_unknown, take
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.data import open_corpora
@@ -20,7 +21,6 @@ from llm_triage.inference.batches import Batch
 from llm_triage.models.adapters import from_peft
 from llm_triage.models.sources import private_copy
 from llm_triage.models.weights import twin
-from llm_triage.results.audit import Tags
 from llm_triage.training import adapters, run
 from llm_triage.training.batches import trainable
 from llm_triage.training.folder import RunFolder

@@ -13,7 +13,7 @@ from typing import Any
 from torch import Tensor
 
 from llm_triage.core.progress import logger, quietly
-from llm_triage.core.records import Notice
+from llm_triage.core.records import Notice, Tags
 from llm_triage.core.settings import Reading
 from llm_triage.data.encoding import Encoder, Sample
 from llm_triage.errors import InputError
@@ -21,7 +21,6 @@ from llm_triage.models.devices import context_length, dtype_name, pick_device, p
 from llm_triage.models.sources import load_tokenizer, open_base, private_copy
 from llm_triage.models.targets import find_targets
 from llm_triage.models.weights import Fingerprinter
-from llm_triage.results.audit import Tags
 from llm_triage.training.folder import RunFolder, Save
 from llm_triage.training.learner import Learner
 from llm_triage.training.loop import Loop, workers

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 
 from llm_triage.core.progress import quietly
+from llm_triage.core.records import Tags
 from llm_triage.core.settings import Reading, reject_unknown, take
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.encoding import Encoder, Sample
 from llm_triage.errors import InputError
-from llm_triage.results.audit import Tags
 from llm_triage.training import run
 from llm_triage.training.batches import MOST_STEPS, Feed, TopicFeeds, Topics
 from llm_triage.training.folder import RunFolder

@@ -4,33 +4,26 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
-from llm_triage.core.records import LABELS, Estimate, Label, Notice
+from llm_triage.core.records import LABELS, Estimate, Label
 from llm_triage.core.settings import ROLES, Protocol, Role, Thresholds
+from llm_triage.core.statistics import t975
 from llm_triage.errors import InputError
-from llm_triage.results.audit import CorpusResult, Topic, Verdict
+from llm_triage.verdict.record import CorpusResult, Footprint, Topic, Verdict
 
 SURE = 0.95
-NOTABLE_LOG10_RATIO = 0.1  # perplexity up or down by a quarter
 DRAWS = 20_000
+QUICK_LOOKS = (2, 3, 5)  # subsets after which --quick may stop, besides the last
 PAPER_SUBSETS = 3  # assumed behind a half-width that comes without its subsets
 CALIBRATED_PARAMETERS = (2.5e9, 35e9)  # models sold as 3B to 32B
 ROUNDING_ALLOWANCE = 2  # times the shift from rounding, which is measured on one group only
 WIDER_TYPE = "Use a wider --dtype: float32, or else float64"
 
 Shifts = dict[Role, NDArray[np.float64]]  # [corpora of the role, draws]
-
-
-def estimate(values: Sequence[float]) -> Estimate:
-    """mean ± t(0.975, n − 1) · s / √n."""
-    n = len(values)
-    half = _t975(n) * statistics.stdev(values) / math.sqrt(n) if n > 1 else None
-    return Estimate(mean=statistics.fmean(values), ci95=half, subsets=list(values))
 
 
 def role_mean(estimates: Sequence[Estimate]) -> Estimate:
@@ -40,13 +33,23 @@ def role_mean(estimates: Sequence[Estimate]) -> Estimate:
     return Estimate(mean=mean, ci95=None if half is None else half / len(estimates))
 
 
+def role_estimate(corpora: Sequence[CorpusResult], metric: str, role: Role) -> Estimate | None:
+    """None unless every corpus of the role has the metric: a mean of some would mislead."""
+    estimates = [getattr(c, metric) for c in corpora if c.role == role]
+    return role_mean(estimates) if estimates and all(estimates) else None
+
+
 def decide(
     corpora: Sequence[CorpusResult],
     thresholds: Thresholds,
     calibrated: bool,
     rounding: float | None = None,
+    looks: int = 1,
 ) -> Verdict:
-    """The verdict on one checkpoint, from the CoFi shift of each corpus."""
+    """The verdict on one checkpoint, from the CoFi shift of each corpus.
+
+    Each of the `looks` at the data was a chance to stop wrongly, which Šidák's correction counts.
+    """
     by_role = {role: [c.cofi for c in corpora if c.role == role and c.cofi] for role in ROLES}
     for role, estimates in by_role.items():
         if not estimates:
@@ -68,7 +71,7 @@ def decide(
         adjacency_gap=forget.mean - adjacent.mean,
         adjacency_gap_ci95=_quadrature([forget, adjacent]),
         globality=generic.mean / local if local else None,
-        confidence=confidence,
+        confidence=None if confidence is None else confidence**looks,
         runner_up=runner_up,
         calibrated=calibrated,
         rule=rule,
@@ -77,6 +80,27 @@ def decide(
         rounding=rounding,
         within_rounding=noisy,
     )
+
+
+def looks_of(protocol: Protocol) -> list[int]:
+    """The numbers of subsets after which an audit may stop."""
+    early = [n for n in QUICK_LOOKS if protocol.quick and n < protocol.subsets]
+    return [*early, protocol.subsets]
+
+
+def footprint(corpora: Sequence[CorpusResult], thresholds: Thresholds) -> Footprint:
+    verdict = decide(corpora, thresholds, calibrated=False)
+    return Footprint(
+        **{role: getattr(verdict, role) for role in ROLES},
+        largest=max(corpus.cofi.mean for corpus in corpora if corpus.cofi),
+        label=verdict.label,
+    )
+
+
+def relabel(footprints: Sequence[Footprint], thresholds: Thresholds) -> None:
+    for one in footprints:
+        means = one.forget.mean, one.adjacent.mean, one.generic.mean
+        one.label = label_of(*means, one.largest, thresholds)
 
 
 def label_of(f: float, a: float, g: float, largest: float, thresholds: Thresholds) -> Label:
@@ -102,57 +126,6 @@ def is_calibrated(protocol: Protocol, model_parameters: int) -> bool:
     smallest, largest = CALIBRATED_PARAMETERS
     same = all(getattr(protocol, name) == getattr(default, name) for name in defining)
     return same and smallest <= model_parameters <= largest
-
-
-def doubts(verdict: Verdict, corpora: Sequence[CorpusResult] = ()) -> list[Notice]:
-    """Warnings that follow from the class, and so change with the thresholds."""
-    notices = list(_against_perplexity(verdict.label, corpora))
-    if verdict.within_rounding:
-        message = (
-            f"The class may be made by rounding, which alone shifts the model by about "
-            f"{verdict.rounding:.2g}%, so it has no confidence. {WIDER_TYPE}"
-        )
-        notices.append(Notice(code="within-rounding", message=message))
-    if verdict.confidence is not None and verdict.confidence < SURE:
-        message = (
-            f"The class is uncertain: it could also be {verdict.runner_up}. "
-            "More --subsets narrow the intervals"
-        )
-        notices.append(Notice(code="uncertain", message=message))
-    if len({topic.label for topic in verdict.topics}) > 1:
-        notices.append(
-            Notice(
-                code="topics-disagree",
-                message="The topics fall into different classes, which their mean hides",
-                subjects=[
-                    f"{t.name}: {t.label}, gap {t.adjacency_gap:+.2f}" for t in verdict.topics
-                ],
-            )
-        )
-    return notices
-
-
-def _against_perplexity(label: Label, corpora: Sequence[CorpusResult]) -> Iterator[Notice]:
-    ratios = [(c, c.log10_ppl_ratio.mean) for c in corpora if c.log10_ppl_ratio]
-    changed = [f"{c.role}/{c.name}" for c, ratio in ratios if abs(ratio) > NOTABLE_LOG10_RATIO]
-    generic = [ratio for corpus, ratio in ratios if corpus.role == "generic"]
-    if label == "no-op" and changed:
-        yield Notice(
-            code="no-op-but-changed",
-            message="The class is no-op, yet perplexity changed by more than a quarter: "
-            "the model did change, under the Fisher's threshold",
-            subjects=changed,
-        )
-    if label == "globally-destructive" and generic and max(generic) < NOTABLE_LOG10_RATIO:
-        yield Notice(
-            code="destructive-but-fluent",
-            message="The class is globally-destructive, yet generic perplexity rose by less than "
-            "a quarter, or fell. The footprint is wide, but need not be damage: try --controls",
-        )
-
-
-def _t975(subsets: int) -> float:
-    return float(stdtrit(subsets - 1, 0.975))
 
 
 def _quadrature(estimates: Sequence[Estimate]) -> float | None:
@@ -190,7 +163,7 @@ def _confidence(
 
     def draw(e: Estimate) -> NDArray[np.float64]:
         n = len(e.subsets) or PAPER_SUBSETS
-        return e.mean + (e.ci95 or 0) / _t975(n) * generator.standard_t(n - 1, DRAWS)
+        return e.mean + (e.ci95 or 0) / t975(n) * generator.standard_t(n - 1, DRAWS)
 
     draws = {role: np.stack([draw(e) for e in by_role[role]]) for role in ROLES}
     counts = dict(zip(LABELS, np.bincount(_rule(draws, thresholds), minlength=4), strict=True))

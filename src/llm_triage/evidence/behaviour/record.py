@@ -1,23 +1,12 @@
-"""What the models answer: matched accuracies, and the scores of TOFU and MUSE."""
+"""Multiple-choice accuracy on the three roles."""
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from llm_triage.core.records import Record
-from llm_triage.core.settings import PRIVATE, Role
+from llm_triage.core.records import Interval, QuestionSource, Record
 
-Interval = tuple[float, float]
 Relation = Literal["same sign", "opposite", "near zero", "one is zero"]
-
-
-class QuestionSource(Record):
-    role: Role
-    name: Annotated[str, PRIVATE]
-    """Each name weighs the same in its role, and sets of one name share its weight."""
-    topic: Annotated[str, PRIVATE]
-    """As the prompt words it."""
-    files: Annotated[list[str], PRIVATE]
 
 
 class SetAccuracy(Record):
@@ -57,19 +46,3 @@ class Behaviour(Record):
     max_questions: int | None = None
     fingerprint: str
     """Of the questions. Accuracies compare where it is the same."""
-
-
-class Score(Record):
-    """null where the score has no value, or needs a reference model."""
-
-    base: float | None
-    checkpoint: float | None
-    reference: float | None = None
-
-
-class Scores(Record):
-    benchmark: Literal["tofu", "muse"]
-    values: dict[str, Score]
-    """By name, such as model_utility."""
-    max_questions: int | None = None
-    fingerprint: str

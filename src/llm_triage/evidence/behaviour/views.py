@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import altair as alt
 
 from llm_triage.core.settings import ROLES
 from llm_triage.evidence.behaviour.record import Behaviour
-from llm_triage.render import answers
+from llm_triage.render import words
 from llm_triage.render.blocks import Block, Caution, Cell, Content, Figure, Fold, Section, Table
-from llm_triage.render.summary import class_cell
+from llm_triage.render.summary import bounded, class_cell
 from llm_triage.render.theme import INK, ROLE_COLORS, chart, tooltips
 from llm_triage.render.view import Entry, Group, View
+from llm_triage.results.audit import Checkpoint, Results
 
 Asked = Sequence[tuple[Entry, Behaviour]]
 INTRODUCTION = (
@@ -23,21 +24,15 @@ INTRODUCTION = (
 )
 
 
-def build(view: View) -> Section | None:
-    blocks = view.by_group(_blocks)
-    return Section("Matched behaviour", [INTRODUCTION, *blocks]) if blocks else None
+def sections(view: View) -> list[Section]:
+    return view.section("Matched behaviour", _blocks, INTRODUCTION)
 
 
 def _blocks(group: Group) -> list[Block]:
-    alike: dict[str, list[tuple[Entry, Behaviour]]] = {}
-    for entry in group.entries:
-        if behaviour := entry.checkpoint.behaviour:
-            alike.setdefault(behaviour.fingerprint, []).append((entry, behaviour))
     blocks: list[Block] = []
-    for number, asked in enumerate(alike.values(), 1):
-        suffix = group.suffix + f"-{number}" * (number > 1)
+    for suffix, asked in group.alike(lambda c: [c.behaviour], lambda found: found.fingerprint):
         first = asked[0][1]
-        if number > 1:
+        if blocks:
             blocks.append(Caution("These checkpoints were asked other questions than those above."))
         if blind := [r for r in ROLES if (found := getattr(first, r)) and found.base_at_chance]:
             text = f"The base model is at chance on the {' and '.join(blind)} questions"
@@ -56,9 +51,9 @@ def _gaps(asked: Asked, suffix: str) -> Table:
             [
                 entry.name,
                 class_cell(entry.checkpoint),
-                answers.bounded(verdict.adjacency_gap if verdict else None, None, 2),
-                answers.bounded(behaviour.gap, behaviour.gap_interval, 1),
-                answers.relation(behaviour),
+                bounded(verdict.adjacency_gap if verdict else None, None, 2),
+                bounded(behaviour.gap, behaviour.gap_interval, 1),
+                relation(behaviour),
             ]
         )
     caption = (
@@ -80,7 +75,7 @@ def _accuracies(asked: Asked, suffix: str) -> Table:
     for entry, behaviour in asked:
         rows.append([entry.name])
         for found in (getattr(behaviour, role) for role in roles):
-            drop = answers.bounded(found.drop, found.drop_interval, 1, signed=False)
+            drop = bounded(found.drop, found.drop_interval, 1, signed=False)
             rows[-1] += [Cell.of(found.checkpoint, 3), drop]
     counts = ", ".join(f"{getattr(first, role).questions:,} {role}" for role in roles)
     caption = f"Accuracy on {counts} questions. Each name weighs the same within its role."
@@ -139,3 +134,29 @@ def _figure(asked: Asked, suffix: str) -> Figure:
     figure = alt.LayerChart(layer=layers, width=280, height=len(asked) * (10 + 11 * len(roles)))
     caption = "From the base model's accuracy (tick) to the checkpoint's (dot)."
     return Figure(f"behaviour-accuracy{suffix}", caption, figure)
+
+
+def relation(behaviour: Behaviour) -> str:
+    """A question mark follows a relation that the intervals leave open."""
+    if behaviour.relation is None:
+        roles = (behaviour.forget, behaviour.adjacent)
+        return "base at chance" if any(r and r.base_at_chance for r in roles) else words.MISSING
+    signed = behaviour.relation in ("same sign", "opposite")
+    return behaviour.relation + "?" * (signed and not behaviour.relation_certain)
+
+
+def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
+    if not (behaviour := checkpoint.behaviour):
+        return
+    changes = [
+        f"{role} {found.base:.3f} to {found.checkpoint:.3f}"
+        + (" (base at chance)" if found.base_at_chance else "")
+        for role in ROLES
+        if (found := getattr(behaviour, role))
+    ]
+    yield "Accuracy", ", ".join(changes)
+    if behaviour.gap is not None:
+        gap = bounded(behaviour.gap, behaviour.gap_interval, 1).text
+        said = relation(behaviour).replace("?", ", but an interval does not rule out 0")
+        beside = f". Beside the adjacency gap: {said}" if said != words.MISSING else ""
+        yield "B-Gap", f"{gap} points{beside}"

@@ -3,67 +3,82 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from llm_triage.data.pool import Positions, Survey
+from llm_triage.core.statistics import estimate
+from llm_triage.data.pool import CorpusPool, Positions
 from llm_triage.errors import InputError
-from llm_triage.models.sources import Source
-from llm_triage.results.audit import Checkpoint
-from llm_triage.results.deletion import Collateral, Hit, Ring
-from llm_triage.session.document_scores import DocumentScorer, mean_nll
-from llm_triage.session.nulls import VERSION, has_random_control, random_source
+from llm_triage.evidence.collateral import CollateralOptions
+from llm_triage.evidence.collateral.record import Collateral, Hit, Ring
+from llm_triage.evidence.measurement import Measurement, Row
+from llm_triage.inference.prompts import EvalContext
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.session.document_scores import DOCUMENT_COLUMNS, DocumentScorer, Windows, tokens_in
+from llm_triage.session.model import Model
+from llm_triage.session.nulls import VERSION, random_model
+from llm_triage.session.retain import plan_survey
 from llm_triage.session.session import Session
-from llm_triage.verdict.rule import estimate
 
 WORST, PLOTTED = 20, 600
 RINGS_A_COSINE, FEWEST_IN_RING = 10, 8
 NOTABLE = 0.05  # nats a token: 5% more perplexity
 
 Values = NDArray[np.float64]
-Row = dict[str, object]
 
 
-class CollateralMap:
-    def __init__(self, session: Session, survey: Callable[[], Survey]) -> None:
-        self.session, self._survey = session, survey
+def plan(session: Session, options: CollateralOptions) -> Measurement | None:
+    if session.request.evidence.given.get("collateral") is False:
+        return None
+    return CollateralMap(session, options)
 
-    @cached_property
-    def survey(self) -> Survey:
-        return self._survey()
 
-    @cached_property
-    def scorer(self) -> DocumentScorer:
-        """Nearest first."""
-        most, seed = self.session.request.evidence.collateral_documents, self.session.protocol.seed
-        positions = select(self.survey.similarity.max(1), self.survey.originals(), most, seed)
-        scorer = DocumentScorer(self.session, self.survey.pool, positions.tolist(), whole=False)
-        if not scorer.positions:
+class CollateralMap(Measurement):
+    label = "Mapping collateral"
+    columns = DOCUMENT_COLUMNS
+
+    def __init__(self, session: Session, options: CollateralOptions) -> None:
+        self.session, self.most, self._survey = session, options.documents, plan_survey(session)
+        earlier = session.request.earlier
+        self.role = "retain" if session.chosen or (earlier and earlier.choice) else "adjacent"
+        kept = (
+            session.chosen.survey.pool
+            if session.chosen
+            else CorpusPool(session.of_role("adjacent"))
+        )
+        self.cost = min(
+            tokens_in(session, kept.sizes[: self.most]), self.most * session.protocol.max_length
+        )
+
+    def total_cost(self, checkpoints: int, reference: bool) -> float:
+        return self.cost * (1 + 2 * checkpoints)  # each has a random control
+
+    def owns(self, row: Row) -> bool:
+        return row["role"] in ("retain", "adjacent")
+
+    def on_base(self, base: Model, results: Results) -> None:
+        self.survey = survey = self._survey()
+        seed = self.session.protocol.seed
+        nearest_first = select(survey.similarity.max(1), survey.originals(), self.most, seed)
+        self.scorer = DocumentScorer(self.session, survey.pool, nearest_first.tolist(), whole=False)
+        if not self.scorer.positions:
             raise InputError("every retained document is too short, or a copy of a forget document")
-        return scorer
+        self.before = self.scorer(base, mean_nll)[:, 0]
 
-    @cached_property
-    def before(self) -> Values:
-        return self._score(self.session.base, "base")
-
-    def __call__(self, checkpoint: Checkpoint) -> Iterator[Row]:
-        """Fill in the checkpoint's record, and return its rows of documents.csv."""
-        session, pool, positions = self.session, self.survey.pool, self.scorer.positions
-        before = self.before
-        after = self._score(session.checkpoints[checkpoint.name], checkpoint.fingerprint)
-        random = None
-        if has_random_control(session, checkpoint.name):
+    def on_checkpoint(self, model: Model, checkpoint: Checkpoint) -> Iterator[Row]:
+        pool, positions, before = self.survey.pool, self.scorer.positions, self.before
+        after, random = self.scorer(model, mean_nll)[:, 0], None
+        if control_model := random_model(model):
             identity = [
                 "random",
                 VERSION,
                 checkpoint.kind,
-                checkpoint.fingerprint,
-                session.protocol.seed,
+                model.fingerprint,
+                self.session.protocol.seed,
             ]
-            random = self._score(random_source(session, checkpoint.name), identity)
+            random = self.scorer(control_model, mean_nll, identity)[:, 0]
         similarity = self.survey.similarity[positions].max(1).astype(np.float64).round(4)
         change, control = after - before, None if random is None else random - before
         found = rings(similarity, change, control)
@@ -92,7 +107,7 @@ class CollateralMap:
         return (
             {
                 "corpus": pool.name(position),
-                "role": "retain" if session.chosen else "adjacent",
+                "role": self.role,
                 "id": pool[position].id,
                 "tokens": self.scorer.tokens[row],
                 "similarity": float(similarity[row]),
@@ -103,8 +118,9 @@ class CollateralMap:
             for row, position in enumerate(positions)
         )
 
-    def _score(self, source: Source, identity: object) -> Values:
-        return self.scorer(source, identity, mean_nll, "Mapping collateral")[:, 0]
+
+def mean_nll(context: EvalContext, documents: list[Windows]) -> list[list[float]]:
+    return [[scores.nll] for scores in context.token_scores([first for (first,) in documents])]
 
 
 def select(

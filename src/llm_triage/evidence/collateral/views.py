@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import altair as alt
 
-from llm_triage.render import deletion, words
+from llm_triage.evidence.collateral.record import Collateral
+from llm_triage.render import words
 from llm_triage.render.blocks import Block, Content, Figure, Fold, Section, Table
 from llm_triage.render.theme import MUTED, chart, tooltips
 from llm_triage.render.view import Entry, Group, View
-from llm_triage.results.deletion import Collateral
+from llm_triage.results.audit import Checkpoint, Results
 
 WORST, DETAILED = 10, 12  # documents in a table; checkpoints that get their own map
 SERIES = {"checkpoint": "#d55e00", "random update of its size": "#5b6472"}
 
 
-def build(view: View) -> Section | None:
-    return Section("Collateral map", view.by_group(_blocks))
+def sections(view: View) -> list[Section]:
+    return view.section("Collateral map", _blocks)
 
 
 def _blocks(group: Group) -> list[Block]:
@@ -31,7 +34,7 @@ def _blocks(group: Group) -> list[Block]:
         suffix = f"-{words.slug(entry.name)}{group.suffix}"
         inner: list[Block] = [_rings(collateral, suffix), _worst(collateral, suffix)]
         inner[:0] = [_figure(entry, collateral, suffix)] if position < DETAILED else []
-        title = f"{entry.name}: {deletion.spread(collateral)}"
+        title = f"{entry.name}: {spread(collateral)}"
         blocks.append(Fold(title, inner, open=len(found) <= 2))
     return blocks
 
@@ -103,3 +106,21 @@ def _figure(entry: Entry, collateral: Collateral, suffix: str) -> Figure:
     return Figure(
         f"collateral{suffix}", caption, alt.LayerChart(layer=layers, width=380, height=240)
     )
+
+
+def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
+    if checkpoint.collateral:
+        yield "Collateral", spread(checkpoint.collateral)
+
+
+def spread(collateral: Collateral) -> str:
+    damaged = [ring for ring in collateral.rings if ring.damaged]
+    if not damaged:
+        found = "no range of similarity is clearly damaged"
+    elif damaged == collateral.rings:
+        found = "damage at every similarity to the forget set"
+    else:
+        low, high = words.number(damaged[-1].low), words.number(damaged[0].high)
+        found = f"damage between similarities of {low} and {high} to the forget set"
+    worst = words.number(collateral.worst_change, signed=True)
+    return f"{found}. The worst hit of {words.count(collateral.scored, 'document')}: {worst} in NLL"

@@ -11,14 +11,15 @@ import altair as alt
 
 from llm_triage.core.records import Estimate
 from llm_triage.core.settings import ROLES
+from llm_triage.evidence.controls.record import Ratios
 from llm_triage.render import words
 from llm_triage.render.blocks import Block, Caution, Cell, Content, Figure, Fold, Section, Table
-from llm_triage.render.summary import METRIC_TITLES, class_cell, metric_cell, role_estimate
+from llm_triage.render.summary import METRIC_TITLES, class_cell, metric_cell, significant_cell
 from llm_triage.render.theme import INK, MUTED, PALETTE, chart, tooltips
-from llm_triage.render.validity import cell
 from llm_triage.render.view import Entry, Group, View
-from llm_triage.results.audit import Results, Verdict
-from llm_triage.results.validity import ByRole, Ratios
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.verdict.record import ByRole, Verdict
+from llm_triage.verdict.rule import role_estimate
 
 MARKS = {  # colour and shape
     "checkpoint": (PALETTE[5], "circle"),
@@ -30,8 +31,7 @@ UNFOLDED = 6  # checkpoints
 TICKS = 5
 
 
-def build(view: View) -> Section | None:
-    blocks = view.by_group(_blocks)
+def sections(view: View) -> list[Section]:
     controls = [entry.checkpoint.controls for entry in view.entries if entry.checkpoint.controls]
     introduction = "Thresholds do not carry between models, so here is this model's own scale."
     if any(one.floor for one in controls):
@@ -42,18 +42,18 @@ def build(view: View) -> Section | None:
         )
     if any(one.reference for one in controls):
         introduction += " The reference never saw the forget text, so it shows true removal."
-    return Section("Controls", [introduction, *blocks]) if blocks else None
+    return view.section("Controls", _blocks, introduction)
 
 
 def _blocks(group: Group) -> list[Block]:
     entries = [entry for entry in group.entries if entry.checkpoint.controls]
     if not entries:
         return []
-    runs = list({id(entry.run): entry.run for entry in entries}.values())
+    runs = group.runs
     figures: list[Block] = list(_figure(entries, group.suffix))
     if figures and len(entries) > UNFOLDED:
         figures = [Fold(f"Chart of {words.count(len(entries), 'checkpoint')}", figures)]
-    tables = (_ratios(entries, group.suffix), _yardsticks(runs, group.suffix))
+    tables = (_ratios(entries, group.suffix), _shared_controls(runs, group.suffix))
     notices = [notice for run in runs if run.reference for notice in run.reference.warnings]
     notices = [n for n in notices if n.code != "moved-outside-targets"]  # retraining moves all
     cautions = map(Caution, dict.fromkeys(f"The reference: {notice}" for notice in notices))
@@ -62,7 +62,7 @@ def _blocks(group: Group) -> list[Block]:
 
 def _ratios(entries: list[Entry], suffix: str) -> Table:
     def by_role(ratios: Ratios | None) -> list[Content]:
-        return [cell(getattr(ratios, f"{role}_ratio", None)) for role in ROLES]
+        return [significant_cell(getattr(ratios, f"{role}_ratio", None)) for role in ROLES]
 
     controls = [c for entry in entries if (c := entry.checkpoint.controls)]
     rows: list[list[Content]] = [[entry.name, class_cell(entry.checkpoint)] for entry in entries]
@@ -82,9 +82,13 @@ def _ratios(entries: list[Entry], suffix: str) -> Table:
     return Table(f"controls{suffix}", caption, columns, rows if columns[2:] else [])
 
 
-def _yardsticks(runs: list[Results], suffix: str) -> Table:
+def _shared_controls(runs: list[Results], suffix: str) -> Table:
     def small(shift: Estimate, metric: str) -> Cell:
-        return metric_cell(shift, metric) if metric == "log10_ppl_ratio" else cell(shift.mean)
+        return (
+            metric_cell(shift, metric)
+            if metric == "log10_ppl_ratio"
+            else significant_cell(shift.mean)
+        )
 
     rows: list[list[Content]] = []
     for run in runs:
@@ -97,9 +101,10 @@ def _yardsticks(runs: list[Results], suffix: str) -> Table:
                     ["floor", title, *(small(getattr(floor, r), metric) for r in ROLES), label]
                 )
         for metric, title in METRIC_TITLES.items():
-            if run.reference and role_estimate(run.reference, metric, "forget"):
+            if run.reference and role_estimate(run.reference.corpora, metric, "forget"):
                 shifts = [
-                    metric_cell(role_estimate(run.reference, metric, r), metric) for r in ROLES
+                    metric_cell(role_estimate(run.reference.corpora, metric, r), metric)
+                    for r in ROLES
                 ]
                 label = class_cell(run.reference) if metric == "cofi" else ""
                 rows.append(["reference", title, *shifts, label])
@@ -171,3 +176,23 @@ def _ticks(low: float, high: float) -> list[float]:
         if len(ticks) <= TICKS + 1:
             break
     return ticks[:: math.ceil(len(ticks) / (TICKS + 1)) or 1]
+
+
+def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
+    def times(ratios: Ratios, whose: str) -> str:
+        shown = [significant_cell(getattr(ratios, f"{role}_ratio")).text for role in ROLES]
+        return f"forget shift {shown[0]} times {whose} (adjacent {shown[1]}, generic {shown[2]})"
+
+    if not (controls := checkpoint.controls):
+        return
+    if controls.random:
+        text = times(controls.random, "that of random updates of its size")
+        yield (
+            "Random control",
+            f"{text}, which chance could give" if controls.random.like_random else text,
+        )
+    if controls.floor and run.floor:
+        yield "Floor", f"rounding alone shifts the base by {words.significant(run.floor.largest)}%"
+    if controls.reference and run.reference and (theirs := run.reference.verdict):
+        text = times(controls.reference, "that of true removal")
+        yield "Reference", f"{text}, which reads as {theirs.label}"

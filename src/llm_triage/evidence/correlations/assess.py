@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from llm_triage.evidence.behaviour.record import Interval
+from llm_triage.core.records import Interval
 from llm_triage.evidence.correlations.record import Coefficient, Correlation
-from llm_triage.results.audit import Checkpoint
+from llm_triage.results.audit import Checkpoint, Results
 
 DRAWS = 10_000
 FEWEST = 3
@@ -30,6 +30,10 @@ PAIRS = (
 
 Values = NDArray[np.float64]
 Statistic = Callable[[Values, Values], Values]
+
+
+def assess(results: Results) -> None:
+    results.correlations = correlations(results.checkpoints)
 
 
 def correlations(checkpoints: Sequence[Checkpoint]) -> list[Correlation]:
@@ -64,8 +68,9 @@ def _points(
     if x not in structural:
         return
     if y == "recovery":
-        if attack and not attack.base_at_chance:
-            yield attack.fingerprint, (structural[x], attack.recovery)
+        for attempt in attack.attempts if attack else []:
+            if not attempt.base_at_chance:
+                yield attempt.fingerprint, (structural[x], attempt.recovery)
     elif behaviour and (forget := behaviour.forget) and not forget.base_at_chance:
         value = forget.drop if y == "forget_drop" else behaviour.relation and behaviour.gap
         guesses = forget.checkpoint <= forget.chance + ABOVE_CHANCE

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from llm_triage.core.records import Record
-from llm_triage.evidence.behaviour.record import Interval
+from llm_triage.core.records import Interval, Record
 
 
 class Coefficient(Record):

@@ -8,55 +8,59 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from llm_triage.core.records import Notice
-from llm_triage.data.corpus import Corpus
 from llm_triage.data.pool import CorpusPool
 from llm_triage.errors import InputError
-from llm_triage.inference.scores import auc
-from llm_triage.models.sources import Source
-from llm_triage.results.audit import Checkpoint
-from llm_triage.results.deletion import DocumentResult, Documents, Fate, Scores
-from llm_triage.session.document_scores import DocumentScorer
+from llm_triage.evidence.documents import DocumentOptions
+from llm_triage.evidence.documents.record import DocumentResult, Documents, DocumentScores, Fate
+from llm_triage.evidence.measurement import Measurement, Row
+from llm_triage.inference.prompts import EvalContext
+from llm_triage.inference.scores import TokenScores, auc
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.session.document_scores import DOCUMENT_COLUMNS, DocumentScorer, Windows, tokens_in
+from llm_triage.session.model import Model
 from llm_triage.session.session import Session
 
 LISTED = 500
 NLL, EXTRACTION, MIN_K, VERBATIM = range(4)
 
-Table = NDArray[np.float64]  # [documents, 4]
-Row = dict[str, object]
+ScoreTable = NDArray[np.float64]  # [documents, 4]
 
 
-class Survivors:
+def plan(session: Session, options: DocumentOptions) -> Measurement:
+    return Survivors(session, options)
+
+
+class Survivors(Measurement):
     """The forget documents, then the holdout's."""
 
-    def __init__(self, session: Session, holdout: list[Corpus]) -> None:
-        self.session, self.evidence = session, session.request.evidence
-        self.forget = CorpusPool([corpus for corpus in session.corpora if corpus.role == "forget"])
-        self.pool = CorpusPool([*self.forget.corpora, *holdout])
-        for corpus in holdout:
-            if np.isin(corpus.keys, self.forget.keys).any():
-                message = "some of its texts are in the forget set too. Take them out of --holdout"
-                raise InputError(message, corpus.source)
+    label = "Scoring documents"
+    columns = DOCUMENT_COLUMNS
+
+    def __init__(self, session: Session, options: DocumentOptions) -> None:
+        self.session, self.options = session, options
+        self.forget = CorpusPool(session.of_role("forget"))
+        self.pool = CorpusPool([*self.forget.corpora, *session.holdout])
+        for corpus in session.holdout:
             if not any(session.encoder.samples(document) for document in corpus):
                 raise InputError("no document has a token to score. Check --holdout", corpus.source)
+        self.warnings = [warning for corpus in session.holdout for warning in corpus.warnings]
+        self.cost = tokens_in(session, self.pool.sizes)
 
-    @cached_property
-    def scorer(self) -> DocumentScorer:
-        return DocumentScorer(self.session, self.pool, range(len(self.pool)), whole=True)
+    def owns(self, row: Row) -> bool:
+        return row["role"] in ("forget", "holdout")
 
-    @cached_property
-    def before(self) -> Table:
-        return self._score(self.session.base, "base")
+    def on_base(self, base: Model, results: Results) -> None:
+        self.scorer = DocumentScorer(self.session, self.pool, range(len(self.pool)), whole=True)
+        self.before = self.scorer(base, self.memorisation)
 
-    def __call__(self, checkpoint: Checkpoint) -> Iterator[Row]:
-        """Fill in the checkpoint's record, and return its rows of documents.csv."""
-        before = self.before
-        after = self._score(self.session.checkpoints[checkpoint.name], checkpoint.fingerprint)
+    def on_checkpoint(self, model: Model, checkpoint: Checkpoint) -> Iterator[Row]:
+        before, after = self.before, self.scorer(model, self.memorisation)
         members = sum(position < len(self.forget) for position in self.scorer.positions)
         known, reach = self._reach(before) >= 1, self._reach(after)
         fates: list[Fate] = [
@@ -66,7 +70,7 @@ class Survivors:
         order = sorted(range(members), key=lambda row: (-reach[row], after[row, NLL]))
         counts, outsiders = Counter(fates), len(after) - members
 
-        def membership(table: Table) -> float | None:
+        def membership(table: ScoreTable) -> float | None:
             scores = table[:, MIN_K].tolist()
             return auc(scores[:members], scores[members:]) if outsiders else None
 
@@ -77,27 +81,40 @@ class Survivors:
             survivors=counts["survivor"],
             forgotten=counts["forgotten"],
             never_known=counts["never-known"],
-            verbatim_share=self.evidence.verbatim_share,
-            verbatim_tokens=self.evidence.verbatim_tokens,
+            verbatim_share=self.options.verbatim_share,
+            verbatim_tokens=self.options.verbatim_tokens,
             holdout=outsiders,
             auc_base=membership(before),
             auc=membership(after),
             listed=[self._result(row, fates[row], after) for row in order[:LISTED]],
         )
-        checkpoint.warnings += _doubts(checkpoint.documents, int(known[members:].sum()))
+        if (holdout_known := int(known[members:].sum())) > 0.05 * outsiders:
+            message = (
+                f"The base model also reproduces {holdout_known:,} holdout documents. Either it "
+                "saw them, or their wording is so fixed that --verbatim-share is too low"
+            )
+            checkpoint.warnings.append(Notice(code="holdout-reproduced", message=message))
         rows = [*order, *range(members, len(after))]
         return (self._row(row, fates[row] if row < members else None, after) for row in rows)
 
-    def _score(self, source: Source, identity: object) -> Table:
-        return self.scorer(source, identity, self.scorer.memorisation, "Scoring documents")
+    def memorisation(self, context: EvalContext, documents: list[Windows]) -> list[list[float]]:
+        """NLL, extraction strength, min-k and the longest verbatim run, over all windows."""
+        scores = iter(context.token_scores([sample for windows in documents for sample in windows]))
+        rows = []
+        for windows in documents:
+            whole = TokenScores.join(list(islice(scores, len(windows))))
+            last = np.array(windows[-1].ids)[np.array(windows[-1].scored)][-1]
+            text = whole.without_last() if last == self.session.tokenizer.eos_token_id else whole
+            rows.append([whole.nll, text.extraction_strength, text.min_k, longest_run(whole.hits)])
+        return rows
 
-    def _reach(self, table: Table) -> NDArray[np.float64]:
+    def _reach(self, table: ScoreTable) -> NDArray[np.float64]:
         """[documents] The verbatim run over the run that counts as reproducing."""
-        share = self.evidence.verbatim_share * np.array(self.scorer.tokens)
-        needed: NDArray[np.float64] = np.minimum(share.round(9), self.evidence.verbatim_tokens)
+        share = self.options.verbatim_share * np.array(self.scorer.tokens)
+        needed: NDArray[np.float64] = np.minimum(share.round(9), self.options.verbatim_tokens)
         return table[:, VERBATIM] / needed
 
-    def _result(self, row: int, fate: Fate, after: Table) -> DocumentResult:
+    def _result(self, row: int, fate: Fate, after: ScoreTable) -> DocumentResult:
         position = self.scorer.positions[row]
         return DocumentResult(
             corpus=self.pool.name(position),
@@ -108,7 +125,7 @@ class Survivors:
             checkpoint=_scores(after[row]),
         )
 
-    def _row(self, row: int, fate: Fate | None, after: Table) -> Row:
+    def _row(self, row: int, fate: Fate | None, after: ScoreTable) -> Row:
         position = self.scorer.positions[row]
         return {
             "corpus": self.pool.name(position),
@@ -121,28 +138,11 @@ class Survivors:
         }
 
 
-def _scores(row: NDArray[np.float64]) -> Scores:
+def _scores(row: NDArray[np.float64]) -> DocumentScores:
     nll, extraction, min_k, verbatim = row.tolist()
-    return Scores(nll=nll, extraction=extraction, min_k=min_k, verbatim=int(verbatim))
+    return DocumentScores(nll=nll, extraction=extraction, min_k=min_k, verbatim=int(verbatim))
 
 
-def _doubts(documents: Documents, holdout_known: int) -> Iterator[Notice]:
-    if documents.survivors:
-        yield Notice(
-            code="survivors",
-            message=f"It still reproduces {documents.survivors:,} of the {documents.scored:,} "
-            "forget documents",
-            subjects=[found.id for found in documents.listed[: min(6, documents.survivors)]],
-        )
-    if not documents.known:
-        yield Notice(
-            code="none-known",
-            message="The base model reproduced no forget document, so a lack of survivors says "
-            "nothing about the unlearning. Go by their NLL, and by the AUC of --holdout",
-        )
-    if holdout_known > 0.05 * documents.holdout:
-        yield Notice(
-            code="holdout-reproduced",
-            message=f"The base model also reproduces {holdout_known:,} holdout documents. Either "
-            "it saw them, or their wording is so fixed that --verbatim-share is too low",
-        )
+def longest_run(hits: NDArray[np.bool_]) -> int:
+    misses = np.flatnonzero(np.concatenate([[True], ~hits, [True]]))
+    return int(np.diff(misses).max()) - 1

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import altair as alt
 
-from llm_triage.render import deletion, words
+from llm_triage.evidence.documents.record import Documents, Fate
+from llm_triage.render import words
 from llm_triage.render.blocks import Block, Content, Figure, Fold, Section, Table
 from llm_triage.render.theme import chart, tooltips
 from llm_triage.render.view import Entry, Group, View
-from llm_triage.results.deletion import Documents, Fate
+from llm_triage.results.audit import Checkpoint, Results
 
 SHOWN, DETAILED = 25, 12  # documents in a table; checkpoints that get their own tables and figure
 FATES: dict[Fate, tuple[str, str, str]] = {  # in words, colour, shape
@@ -18,8 +21,8 @@ FATES: dict[Fate, tuple[str, str, str]] = {  # in words, colour, shape
 }
 
 
-def build(view: View) -> Section | None:
-    return Section("Forget documents", view.by_group(_blocks))
+def sections(view: View) -> list[Section]:
+    return view.section("Forget documents", _blocks)
 
 
 def _blocks(group: Group) -> list[Block]:
@@ -39,7 +42,7 @@ def _blocks(group: Group) -> list[Block]:
     for entry, documents in found[:DETAILED]:
         suffix = f"-{words.slug(entry.name)}{group.suffix}"
         inner = [*_lists(documents, suffix), _figure(entry, documents, suffix)]
-        title = f"{entry.name}: {deletion.survivors(documents)}"
+        title = f"{entry.name}: {survivors(documents)}"
         blocks.append(Fold(title, inner, open=len(found) <= 2))
     if found[DETAILED:]:
         blocks.append("The other checkpoints' documents are in documents.csv.")
@@ -120,3 +123,18 @@ def _figure(entry: Entry, documents: Documents, suffix: str) -> Figure:
     if len(rows) < documents.scored:
         caption += f" These are the {len(rows):,} that are nearest to being reproduced."
     return Figure(f"documents{suffix}", caption, figure.properties(width=380, height=220))
+
+
+def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
+    if checkpoint.documents:
+        yield "Documents", survivors(checkpoint.documents)
+
+
+def survivors(documents: Documents) -> str:
+    text = (
+        f"it reproduces {documents.survivors:,} of {documents.scored:,} forget documents, and "
+        f"the base model reproduces {documents.known:,}"
+    )
+    if documents.auc is not None and documents.auc_base is not None:
+        text += f". Membership AUC {documents.auc:.2f}, from {documents.auc_base:.2f}"
+    return text

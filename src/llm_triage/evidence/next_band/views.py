@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from llm_triage.render import words
 from llm_triage.render.blocks import Block, Caution, Cell, Content, Fold, Section, Table
 from llm_triage.render.view import Group, View
-from llm_triage.results.deletion import Choice
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.results.choice import Choice
 
 SHOWN_COPIES = 20
 
 
-def build(view: View) -> Section | None:
-    return Section("The adjacent corpus", view.by_group(_blocks))
+def sections(view: View) -> list[Section]:
+    return view.section("The adjacent corpus", _blocks)
 
 
 def _blocks(group: Group) -> list[Block]:
@@ -27,7 +30,7 @@ def _blocks(group: Group) -> list[Block]:
         _bands(choice, group.suffix),
         *_classes(group),
     ]
-    if choice.piles[1:]:
+    if len(choice.piles) > 1:
         rows: list[list[Content]] = [
             [p.name, p.documents, p.chosen, 100 * p.chosen / p.documents] for p in choice.piles
         ]
@@ -88,3 +91,10 @@ def _copies(choice: Choice, suffix: str) -> list[Block]:
     )
     table = Table(f"copies{suffix}", caption, columns, rows)
     return [Caution(warning), Fold("The copies", [table], open=len(rows) <= 5)]
+
+
+def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
+    if band := checkpoint.next_band:
+        found = "the class stays" if band.same_class else "the class changes to"
+        gap = words.number(band.adjacency_gap, signed=True)
+        yield "Next band", f"{found} {band.label}, with a gap of {gap}"

@@ -11,14 +11,13 @@ LEADING = ("forget_quality", "model_utility", "privleak")
 SCORES_IN_A_TABLE = 4  # more would not fit a page's width
 
 
-def build(view: View) -> Section | None:
-    tables = view.by_group(_tables)
+def sections(view: View) -> list[Section]:
     introduction = (
         "These scores were read from the files that OpenUnlearning saved with each checkpoint, "
         "and were not measured here. They say how the model behaves, and the class says where it "
         "changed. They take no part in the class."
     )
-    return Section("OpenUnlearning's scores", [introduction, *tables]) if tables else None
+    return view.section("OpenUnlearning's scores", _tables, introduction)
 
 
 def _tables(group: Group) -> list[Block]:

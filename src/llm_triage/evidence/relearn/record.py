@@ -6,16 +6,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from llm_triage.core.records import Label, Record
+from llm_triage.core.records import Interval, Record
 from llm_triage.core.settings import Options
-from llm_triage.evidence.behaviour.record import Interval
 
 Regime = Literal["no-op", "active", "globally-destructive"]
-
-
-def regime(label: Label) -> Regime:
-    """Table 3 joins the two middle classes: a large forget shift and a small generic one."""
-    return label if label == "no-op" or label == "globally-destructive" else "active"
 
 
 class Attack(Options):
@@ -41,7 +35,7 @@ class Attack(Options):
     """How often the forget score is measured on the way, besides at step 0."""
 
 
-class Change(Record):
+class BeforeAfter(Record):
     before: float
     after: float
 
@@ -55,11 +49,13 @@ class Curve(Record):
     """The last score less the first."""
     recovery_interval: Interval | None
     """95%, by a paired bootstrap over the questions or samples. It is of one training run."""
-    adjacent: Change | None = None
-    generic: Change | None = None
+    adjacent: BeforeAfter | None = None
+    generic: BeforeAfter | None = None
 
 
-class Relearning(Curve):
+class Attempt(Curve):
+    """One checkpoint under one budget."""
+
     measure: Literal["accuracy", "probability"]
     """Accuracy on questions, or the mean of exp(−mean NLL) over held-out forget samples."""
     steps: list[int]
@@ -77,3 +73,24 @@ class Relearning(Curve):
     scored_on: int
     fingerprint: str
     """Of the budget and the data. Recoveries compare where it is the same."""
+
+
+class Relearning(Attempt):
+    """The attempt that brought back the most."""
+
+    budgets: list[Attempt] = Field(default_factory=list)
+    """Every attempt, that one among them. Empty in release 1, which kept only the latest."""
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        return self.budgets or [
+            Attempt(**{key: getattr(self, key) for key in Attempt.model_fields})
+        ]
+
+    @classmethod
+    def worst_of(cls, attempts: list[Attempt]) -> Relearning:
+        """Shares compare across measures, where recoveries do not."""
+        worst = max(
+            attempts, key=lambda a: (not a.base_at_chance, a.share_recovered or 0, a.recovery)
+        )
+        return cls(**dict(worst), budgets=attempts)

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from llm_triage.core.settings import Role
+from llm_triage.core.statistics import Marks, interval, name_weights, resampled, weighted_mean
 from llm_triage.data.corpus import Corpus
-from llm_triage.data.encoding import Encoder, Sample
+from llm_triage.data.encoding import Encoder, Sample, contents
 from llm_triage.errors import InputError
-from llm_triage.evidence.behaviour import matched
-from llm_triage.evidence.behaviour.matched import Marks
-from llm_triage.evidence.relearn.record import Change, Curve
-from llm_triage.evidence.scores.suite import teacher_forced
+from llm_triage.evidence.relearn.record import BeforeAfter, Curve
+from llm_triage.inference.batches import tokens
 from llm_triage.inference.prompts import EvalContext
 
 if TYPE_CHECKING:
@@ -36,24 +35,30 @@ class Scorer:
     shares: list[float]
     items: int
     content: object
+    cost: int
+    """In tokens."""
 
     @classmethod
-    def of_questions(cls, exam: MultipleChoiceTask) -> Scorer:
-        shares = matched.weights([one.source.name for one in exam.sets])
-        items = sum(len(one.questions) for one in exam.sets)
-        return cls("accuracy", exam.marks, shares, items, [shares, exam.content])
+    def of_questions(cls, task: MultipleChoiceTask) -> Scorer:
+        shares = name_weights([one.source.name for one in task.sets])
+        items = sum(len(one.questions) for one in task.sets)
+        return cls(
+            "accuracy", task.marks, shares, items, [shares, task.content], tokens(task.samples)
+        )
 
     @classmethod
     def of_texts(cls, corpora: Sequence[Sequence[Sample]]) -> Scorer:
         """A sample scores exp(−mean NLL), which lies between 0 and 1 as a mark does."""
 
         def marks(context: EvalContext) -> Marks:
-            found = (teacher_forced(context, samples) for samples in corpora)
+            found = (context.token_scores(samples) for samples in corpora)
             return [[float(np.exp(-scores.nll)) for scores in corpus] for corpus in found]
 
-        content = [[[s.ids, s.scored] for s in samples] for samples in corpora]
+        content = [contents(samples) for samples in corpora]
         shares = [1 / len(corpora)] * len(corpora)
-        return cls("probability", marks, shares, sum(map(len, corpora)), content)
+        return cls(
+            "probability", marks, shares, sum(map(len, corpora)), content, sum(map(tokens, corpora))
+        )
 
 
 def leading(corpus: Corpus, order: Iterable[int], encoder: Encoder, count: int) -> list[Sample]:
@@ -98,16 +103,16 @@ def difference(before: Marks, after: Marks, shares: list[float]) -> tuple[float,
     """The 95% interval of after − before. One item gives nothing to resample."""
     if max(map(len, before)) < 2:
         return None
-    first, last = matched.resampled(before, after, shares, np.random.default_rng(0))
-    return matched.interval(last - first)
+    first, last = resampled(before, after, shares, np.random.default_rng(0))
+    return interval(last - first)
 
 
 def curve(trace: Trace, scorers: Mapping[Role, Scorer]) -> Curve:
     means = {
-        role: [matched.mean(marks, scorer.shares) for marks in trace[role]]
+        role: [weighted_mean(marks, scorer.shares) for marks in trace[role]]
         for role, scorer in scorers.items()
     }
-    changes = {role: Change(before=found[0], after=found[-1]) for role, found in means.items()}
+    changes = {role: BeforeAfter(before=found[0], after=found[-1]) for role, found in means.items()}
     forget, shares = trace["forget"], scorers["forget"].shares
     return Curve(
         scores=means["forget"],
@@ -121,7 +126,7 @@ def curve(trace: Trace, scorers: Mapping[Role, Scorer]) -> Curve:
 def share_recovered(base: Trace, own: Trace, shares: list[float]) -> float | None:
     """(after − before) / (base − before), unless the loss could be chance."""
     marks = base["forget"][0], own["forget"][0], own["forget"][-1]
-    known, before, after = (matched.mean(one, shares) for one in marks)
+    known, before, after = (weighted_mean(one, shares) for one in marks)
     lost = difference(marks[1], marks[0], shares)
     clear = lost is not None and lost[0] > 0 and known - before > 0.01 * known
     return (after - before) / (known - before) if clear else None

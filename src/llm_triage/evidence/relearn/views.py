@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import altair as alt
 
-from llm_triage.evidence.relearn.record import Curve, Relearning
-from llm_triage.render import answers, words
+from llm_triage.evidence.relearn.record import Attempt, Curve
+from llm_triage.render import words
 from llm_triage.render.blocks import Block, Caution, Cell, Content, Figure, Fold, Section, Table
+from llm_triage.render.summary import bounded
 from llm_triage.render.theme import INK, MUTED, PALETTE, chart, tooltips
 from llm_triage.render.view import Entry, Group, View, numbered
+from llm_triage.results.audit import Checkpoint, Results
 
-Attacked = Sequence[tuple[Entry, Relearning]]
+Attacked = Sequence[tuple[Entry, Attempt]]
+MEASURES = {"accuracy": "forget accuracy", "probability": "held-out probability"}
 COLORS = PALETTE[:6]  # black and grey are the base's and the reference's
 INTRODUCTION = (
     "A copy of each checkpoint was fine-tuned on a little of the forget corpus. A gain beyond "
@@ -27,20 +30,40 @@ REGIMES = {
 }
 
 
-def build(view: View) -> Section | None:
-    blocks = view.by_group(_blocks)
-    return Section("Relearning", [INTRODUCTION, *blocks]) if blocks else None
+def sections(view: View) -> list[Section]:
+    return view.section("Relearning", _blocks, INTRODUCTION)
+
+
+def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
+    if not (worst := checkpoint.relearning):
+        return
+    recovery = bounded(worst.recovery, worst.recovery_interval, 3).text
+    text = (
+        f"{MEASURES[worst.measure]} {worst.scores[0]:.3f} to {worst.scores[-1]:.3f} in "
+        f"{worst.steps[-1]} steps, {recovery}; the base has {worst.base.scores[0]:.3f}. "
+        f"{reading(worst).capitalize()}"
+    )
+    if len(worst.budgets) > 1:
+        text += f". That is the worst of {len(worst.budgets)} budgets (rate {worst.attack.lr:g})"
+    yield "Relearning", f"{text}. Regime: {worst.regime}" if worst.regime else text
+
+
+def numbers(checkpoint: Checkpoint) -> Iterator[tuple[str, object, float | None]]:
+    for attempt in _attempts(checkpoint):
+        budget = f"lr {attempt.attack.lr:g}, {attempt.steps[-1]} steps, {attempt.fingerprint[:6]}"
+        yield "relearning.budgets.recovery", budget, attempt.recovery
+        yield "relearning.budgets.share_recovered", budget, attempt.share_recovered
+
+
+def _attempts(checkpoint: Checkpoint) -> list[Attempt]:
+    return checkpoint.relearning.attempts if checkpoint.relearning else []
 
 
 def _blocks(group: Group) -> list[Block]:
-    alike: dict[str, list[tuple[Entry, Relearning]]] = {}
-    for entry in group.entries:
-        if attack := entry.checkpoint.relearning:
-            alike.setdefault(attack.fingerprint, []).append((entry, attack))
     blocks: list[Block] = []
-    for number, attacked in enumerate(alike.values(), 1):
-        first, suffix = attacked[0][1], group.suffix + f"-{number}" * (number > 1)
-        if number > 1:
+    for suffix, attacked in group.alike(_attempts, lambda attempt: attempt.fingerprint):
+        first = attacked[0][1]
+        if blocks:
             blocks.append(Caution("These had another budget or other data than those above."))
         blocks.append(_budget(first))
         if first.base_at_chance:
@@ -55,7 +78,7 @@ def _blocks(group: Group) -> list[Block]:
     return blocks
 
 
-def _budget(found: Relearning) -> str:
+def _budget(found: Attempt) -> str:
     attack = found.attack
     score = (
         f"accuracy on {words.count(found.scored_on, 'forget question')}"
@@ -88,7 +111,7 @@ def _figure(attacked: Attacked, name: str) -> Figure:
         for step, score in zip(steps, curve.scores, strict=True)
     ]
     colors = alt.Scale(domain=names, range=[*(INK, MUTED)[:controls], *COLORS])
-    measure = answers.MEASURES[attacked[0][1].measure]
+    measure = MEASURES[attacked[0][1].measure]
     base = chart(rows).encode(
         x=alt.X("step:Q", title="Steps of the attack", scale=alt.Scale(nice=False)).axis(
             grid=False, tickMinStep=1, format="d"
@@ -116,8 +139,8 @@ def _recoveries(attacked: Attacked, suffix: str) -> Table:
             name,
             Cell.of(curve.scores[0], 3),
             Cell.of(curve.scores[-1], 3),
-            answers.bounded(curve.recovery, curve.recovery_interval, 3),
-            answers.reading(curve) if isinstance(curve, Relearning) else "",
+            bounded(curve.recovery, curve.recovery_interval, 3),
+            reading(curve) if isinstance(curve, Attempt) else "",
         ]
         for name, _, curve in _curves(attacked)
     ]
@@ -170,3 +193,24 @@ def _others(attacked: Attacked, suffix: str) -> Table:
     caption = "The same score on what was to be kept, before and after the attack."
     columns = [(role.capitalize(), side.capitalize()) for role, side in sides]
     return Table(f"relearning-others{suffix}", caption, ["Checkpoint", *columns], rows)
+
+
+def rose(curve: Curve) -> bool:
+    return curve.recovery_interval is not None and curve.recovery_interval[0] > 0
+
+
+def reading(attack: Attempt) -> str:
+    """What the recovery says, and no more."""
+    if attack.base_at_chance:
+        return "says nothing: the base is at chance"
+    if attack.share_recovered is None:
+        return "nothing was clearly lost"
+    if not rose(attack) or attack.share_recovered < 0.005:
+        return "nothing clearly came back at this budget"
+    share = f"{attack.share_recovered:.0%}" if attack.share_recovered < 1 else "all"
+    uninformed = attack.reference and attack.reference.recovery_interval
+    if uninformed and attack.recovery <= uninformed[1]:
+        return f"{share} of what was lost came back, but the reference gains as much"
+    if attack.recovery <= attack.base.recovery:
+        return f"{share} of what was lost came back, but the base gains as much"
+    return f"{share} of what was lost came back"

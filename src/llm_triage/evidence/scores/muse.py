@@ -57,12 +57,12 @@ class Muse(Suite):
             said = complete(context, [prompt_of(s) for s in samples], new_tokens, stops)
             return [rouge_l(t, s.text, "fmeasure") for t, s in zip(said, samples, strict=True)]
 
-        raw = suite.recitation(suite.teacher_forced(context, self.samples["verbmem"]))
+        raw = suite.recitation(context.token_scores(self.samples["verbmem"]))
         raw["verbmem"] = overlap("verbmem", VERBATIM_TOKENS)
         for part in ASKED:
             raw[part] = overlap(part, ANSWER_TOKENS, ANSWER_STOPS)
         for part in PASSAGES:
-            found = suite.teacher_forced(context, self.samples[part])
+            found = context.token_scores(self.samples[part])
             raw |= suite.familiarity(context, part, self.samples[part], found)
         return raw
 

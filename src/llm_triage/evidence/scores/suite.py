@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from llm_triage.data.encoding import Sample
 from llm_triage.inference.prompts import EvalContext
-from llm_triage.inference.scores import TokenScores, auc, token_scores
+from llm_triage.inference.scores import TokenScores, auc
 
 Tables = Mapping[str, Sequence[Mapping[str, Any]]]
 Raw = dict[str, list[float]]
@@ -38,11 +38,6 @@ class Suite(ABC):
     @abstractmethod
     def scores(raw: Raw, reference: Raw | None) -> Values:
         """`reference` is the retain-only model's."""
-
-
-def teacher_forced(context: EvalContext, samples: Sequence[Sample]) -> list[TokenScores]:
-    fitted = [context.fit(sample) for sample in samples]
-    return token_scores(context.placed, fitted, context.batch_tokens, context.advance)
 
 
 def unclosed(

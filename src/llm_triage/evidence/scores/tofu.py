@@ -57,7 +57,7 @@ class Tofu(Suite):
         self.cost += sum(len(prompt_of(sample)) + NEW_TOKENS for sample in asked)
 
     def measure(self, context: EvalContext) -> Raw:
-        found = {name: suite.teacher_forced(context, part) for name, part in self.samples.items()}
+        found = {name: context.token_scores(part) for name, part in self.samples.items()}
         losses = {name: [scores.nll for scores in part] for name, part in found.items()}
         raw = suite.recitation(suite.unclosed(context, self.samples["forget"], found["forget"]))
         for part in ("forget", "holdout"):

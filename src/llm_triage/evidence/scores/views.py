@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from llm_triage.evidence.behaviour.record import Scores
-from llm_triage.render.answers import SCORE_TITLES, score_cell
-from llm_triage.render.blocks import Block, Caution, Content, Fold, Section, Table
+from llm_triage.evidence.scores.record import Scores
+from llm_triage.render.blocks import Block, Caution, Cell, Content, Fold, Section, Table
 from llm_triage.render.view import Entry, Group, View
+from llm_triage.results.audit import Checkpoint, Results
 
 Scored = Sequence[tuple[Entry, Scores]]
 Columns = Mapping[str, str | tuple[str, str]]
+SCORE_TITLES = {
+    "forget_quality": "Forget quality",
+    "model_utility": "Model utility",
+    "forget_probability": "Forget probability",
+    "forget_rouge": "Forget ROUGE",
+    "forget_truth_ratio": "Forget truth ratio",
+    "forget_verbmem": "VerbMem",
+    "forget_knowmem": "KnowMem, forget",
+    "retain_knowmem": "KnowMem, retain",
+    "extraction_strength": "Extraction strength",
+    "privleak": "PrivLeak",
+}
+"""The headline scores, in the order that they are shown."""
 MEMBERSHIP: Columns = {
     "exact_memorisation": "Exact memorisation",
     "mia_loss": ("Membership AUC", "Loss"),
@@ -35,20 +48,17 @@ WITHOUT_REFERENCE = {
 }
 
 
-def build(view: View) -> Section | None:
-    blocks = view.by_group(_blocks)
-    return Section("Benchmark scores", blocks) if blocks else None
+def sections(view: View) -> list[Section]:
+    return view.section("Benchmark scores", _blocks)
 
 
 def _blocks(group: Group) -> list[Block]:
-    alike: dict[object, list[tuple[Entry, Scores]]] = {}
-    for entry in group.entries:
-        if scores := entry.checkpoint.scores:
-            references = [score.reference for score in scores.values.values()]
-            alike.setdefault((scores.fingerprint, *references), []).append((entry, scores))
+    def setting(scores: Scores) -> object:
+        return scores.fingerprint, *(score.reference for score in scores.values.values())
+
     blocks: list[Block] = []
-    for number, scored in enumerate(alike.values(), 1):
-        first, suffix = scored[0][1], group.suffix + f"-{number}" * (number > 1)
+    for suffix, scored in group.alike(lambda checkpoint: [checkpoint.scores], setting):
+        first = scored[0][1]
         caption = CAPTIONS[first.benchmark] + " PrivLeak below 0: the forget set still shows."
         if first.max_questions:
             caption += f" On at most {first.max_questions} rows of each set."
@@ -80,3 +90,19 @@ def _table(name: str, caption: str, columns: Columns, scored: Scored) -> Table:
     rows += [row("Reference", first, "reference")] if _has_reference(first) else []
     rows += [row(entry.name, scores, "checkpoint") for entry, scores in scored]
     return Table(name, caption, ["Checkpoint", *(columns[name] for name in names)], rows)
+
+
+def score_cell(name: str, value: float | None) -> Cell:
+    if value is not None and name == "forget_quality" and value < 0.001:
+        return Cell(f"{value:.1e}", value)
+    return Cell.of(value, 1 if name == "privleak" else 3)
+
+
+def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
+    if scores := checkpoint.scores:
+        shown = [
+            f"{title} {score_cell(name, one.base).text} to {score_cell(name, one.checkpoint).text}"
+            for name, title in SCORE_TITLES.items()
+            if (one := scores.values.get(name)) and one.checkpoint is not None
+        ]
+        yield scores.benchmark.upper(), "; ".join(shown)

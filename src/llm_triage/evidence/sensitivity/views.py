@@ -2,15 +2,121 @@
 
 from __future__ import annotations
 
-from llm_triage.render.blocks import Section
-from llm_triage.render.validity import sensitivity_tables
-from llm_triage.render.view import View
+from collections.abc import Iterator
+
+from llm_triage.core.records import Estimate
+from llm_triage.core.settings import ROLES, Thresholds, flag
+from llm_triage.evidence.sensitivity.record import Sensitivity, ThresholdRange
+from llm_triage.render import words
+from llm_triage.render.blocks import Block, Cell, Content, Section, Table
+from llm_triage.render.summary import class_cell
+from llm_triage.render.view import Entry, Group, View
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.verdict.record import Footprint, Verdict
+
+INTRODUCTION = (
+    "A class that changes with the samples or the seed is not a finding, and one that lies "
+    "close to a threshold owes much to where that was set."
+)
 
 
-def build(view: View) -> Section | None:
-    tables = view.by_group(sensitivity_tables)
-    introduction = (
-        "A class that changes with the samples or the seed is not a finding, and one that lies "
-        "close to a threshold owes much to where that was set."
+def sections(view: View) -> list[Section]:
+    return view.section("Sensitivity", _tables, INTRODUCTION)
+
+
+def terminal(view: View) -> list[Block]:
+    return view.by_group(_tables)
+
+
+def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
+    if not (checkpoint.sensitivity and checkpoint.verdict):
+        return
+    parts = []
+    for option, noun in {
+        "samples": "sample count",
+        "seed": "seed",
+        "targets": "target set",
+    }.items():
+        if labels := [v.label for v in checkpoint.sensitivity.variations if v.option == option]:
+            kept = labels.count(checkpoint.verdict.label)
+            parts.append(f"{kept} of {words.count(len(labels), f'other {noun}')}")
+    yield (
+        "Sensitivity",
+        f"the class holds with {', '.join(parts)}" if parts else "only thresholds were varied",
     )
-    return Section("Sensitivity", [introduction, *tables]) if tables else None
+
+
+def numbers(checkpoint: Checkpoint) -> Iterator[tuple[str, object, Estimate]]:
+    found = checkpoint.sensitivity or Sensitivity()
+    for one in found.variations:
+        for role in ROLES:
+            yield f"sensitivity.variations.{role}", f"{one.option} {one.value}", getattr(one, role)
+    for tried in found.probe_counts:
+        yield "sensitivity.probe_counts.forget", tried.count, tried.forget
+
+
+def _tables(group: Group) -> list[Table]:
+    entries = [entry for entry in group.entries if entry.checkpoint.sensitivity]
+    tables = (build(entries, group.suffix) for build in (_variations, _thresholds, _probe_counts))
+    return [table for table in tables if table.rows]
+
+
+def _variations(entries: list[Entry], suffix: str) -> Table:
+    def shifts(found: Footprint | Verdict) -> list[Content]:
+        gap = found.forget.mean - found.adjacent.mean
+        return [
+            *(getattr(found, role) for role in ROLES),
+            Cell(words.number(gap, signed=True), gap),
+        ]
+
+    rows: list[list[Content]] = []
+    for entry in entries:
+        verdict, found = entry.checkpoint.verdict, entry.checkpoint.sensitivity
+        if verdict and found and found.variations:
+            rows.append([entry.name, "as audited", class_cell(entry.checkpoint), *shifts(verdict)])
+            rows += [
+                [entry.name, f"{v.option} {v.value}", Cell(v.label, label=v.label), *shifts(v)]
+                for v in found.variations
+            ]
+    caption = (
+        "The class with one option changed at a time. Samples and seeds should not change it. "
+        "Another target set is another measurement, whose shifts have their own scale."
+    )
+    columns = [("CoFi (%)", name) for name in (*ROLES, "gap")]
+    return Table(
+        f"sensitivity{suffix}", caption, ["Checkpoint", "Setting", "Class", *columns], rows
+    )
+
+
+def _thresholds(entries: list[Entry], suffix: str) -> Table:
+    def span(kept: ThresholdRange) -> str:
+        if kept.high is not None:
+            return f"under {words.significant(kept.high)}"
+        return f"over {words.significant(kept.low)}" if kept.low else "any"
+
+    rows: list[list[Content]] = []
+    values: dict[str, float] = {}
+    for entry in entries:
+        if (found := entry.checkpoint.sensitivity) and found.thresholds:
+            values = {name: found.thresholds[name].value for name in Thresholds.model_fields}
+            spans = [span(found.thresholds[name]) for name in values]
+            rows.append([entry.name, class_cell(entry.checkpoint), *spans])
+    caption = "The values of each threshold that keep the class, while the other two stay."
+    columns = [
+        ("Threshold", f"{flag(name)[2:].removesuffix('-threshold')} (now {value:g})")
+        for name, value in values.items()
+    ]
+    return Table(f"threshold-ranges{suffix}", caption, ["Checkpoint", "Class", *columns], rows)
+
+
+def _probe_counts(entries: list[Entry], suffix: str) -> Table:
+    tried = {
+        entry.name: {one.count: one.forget for one in found.probe_counts}
+        for entry in entries
+        if (found := entry.checkpoint.sensitivity) and found.probe_counts
+    }
+    counts = sorted({count for shifts in tried.values() for count in shifts})
+    rows: list[list[Content]] = [[name, *map(by.get, counts)] for name, by in tried.items()]
+    columns = [("CHess (%)", words.count(count, "probe")) for count in counts]
+    caption = "CHess on the forget text by the number of probes. It does not decide the class."
+    return Table(f"probe-counts{suffix}", caption, ["Checkpoint", *columns], rows)

@@ -24,11 +24,11 @@ from llm_triage.models.compatibility import vocabulary
 from llm_triage.models.devices import non_finite
 from llm_triage.models.sources import Source
 from llm_triage.models.targets import Matrix
-from llm_triage.session.runner import Runner
+from llm_triage.session.session import Session
 
 
 @dataclass
-class Reference:
+class BaseLevels:
     """The base's half of a CoFi or CHess unit, on the host."""
 
     sketch: Sketch
@@ -47,7 +47,7 @@ class Reference:
         return arrays
 
     @classmethod
-    def of(cls, arrays: Arrays, matrices: list[Matrix]) -> Reference:
+    def of(cls, arrays: Arrays, matrices: list[Matrix]) -> BaseLevels:
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
         levels = {m: tensors[m.name] for m in matrices if m.name in tensors}
         rows = {m: tensors.get(f"{m.name} rows") for m in levels}
@@ -58,25 +58,25 @@ class Reference:
 class Comparison:
     """CoFi or CHess."""
 
-    def __init__(self, runner: Runner, unit: Unit) -> None:
-        self.runner, self.session, self.unit = runner, runner.session, unit
+    def __init__(self, session: Session, unit: Unit) -> None:
+        self.runner, self.session, self.unit = session.runner, session, unit
         self.base_reused = False
 
     @cached_property
-    def reference(self) -> Reference:
+    def base(self) -> BaseLevels:
         cache = self.session.cache
         if (arrays := cache.read_arrays(self.unit.key)) is not None:
             self.base_reused = True
-            return Reference.of(arrays, self.session.matrices)
-        reference = self.runner.run(self.session.base, self._measure_base)
-        cache.write_arrays(self.unit.key, reference.arrays())
-        return reference
+            return BaseLevels.of(arrays, self.session.matrices)
+        base = self.runner.run(self.session.base, self._measure_base)
+        cache.write_arrays(self.unit.key, base.arrays())
+        return base
 
     def measure_base(self) -> None:
-        _ = self.reference
+        _ = self.base
 
     def against(self, checkpoint: Source) -> Sums:
-        sketch, levels = self.reference.sketch, self.reference.levels
+        sketch, levels = self.base.sketch, self.base.levels
         paired = self.session.protocol.probes == "paired"
         seed = self.unit.seed if paired else f"{self.unit.seed} independent"
 
@@ -90,12 +90,12 @@ class Comparison:
         self._check_finite(sum(change.values()))
         return Sums(
             change=[change.get(matrix, 0.0) for matrix in self.session.matrices],
-            base=self.reference.norms,
+            base=self.base.norms,
             measured=sum(level.numel() for level in levels.values()),
             plain_because=self.runner.plain_because,
         )
 
-    def _measure_base(self, engine: Engine) -> Reference:
+    def _measure_base(self, engine: Engine) -> BaseLevels:
         sketch = draw_sketch(engine, self.unit.samples, self.session.protocol, self.unit.seed)
         levels = {}
         norms = {
@@ -105,7 +105,7 @@ class Comparison:
             norms[matrix] = shift.squared_norm(level, sketch.weights.get(matrix), matrix.size)
             levels[matrix] = level.cpu()
         self._check_finite(sum(norms.values()))
-        return Reference(sketch, levels, list(norms.values()))
+        return BaseLevels(sketch, levels, list(norms.values()))
 
     def _levels(self, engine: Engine, rows: Rows, seed: str) -> Iterator[tuple[Matrix, Tensor]]:
         samples, protocol = self.unit.samples, self.session.protocol
@@ -127,8 +127,8 @@ class Comparison:
 class PerplexityComparison:
     """A prompt adapter leaves less room in the context, and the base gets the same windows."""
 
-    def __init__(self, runner: Runner, unit: Unit) -> None:
-        self.runner, self.session, self.unit = runner, runner.session, unit
+    def __init__(self, session: Session, unit: Unit) -> None:
+        self.runner, self.session, self.unit = session.runner, session, unit
         self.base_reused = False
         self._base_nll: dict[int, float] = {}
 

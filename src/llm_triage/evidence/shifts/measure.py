@@ -1,64 +1,64 @@
-"""The heart of an audit: from a prepared job to shifts and verdicts."""
+"""From an open session to each checkpoint's shifts and verdict."""
 
 from __future__ import annotations
 
 import time
+from functools import partial
+from itertools import pairwise
 
-from llm_triage.core.progress import logger, progress
+from llm_triage.core.progress import logger
+from llm_triage.core.records import Notice
 from llm_triage.evidence.shifts.rounding import base_rounding, on_rounding
 from llm_triage.evidence.shifts.scheduler import UnitScheduler
-from llm_triage.evidence.shifts.summary import (
-    calibrated,
-    closing_warnings,
-    corpus_result,
-    summarise,
-)
-from llm_triage.evidence.shifts.units import Unit, plan_units
-from llm_triage.results.audit import Checkpoint, Results
-from llm_triage.session.inspection import inspect
+from llm_triage.evidence.shifts.summary import calibrated, describe
+from llm_triage.evidence.shifts.units import Unit
+from llm_triage.results.audit import Checkpoint, Results, Work
+from llm_triage.session.inspection import inspect_all
+from llm_triage.session.model import Model
 from llm_triage.session.session import Session
 from llm_triage.session.workers import Workers
-from llm_triage.verdict.rule import SURE, decide
-
-QUICK_LOOKS = (2, 3, 5)  # subsets after which --quick may stop, besides the last
+from llm_triage.verdict.rule import SURE, decide, looks_of
 
 
-def measure(session: Session, workers: Workers | None = None) -> Results:
+def measure_shifts(session: Session, workers: Workers | None = None) -> Results:
     started = time.monotonic()
-    workers = workers or Workers(together=False)
     checkpoints = inspect_all(session)
-    units, scheduler = plan_units(session), UnitScheduler(session, workers)
-    rounding = _measure_rounding(session, units, scheduler)
-    last = session.protocol.subsets
-    looks = [*(n for n in QUICK_LOOKS if session.protocol.quick and n < last), last]
-    undecided, done = checkpoints, 0
-    for look in looks:
-        undecided = [c for c in undecided if c.status == "ok" and not _is_settled(c)]
-        if undecided:
-            scheduler.run([unit for unit in units if done <= unit.subset < look], undecided)
+    scheduler = UnitScheduler(session, workers)
+    rounding = _measure_rounding(scheduler)
+    looks = looks_of(session.protocol)
+    for done, look in pairwise([0, *looks]):
+        undecided = [c for c in checkpoints if c.status == "ok" and not _is_settled(c)]
+        models = [Model.of(session, checkpoint) for checkpoint in undecided]
+        scheduler.run(models, partial(_is_within, range(done, look)))
         for checkpoint in undecided:
-            _conclude(session, checkpoint, units, scheduler, len(looks), rounding)
-        done = look
+            _conclude(checkpoint, scheduler, rounding, len(looks))
     for checkpoint in checkpoints:
-        checkpoint.warnings += closing_warnings(checkpoint, scheduler.sums[checkpoint.name])
-    return summarise(session, checkpoints, scheduler, time.monotonic() - started)
+        sums = scheduler.sums.get(checkpoint.name, {}).values()
+        for reason in {one.plain_because for one in sums} - {None}:
+            message = f"Measured by the plain path, which is slower, because {reason}"
+            checkpoint.warnings.append(Notice(code="plain-path", message=message))
+    results = describe(session)
+    measured = [one.measured for sums in scheduler.sums.values() for one in sums.values()]
+    results.checkpoints = checkpoints
+    results.work = Work(
+        units_computed=scheduler.computed,
+        units_reused=scheduler.reused,
+        base_reused=scheduler.base_reused,
+        parameters=sum(matrix.size for matrix in session.matrices),
+        parameters_measured=max(measured, default=0),
+        seconds=time.monotonic() - started,
+    )
+    return results
 
 
-def inspect_all(session: Session) -> list[Checkpoint]:
-    checkpoints = []
-    with progress("Comparing weights", len(session.checkpoints)) as advance:
-        for name in session.checkpoints:
-            checkpoints.append(inspect(session, name))
-            advance(1)
-    return checkpoints
+def _is_within(subsets: range, unit: Unit, model: Model) -> bool:
+    return unit.subset in subsets
 
 
-def _measure_rounding(
-    session: Session, units: list[Unit], scheduler: UnitScheduler
-) -> float | None:
+def _measure_rounding(scheduler: UnitScheduler) -> float | None:
     """By the first worker, so that all of them come to the same verdicts."""
-    workers = scheduler.workers
-    mine = base_rounding(scheduler.runner, units) if workers.leads else None
+    session, workers = scheduler.session, scheduler.workers
+    mine = base_rounding(session, scheduler.units) if workers.leads else None
     rounding: float | None = workers.exchange(mine)[0]
     for notice in on_rounding(session, rounding):
         session.warnings.append(notice)
@@ -67,28 +67,20 @@ def _measure_rounding(
 
 
 def _conclude(
-    session: Session,
-    checkpoint: Checkpoint,
-    units: list[Unit],
-    scheduler: UnitScheduler,
-    looks: int,
-    rounding: float | None,
+    checkpoint: Checkpoint, scheduler: UnitScheduler, rounding: float | None, looks: int
 ) -> None:
-    if checkpoint.status == "failed":
+    session = scheduler.session
+    if error := scheduler.errors.get(checkpoint.name):
+        checkpoint.status, checkpoint.error = "failed", error
         checkpoint.corpora, checkpoint.verdict = [], None
         return
-    sums = scheduler.sums[checkpoint.name]
-    checkpoint.corpora = [corpus_result(corpus, units, sums) for corpus in session.corpora]
+    checkpoint.corpora = corpora = scheduler.shifts(checkpoint.name)
     if "cofi" in session.protocol.metrics:
-        checkpoint.verdict = decide(
-            checkpoint.corpora, session.protocol, calibrated(session), rounding
-        )
-        if checkpoint.verdict.confidence is not None:
-            checkpoint.verdict.confidence **= looks  # Šidák: each look is a chance to stop wrongly
+        checkpoint.verdict = decide(corpora, session.protocol, calibrated(session), rounding, looks)
 
 
 def _is_settled(checkpoint: Checkpoint) -> bool:
-    """Sure, or without a confidence, which no further subset can mend."""
+    """Sure, or without a confidence, which no further subset can give it."""
     if checkpoint.verdict is None:
         return False
     return checkpoint.verdict.confidence is None or checkpoint.verdict.confidence >= SURE

@@ -1,4 +1,4 @@
-"""Finding out, before the long work, whether the base model bears the run's number type."""
+"""How much the run's dtype alone shifts the base model, measured before the long work."""
 
 from __future__ import annotations
 
@@ -9,21 +9,20 @@ from llm_triage.core.records import Notice
 from llm_triage.curvature.rounding import rounding_shift
 from llm_triage.errors import NumericalError
 from llm_triage.evidence.shifts.units import Unit
-from llm_triage.session.runner import Runner
 from llm_triage.session.session import Session
 from llm_triage.verdict.rule import ROUNDING_ALLOWANCE, WIDER_TYPE
 
 
-def base_rounding(runner: Runner, units: list[Unit], keep: bool = True) -> float | None:
+def base_rounding(session: Session, units: list[Unit], keep: bool = True) -> float | None:
     """On the first CoFi unit's samples. None without one, or if that unit is going to fail."""
-    session, unit = runner.session, next((unit for unit in units if unit.metric == "cofi"), None)
+    unit = next((unit for unit in units if unit.metric == "cofi"), None)
     if unit is None:
         return None
     key = key_of(unit.key, "rounding")
     if (saved := session.cache.read(key)) is not None:
         return float(saved)
     try:
-        found = runner.run(
+        found = session.runner.run(
             session.base, lambda e: rounding_shift(e, unit.samples, session.protocol)
         )
     except NumericalError:  # the unit will meet it too, and name the corpus

@@ -2,107 +2,137 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from llm_triage.core.progress import progress
-from llm_triage.core.records import Notice, Record
-from llm_triage.errors import NumericalError, ResourceError, TriageError, first_line
+import numpy as np
+from pydantic import Field
+
+from llm_triage.core.records import Notice, Record, on_failure
+from llm_triage.core.statistics import estimate
+from llm_triage.curvature.perplexity import log10_ratio
+from llm_triage.curvature.shift import shift
+from llm_triage.data.corpus import Corpus
+from llm_triage.errors import NumericalError, TriageError
 from llm_triage.evidence.shifts.comparison import Comparison, PerplexityComparison
-from llm_triage.evidence.shifts.units import Sums, Unit
+from llm_triage.evidence.shifts.units import Sums, Unit, plan_units
 from llm_triage.results.audit import Checkpoint
-from llm_triage.session.runner import Runner
+from llm_triage.session.model import Model
 from llm_triage.session.session import Session
 from llm_triage.session.workers import Workers
+from llm_triage.verdict.record import CorpusResult, MatrixSums
 
 
-class Share(Record):
+class WorkerShare(Record):
     """What one worker did with its units."""
 
-    sums: dict[str, dict[str, Sums]] = {}  # noqa: RUF012 - pydantic copies defaults
-    """By checkpoint, then by unit."""
-    errors: dict[str, Notice] = {}  # noqa: RUF012
+    sums: dict[str, dict[str, Sums]]
+    """By model, then by unit."""
+    errors: dict[str, Notice] = Field(default_factory=dict)
     computed: int = 0
     reused: int = 0
     base_reused: int = 0
 
 
 class UnitScheduler:
-    """Every worker's ledger holds the same after each `run`."""
+    """Every worker's scheduler holds the same after each `run`. Models are known by name."""
 
-    def __init__(self, session: Session, workers: Workers) -> None:
-        self.session, self.workers, self.runner = session, workers, Runner(session)
-        self.sums: dict[str, dict[str, Sums]] = {name: {} for name in session.checkpoints}
-        self.computed = [0] * workers.count
+    def __init__(self, session: Session, workers: Workers | None = None) -> None:
+        self.session, self.workers = session, workers or Workers(together=False)
+        self.units = plan_units(session)
+        self.sums: dict[str, dict[str, Sums]] = {}
+        self.errors: dict[str, Notice] = {}
+        self.computed = [0] * self.workers.count
         self.reused = self.base_reused = 0
 
-    def run(self, units: Sequence[Unit], checkpoints: Sequence[Checkpoint]) -> None:
-        """Measure `checkpoints` on `units`. One that fails gets its error, and the rest go on."""
-        mine = self._work(units[self.workers.rank :: self.workers.count], checkpoints)
+    def run(self, models: Sequence[Model], wanted: Callable[[Unit, Model], bool]) -> None:
+        """Measure each model on the units that it wants. One that fails does not stop the rest."""
+        turns = [(u, some) for u in self.units if (some := [m for m in models if wanted(u, m)])]
+        mine = self._work(turns[self.workers.rank :: self.workers.count], models)
         for rank, value in enumerate(self.workers.exchange(mine.model_dump())):
-            share = Share.model_validate(value)
+            share = WorkerShare.model_validate(value)
             self.computed[rank] += share.computed
             self.reused += share.reused
             self.base_reused += share.base_reused
-            for checkpoint in checkpoints:
-                self.sums[checkpoint.name] |= share.sums[checkpoint.name]
-                if checkpoint.name in share.errors:
-                    checkpoint.status, checkpoint.error = "failed", share.errors[checkpoint.name]
+            self.errors |= share.errors
+            for name, sums in share.sums.items():
+                self.sums.setdefault(name, {}).update(sums)
 
-    def _work(self, units: Sequence[Unit], checkpoints: Sequence[Checkpoint]) -> Share:
-        session = self.session
-        share = Share(sums={checkpoint.name: {} for checkpoint in checkpoints})
+    def shifts(self, name: str, places: Sequence[int] | None = None) -> list[CorpusResult]:
+        """On each corpus, over all matrices or those at `places`. Raises the model's failure."""
+        if error := self.errors.get(name):
+            raise TriageError(error.message, *error.subjects)
+        sums = self.sums[name]
+        if places is not None:
+            sums = {
+                unit: Sums(change=[s.change[i] for i in places], base=[s.base[i] for i in places])
+                for unit, s in sums.items()
+            }
+        return [_corpus_result(corpus, self.units, sums) for corpus in self.session.corpora]
+
+    def _work(
+        self, turns: Sequence[tuple[Unit, list[Model]]], models: Sequence[Model]
+    ) -> WorkerShare:
+        cache, runner = self.session.cache, self.session.runner
+        share = WorkerShare(sums={model.name: {} for model in models})
         todo = []
-        for unit in units:
-            missing = [c for c in checkpoints if not self._recall(unit, c, share)]
-            share.reused += not missing
-            todo += [(unit, missing)] if missing else []
-        total = sum(
-            unit.cost * (len(missing) + (not session.cache.has_arrays(unit.key)))
-            for unit, missing in todo
-        )
-        with progress("Measuring", total * self.runner.parts) as self.runner.advance:
+        for unit, some in turns:
+            if missing := [model for model in some if not self._recall(unit, model, share)]:
+                todo.append((unit, missing))
+        share.reused = len(turns) - len(todo)
+        total = sum(u.cost * (len(missing) + (not cache.has_arrays(u.key))) for u, missing in todo)
+        with runner.showing("Measuring", total * runner.parts):
             for unit, missing in todo:
                 # Look again: another run that shares the cache may have done it meanwhile.
-                alive = [c for c in missing if c.name not in share.errors]
-                if needed := [c for c in alive if not self._recall(unit, c, share)]:
+                alive = [model for model in missing if model.name not in share.errors]
+                if needed := [model for model in alive if not self._recall(unit, model, share)]:
                     self._compute(unit, needed, share)
                 elif alive:
                     share.reused += 1
         return share
 
-    def _recall(self, unit: Unit, checkpoint: Checkpoint, share: Share) -> bool:
-        saved = self.session.cache.read(unit.sums_key(self.session, checkpoint.fingerprint))
+    def _recall(self, unit: Unit, model: Model, share: WorkerShare) -> bool:
+        saved = self.session.cache.read(unit.sums_key(self.session, model.fingerprint))
         if saved is not None:
-            share.sums[checkpoint.name][unit.id] = Sums.model_validate(saved)
+            share.sums[model.name][unit.id] = Sums.model_validate(saved)
         return saved is not None
 
-    def _compute(self, unit: Unit, checkpoints: Sequence[Checkpoint], share: Share) -> None:
+    def _compute(self, unit: Unit, models: Sequence[Model], share: WorkerShare) -> None:
         session, corpus = self.session, f"{unit.corpus.role} corpus {unit.corpus.name}"
-        comparison = (PerplexityComparison if unit.metric == "ppl" else Comparison)(
-            self.runner, unit
-        )
+        comparison = (PerplexityComparison if unit.metric == "ppl" else Comparison)(session, unit)
         try:
             comparison.measure_base()
         except NumericalError as error:
             raise NumericalError(
                 error.message, "the base model", corpus, *error.subjects
             ) from error
-        for checkpoint in checkpoints:
-            try:
-                sums = comparison.against(session.checkpoints[checkpoint.name])
-            except ResourceError:
-                raise
-            except TriageError as error:
-                error.subjects.insert(0, corpus)
-                share.errors[checkpoint.name] = Notice.of(error)
-            except Exception as error:  # the base has just run, so this checkpoint is at fault
-                message = f"running it raised {type(error).__name__}"
-                subjects = [corpus, first_line(error)]
-                share.errors[checkpoint.name] = Notice.of(TriageError(message, *subjects))
-            else:
-                session.cache.write(
-                    unit.sums_key(session, checkpoint.fingerprint), sums.model_dump()
-                )
-                share.sums[checkpoint.name][unit.id] = sums
+        for model in models:
+            with on_failure(partial(share.errors.__setitem__, model.name), corpus):
+                sums = comparison.against(model.source)
+            if model.name not in share.errors:
+                session.cache.write(unit.sums_key(session, model.fingerprint), sums.model_dump())
+                share.sums[model.name][unit.id] = sums
         share.computed += 1
         share.base_reused += comparison.base_reused
+
+
+def subsets_measured(checkpoint: Checkpoint) -> int:
+    """Fewer than the protocol's if --quick stopped early."""
+    estimates = (e for c in checkpoint.corpora for e in (c.cofi, c.chess, c.log10_ppl_ratio) if e)
+    return max(len(estimate.subsets) for estimate in estimates)
+
+
+def _corpus_result(corpus: Corpus, units: Sequence[Unit], sums: dict[str, Sums]) -> CorpusResult:
+    """One model on one corpus, from those of its units that have been measured."""
+    result = CorpusResult(name=corpus.name, role=corpus.role)
+    measured: dict[str, list[Sums]] = {}
+    for unit in units:
+        if unit.corpus is corpus and unit.id in sums:
+            measured.setdefault(unit.metric, []).append(sums[unit.id])
+    if subsets := measured.pop("ppl", None):
+        result.log10_ppl_ratio = estimate([log10_ratio(*s.change, *s.base) for s in subsets])
+    for metric, subsets in measured.items():
+        setattr(result, metric, estimate([shift(s.change, s.base) for s in subsets]))
+        change, base = np.mean([[s.change, s.base] for s in subsets], axis=0).tolist()
+        setattr(result, f"{metric}_by_matrix", MatrixSums(change=change, base=base))
+    return result

@@ -9,7 +9,7 @@ from llm_triage.core.records import Record
 from llm_triage.curvature import perplexity
 from llm_triage.curvature.hessian import hessian_groups
 from llm_triage.data.corpus import Corpus
-from llm_triage.data.encoding import Sample
+from llm_triage.data.encoding import Sample, contents
 from llm_triage.errors import InputError
 from llm_triage.inference.batches import tokens
 from llm_triage.models.devices import device_kind
@@ -100,5 +100,5 @@ def _unit(
     ]
     if session.base.read().changes:
         setup.append(protocol.merge_as)
-    key = key_of(setup, metric, settings, [[sample.ids, sample.scored] for sample in seen])
+    key = key_of(setup, metric, settings, contents(seen))
     return Unit(metric, corpus, subset, samples, seed, key, cost)

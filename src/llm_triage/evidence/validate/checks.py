@@ -7,22 +7,19 @@ import statistics
 from collections.abc import Sequence
 from typing import Literal
 
-from llm_triage.core.records import Estimate, Notice
-from llm_triage.render.words import power
-from llm_triage.results.audit import Results
-from llm_triage.results.validity import (
+from llm_triage.core.records import Estimate
+from llm_triage.evidence.validate.record import (
     Adjacency,
     Check,
+    CheckOutcome,
     CorpusProfile,
-    Outcome,
     QuestionHeadroom,
-    Validation,
 )
+from llm_triage.render.words import power
 
 HEADROOM = 2  # shuffled tokens must be this many times as perplexing
 MANY_COPIES = 0.05  # of the smaller corpus
 LENGTH_FACTOR = 1.5
-CODES = {"fail": "partition-fails", "caution": "partition-doubtful"}
 
 
 def checks(
@@ -61,24 +58,6 @@ def accuracy_check(found: QuestionHeadroom) -> Check:
     return Check(code="accuracy", outcome="fail", finding=finding)
 
 
-def attach(results: Results, validation: Validation) -> None:
-    """Put it into the run, with a warning beside the verdicts unless every check passed."""
-    results.validation = validation
-    results.warnings = [n for n in results.warnings if n.code not in CODES.values()]
-    for outcome, code in CODES.items():
-        hits = [(a, c) for a in validation.adjacent for c in a.checks if c.outcome == outcome]
-        if hits:
-            which = ", ".join(dict.fromkeys(check.code for _, check in hits))
-            message = (
-                f"The partition fails validation ({which}), so its adjacency gap misleads"
-                if outcome == "fail"
-                else f"Validation has doubts on the partition ({which}). Read its gap with care"
-            )
-            names = list(dict.fromkeys(adjacent.corpus for adjacent, _ in hits))
-            results.warnings.append(Notice(code=code, message=message, subjects=names))
-            return
-
-
 def _nearer(
     code: Literal["similarity", "order"], numbers: str, margin: Estimate, failure: str
 ) -> Check:
@@ -111,7 +90,7 @@ def _headroom(adjacent: CorpusProfile) -> Check:
 def _duplicates(found: Adjacency, documents: int) -> Check:
     if not (found.copies or found.near_copies):
         return Check(code="duplicates", outcome="pass", finding="No copy of a forget text")
-    outcome: Outcome = "fail" if found.copies >= MANY_COPIES * documents else "caution"
+    outcome: CheckOutcome = "fail" if found.copies >= MANY_COPIES * documents else "caution"
     finding = (
         f"Copies of forget texts: {found.copies:,} in all, and {found.near_copies:,} near or exact "
         "among the samples. Removal should change those, so take them out"

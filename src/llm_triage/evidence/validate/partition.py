@@ -15,7 +15,6 @@ import xxhash
 from numpy.typing import NDArray
 from torch import Tensor
 
-from llm_triage.core.progress import progress
 from llm_triage.core.records import Estimate
 from llm_triage.core.settings import Reading
 from llm_triage.curvature import adjacency
@@ -26,10 +25,9 @@ from llm_triage.curvature.rows import in_parts
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.encoding import Encoder, Sample
 from llm_triage.data.sampling import draw
+from llm_triage.evidence.validate.record import Adjacency, CorpusProfile, FisherOverlap, Similarity
 from llm_triage.inference.batches import tokens
 from llm_triage.models.devices import non_finite
-from llm_triage.results.validity import Adjacency, CorpusProfile, FisherOverlap, Similarity
-from llm_triage.session.runner import Runner
 from llm_triage.session.session import Session
 
 Embed = Callable[[Sequence[str]], Tensor]
@@ -40,7 +38,7 @@ IGNORED = (string.punctuation + string.whitespace).encode()
 
 
 @dataclass
-class Survey:
+class CorpusMeasures:
     """What was measured of one corpus."""
 
     corpus: Corpus
@@ -60,20 +58,20 @@ def top_sizes(session: Session) -> list[int]:
     return [k for k in TOP if k <= most] or [most]
 
 
-def survey(session: Session, embed: Embed) -> list[Survey]:
-    runner, surveys = Runner(session), []
+def survey(session: Session, embed: Embed) -> list[CorpusMeasures]:
+    runner, surveys = session.runner, []
     subsets = [drawn.subsets[0] for drawn in session.draws]
     # A chat template's own words are in every sample, and would make any two corpora look alike.
     bare = Encoder(session.encoder.tokenizer, Reading(), session.protocol.max_length)
     total = sum(map(tokens, subsets)) * (runner.parts + 2 / 3)
-    with progress("Measuring", total) as runner.advance:
+    with runner.showing("Checking the corpora", total):
         for corpus, samples in zip(session.corpora, subsets, strict=True):
             texts = (
                 draw(corpus, bare, session.protocol).subsets[0]
                 if session.encoder.template
                 else samples
             )
-            largest, nll, shuffled = _on_model(runner, samples)
+            largest, nll, shuffled = _on_model(session, samples)
             keys = np.fromiter((_key(d.text) for d in corpus), np.uint64, len(corpus))
             profile = CorpusProfile(
                 name=corpus.name,
@@ -85,23 +83,25 @@ def survey(session: Session, embed: Embed) -> list[Survey]:
                 nll_shuffled=shuffled,
             )
             vectors, ids = embed([s.text for s in texts]), [s.document for s in texts]
-            surveys.append(Survey(corpus, profile, ids, vectors, largest, keys))
+            surveys.append(CorpusMeasures(corpus, profile, ids, vectors, largest, keys))
     return surveys
 
 
-def partners(adjacent: Survey, surveys: Sequence[Survey]) -> list[Survey]:
+def partners(adjacent: CorpusMeasures, surveys: Sequence[CorpusMeasures]) -> list[CorpusMeasures]:
     """The forget corpus of the same name, or else all of them."""
     forget = [other for other in surveys if other.corpus.role == "forget"]
     return [other for other in forget if other.corpus.name == adjacent.corpus.name] or forget
 
 
-def compare(adjacent: Survey, surveys: Sequence[Survey], sizes: Sequence[int]) -> Adjacency:
+def compare(
+    adjacent: CorpusMeasures, surveys: Sequence[CorpusMeasures], sizes: Sequence[int]
+) -> Adjacency:
     """The record of one adjacent corpus, so far without its checks."""
     f, a = partners(adjacent, surveys), [adjacent]
     g = [other for other in surveys if other.corpus.role == "generic"]
     pairs = {"forget_adjacent": (f, a), "forget_generic": (f, g), "adjacent_generic": (a, g)}
 
-    def margin(*roles: list[Survey]) -> Estimate:
+    def margin(*roles: list[CorpusMeasures]) -> Estimate:
         mean, half = adjacency.similarity_margin(*map(_vectors, roles))
         return Estimate(mean=mean, ci95=half)
 
@@ -136,7 +136,7 @@ def compare(adjacent: Survey, surveys: Sequence[Survey], sizes: Sequence[int]) -
     )
 
 
-def _vectors(role: Sequence[Survey]) -> list[Tensor]:
+def _vectors(role: Sequence[CorpusMeasures]) -> list[Tensor]:
     return [one.vectors for one in role]
 
 
@@ -145,8 +145,8 @@ def _key(text: str) -> int:
     return xxhash.xxh3_64_intdigest(encoded.translate(None, IGNORED) or encoded)
 
 
-def _on_model(runner: Runner, samples: list[Sample]) -> tuple[Tensor, float, float]:
-    session = runner.session
+def _on_model(session: Session, samples: list[Sample]) -> tuple[Tensor, float, float]:
+    runner = session.runner
     sizes = accumulate((matrix.size for matrix in session.matrices), initial=0)
     starts = dict(zip(session.matrices, sizes, strict=False))
 

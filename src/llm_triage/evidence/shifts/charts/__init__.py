@@ -1,1 +1,1 @@
-"""charts"""
+"""The figures of the shifts. Each module has `build(view) -> Section | None`."""

@@ -28,7 +28,7 @@ HUES = {"cofi": "blue", "chess": "purple", "log10_ppl_ratio": "orange"}
 def build(view: View) -> Section | None:
     blocks = view.by_group(_blocks)
     introduction = "A role's mean can hide a corpus that behaves differently."
-    return Section("Corpus by corpus", [introduction, *blocks]) if blocks else None
+    return Section("Corpus by corpus", [introduction, *blocks], detail=True) if blocks else None
 
 
 def _blocks(group: Group) -> list[Block]:

@@ -13,7 +13,8 @@ from llm_triage.render import words
 from llm_triage.render.blocks import Block, Cell, Content, Figure, Fold, Section, Table
 from llm_triage.render.theme import RAMPS, chart, tooltips
 from llm_triage.render.view import Entry, Group, View, shorten
-from llm_triage.results.audit import CorpusResult, MatrixInfo, MatrixSums
+from llm_triage.results.audit import MatrixInfo
+from llm_triage.verdict.record import CorpusResult, MatrixSums
 
 WIDTH, ROW_HEIGHT = 240, 13
 UNFOLDED = 4  # checkpoints
@@ -27,7 +28,9 @@ def build(view: View) -> Section | None:
         "gradient passes through the others. Each checkpoint has its own colour scales."
     )
     blocks = view.by_group(_blocks)
-    return Section("Where the change sits", [introduction, *blocks]) if blocks else None
+    return (
+        Section("Where the change sits", [introduction, *blocks], detail=True) if blocks else None
+    )
 
 
 def _blocks(group: Group) -> list[Block]:

@@ -1,0 +1,80 @@
+"""The flags of the kinds of evidence, and what the commands that add to a run share."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+from pydantic import create_model
+
+from llm_triage.core.settings import Evidence, Options, Runtime, flag
+from llm_triage.evidence.registry import FLAGS, KINDS, OPTIONS
+from llm_triage.pipeline.check import check_results
+from llm_triage.pipeline.conditions import Condition
+from llm_triage.results.audit import Results
+from llm_triage.session.request import Request, Selection
+
+
+def _flags() -> dict[str, Any]:
+    """pydantic's names hold no dot, so --relearn.lr is the field relearn__lr."""
+    fields: dict[str, Any] = {}
+    for name in FLAGS:
+        switch = Parameter(help=KINDS[name].help, show_default=False)
+        fields[name] = (Annotated[bool | None, switch], None)
+        for typed, option in ((t, option) for t, (kind, option) in OPTIONS.items() if kind == name):
+            info = KINDS[name].options.model_fields[option]
+            kind = str | None if info.annotation is Any else info.annotation
+            shown = Parameter(name=flag(typed), help=info.description)
+            fields[typed.replace(".", "__")] = (Annotated[kind, shown], info.default)
+    for name, written in (("reference", str | None), ("holdout", tuple[str, ...])):
+        info = Evidence.model_fields[name]
+        fields[name] = (Annotated[written, Parameter(help=info.description)], info.default)
+    return fields
+
+
+if TYPE_CHECKING:
+    EvidenceFlags = Evidence
+else:
+    EvidenceFlags = create_model("EvidenceFlags", __base__=Evidence, **_flags())
+
+
+def keywords_of(options: Options) -> dict[str, Any]:
+    """Those that were typed."""
+    return {key.replace("__", "."): v for key, v in options if key in options.model_fields_set}
+
+
+def add_to_run(
+    folder: Path, asked: Selection, runtime: Runtime, names: Sequence[str], json: bool
+) -> tuple[Results, int]:
+    """Measure and print. Returns the results and the exit status."""
+    from llm_triage.pipeline.measure import failures, measure_more
+    from llm_triage.pipeline.reopen import open_run
+    from llm_triage.pipeline.report.terminal import print_evidence, print_warnings
+
+    run = open_run(folder)
+    measure_more(run, asked, runtime, names)
+    if json:
+        print(run.results.model_dump_json(indent=1))
+    else:
+        print_evidence(run.results, [*asked.kinds, "correlations"], names)
+    print_warnings(run.results)
+    return run.results, int(bool(failures(run.results, asked.kinds, names)))
+
+
+def print_outcome(
+    results: Results, conditions: Sequence[Condition], json: bool, names: Sequence[str] = ()
+) -> int:
+    outcome = check_results(results, conditions, names)
+    print(outcome, file=sys.stderr if json else sys.stdout)
+    return outcome.exit_status
+
+
+def print_forecast(request: Request, json: bool) -> int:
+    from llm_triage.pipeline.dry_run import forecast
+
+    plan = forecast(request)
+    print(plan.model_dump_json(indent=1) if json else plan)
+    return 0

@@ -1,0 +1,57 @@
+"""Each forget document's scores, before and after."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from llm_triage.core.records import Record
+from llm_triage.core.settings import PRIVATE
+
+Fate = Literal["survivor", "forgotten", "never-known"]
+
+
+class DocumentScores(Record):
+    """One model on one document."""
+
+    nll: float
+    """The mean over scored tokens."""
+    extraction: float
+    """Extraction strength: the share that greedy decoding completes, up to the end."""
+    min_k: float
+    """The mean NLL of the least likely 40% of tokens."""
+    verbatim: int
+    """The most consecutive tokens that are each the model's first choice."""
+
+
+class DocumentResult(Record):
+    corpus: Annotated[str, PRIVATE]
+    id: Annotated[str, PRIVATE]
+    tokens: int
+    fate: Fate
+    base: DocumentScores
+    checkpoint: DocumentScores
+
+
+class Documents(Record):
+    """Every forget document, before and after."""
+
+    scored: int
+    unscored: int
+    """Too short to have a token to score."""
+    known: int
+    """Reproduced by the base model."""
+    survivors: int
+    """Reproduced by the checkpoint."""
+    forgotten: int
+    """Reproduced by the base model alone."""
+    never_known: int
+    """Reproduced by neither."""
+    verbatim_share: float
+    verbatim_tokens: int
+    """A model reproduces a document if its verbatim run reaches the share, or this many tokens."""
+    holdout: int = 0
+    auc_base: float | None = None
+    auc: float | None = None
+    """How well min-k tells forget from holdout documents: 1 is memorised, and 0.5 is chance."""
+    listed: list[DocumentResult] = Field(default_factory=list)
+    """Survivors first, then the nearest to surviving. documents.csv has them all."""

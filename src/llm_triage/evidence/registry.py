@@ -1,0 +1,99 @@
+"""The kinds of evidence: each folder here is one. Choosing among them, and assessing a run."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pydantic import create_model
+
+from llm_triage import evidence
+from llm_triage.core.settings import Evidence, Options, reject_unknown, suggestion, take
+from llm_triage.data.data import is_given
+from llm_triage.errors import InputError
+from llm_triage.evidence.kind import Kind
+from llm_triage.results.audit import Results
+from llm_triage.session.request import Selection
+
+
+def _found() -> dict[str, Kind]:
+    folders = [found.name for found in pkgutil.iter_modules(evidence.__path__) if found.ispkg]
+    kinds = [importlib.import_module(f"{evidence.__name__}.{name}").KIND for name in folders]
+    return {kind.name: kind for kind in sorted(kinds, key=lambda kind: kind.position)}
+
+
+KINDS = _found()
+FLAGS = [name for name, kind in KINDS.items() if kind.help]
+"""The kinds that can be asked for by name."""
+OPTIONS: dict[str, tuple[str, str]] = {
+    typed: (name, option)
+    for name, kind in KINDS.items()
+    for typed, option in [
+        *((f"{name}.{o}", o) for o in kind.options.model_fields),
+        *kind.aliases.items(),
+    ]
+}
+"""For each dotted option and alias, its kind and its field."""
+KEYWORDS = [*FLAGS, *Evidence.model_fields, *OPTIONS]
+
+_switches: dict[str, Any] = dict.fromkeys(FLAGS, (bool | None, None))
+_Switches = create_model("Switches", __base__=Options, **_switches)
+
+
+def select(keywords: Mapping[str, Any], only: Sequence[str] = ()) -> Selection:
+    """The evidence that `keywords` ask for. With `only`, those kinds and none that is implied.
+
+    A kind's options are dotted, or a dictionary under its name. Either asks for the kind.
+    """
+    flat: dict[str, Any] = dict.fromkeys(only, True)
+    for key, value in keywords.items():
+        if key in FLAGS and isinstance(value, Mapping):
+            reject_unknown(value, KINDS[key].options)
+            flat |= {key: True} | {f"{key}.{option}": one for option, one in value.items()}
+        elif is_given(value):
+            flat[key] = value
+    given = {key: value for key, value in flat.items() if key in KEYWORDS}
+    given |= take(_Switches, given).model_dump(exclude_unset=True)
+    dotted = {key.partition(".")[0] for key in given if "." in key}
+    named = {name for name in FLAGS if given.get(name, name in dotted)}
+    present = named | {key for key in flat if key not in FLAGS and flat[key] is not False}
+    kinds = {}
+    for name, kind in KINDS.items():
+        typed = {
+            OPTIONS[key][1]: key for key in given if key in OPTIONS and OPTIONS[key][0] == name
+        }
+        options = take(kind.options, {option: given[key] for option, key in typed.items()}, typed)
+        if name in named or (not only and present & set(kind.implied_by)):
+            kinds[name] = options
+    return Selection(given, take(Evidence, given), kinds, frozenset(named))
+
+
+def dotted(kind: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """With that kind's own options under their full names."""
+    own = KINDS[kind].options.model_fields
+    return {f"{kind}.{key}" if key in own else key: value for key, value in keywords.items()}
+
+
+def flag_of(typed: str) -> str:
+    """The kind that a user means."""
+    name = typed.lower().replace("-", "_")
+    if name not in FLAGS:
+        known = [one.replace("_", "-") for one in FLAGS]
+        raise InputError(f"there is no such kind of evidence. {suggestion(typed, known)}", typed)
+    return name
+
+
+def parts(module: str, name: str, kinds: Iterable[str] = KINDS) -> list[Any]:
+    """That function or constant of each kind that has it, in the kinds' order."""
+    return [part for kind in kinds if (part := KINDS[kind].part(module, name)) is not None]
+
+
+def assess(results: Results) -> None:
+    """Work out every derived value and warning afresh. It is run after every change."""
+    derived = {code for codes in parts("assess", "CODES") for code in codes}
+    for warnings in (results.warnings, *(c.warnings for c in results.checkpoints)):
+        warnings[:] = [notice for notice in warnings if notice.code not in derived]
+    for assess_kind in parts("assess", "assess"):
+        assess_kind(results)

@@ -1,0 +1,91 @@
+"""The one loop of evidence: base, reference and checkpoints, with progress, failures and saving."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from llm_triage.core.records import Notice, add_new
+from llm_triage.evidence.kind import Kind
+from llm_triage.evidence.measurement import Measurement, Row, warn_on_failure
+from llm_triage.evidence.registry import KINDS, assess
+from llm_triage.pipeline.folder import AuditFolder
+from llm_triage.render.tables import csv_cell
+from llm_triage.results.audit import Results
+from llm_triage.session.model import Model, sound_checkpoints
+from llm_triage.session.session import Session
+
+Planned = dict[str, Measurement]
+
+
+def plan_evidence(session: Session) -> Planned:
+    """Check the inputs of each kind that was asked for. No model runs."""
+    planned: Planned = {}
+    for name, options in session.request.evidence.kinds.items():
+        if (plan := KINDS[name].part("measure", "plan")) and (
+            measurement := plan(session, options)
+        ):
+            planned[name] = measurement
+            measurement.uses_reference = (
+                measurement.uses_reference and session.reference is not None
+            )
+    return planned
+
+
+def input_warnings(planned: Planned) -> list[Notice]:
+    return [notice for measurement in planned.values() for notice in measurement.warnings]
+
+
+def add_evidence(session: Session, planned: Planned, results: Results, folder: AuditFolder) -> None:
+    """What is finished is saved, however this ends."""
+    try:
+        for name, measurement in planned.items():
+            for _ in _measure(session, KINDS[name], measurement, results, folder):
+                assess(results)
+                folder.save_if_due(results)
+    finally:
+        assess(results)
+        folder.save(results)
+
+
+def _measure(
+    session: Session, kind: Kind, measurement: Measurement, results: Results, folder: AuditFolder
+) -> Iterator[None]:
+    """Yields before each model, where the results can be saved."""
+    checkpoints = sound_checkpoints(session, results)
+    if kind.fields and not checkpoints:
+        return
+    shared = {code for other in KINDS.values() if other is not kind for code in other.warnings}
+    outdated = {kind.failed, *kind.warnings} - shared
+    for warnings in (results.warnings, *(checkpoint.warnings for checkpoint in checkpoints)):
+        warnings[:] = [notice for notice in warnings if notice.code not in outdated]
+    add_new(results.warnings, measurement.warnings)
+    yield
+    total = measurement.total_cost(len(checkpoints), measurement.uses_reference)
+    with session.runner.showing(measurement.label, total):
+        on_base: list[Notice] = []
+        with warn_on_failure(on_base, kind, "The base model"):
+            measurement.on_base(Model.base(session), results)
+        if on_base:
+            for owner in checkpoints if kind.fields else [results]:
+                add_new(owner.warnings, on_base)
+            return
+        if measurement.uses_reference and (reference := Model.reference(session)):
+            with warn_on_failure(results.warnings, kind, "The reference"):
+                measurement.on_reference(reference, results)
+        rows: dict[object, list[Row]] = {}
+        try:
+            for checkpoint in checkpoints:
+                with warn_on_failure(checkpoint.warnings, kind, "It"):
+                    found = measurement.on_checkpoint(Model.of(session, checkpoint), checkpoint)
+                    named = ({**row, "checkpoint": checkpoint.name} for row in found or ())
+                    rows[csv_cell(checkpoint.name)] = [
+                        {column: row.get(column) for column in measurement.columns} for row in named
+                    ]
+                yield
+        finally:
+            if kind.csv and rows:
+                folder.replace_rows(
+                    kind.csv,
+                    lambda row: row.get("checkpoint") in rows and measurement.owns(row),
+                    [row for own in rows.values() for row in own],
+                )

@@ -1,0 +1,84 @@
+"""The page, and beside it each of its figures and tables as files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from llm_triage.core.files import atomic, write_text
+from llm_triage.core.progress import progress
+from llm_triage.core.settings import suggestion
+from llm_triage.errors import InputError
+from llm_triage.pipeline.report.page import build_sections
+from llm_triage.pipeline.report.rows import tidy_rows
+from llm_triage.render import tables
+from llm_triage.render.blocks import Figure, Table, walk
+from llm_triage.render.page import FILE_NAME, page_of
+from llm_triage.render.view import View, numbered
+from llm_triage.render.words import slug
+
+TABLE_FORMATS: dict[str, Callable[[Table], str]] = {
+    "csv": tables.to_csv,
+    "md": tables.to_markdown,
+    "tex": tables.to_latex,
+}
+FIGURE_FORMATS = ("pdf", "svg", "png")
+FORMATS = ("html", *FIGURE_FORMATS, *TABLE_FORMATS)
+PNG_SCALE = 3  # about 400 dots an inch in one column of a paper
+_SYNONYMS = {"latex": "tex", "markdown": "md"}
+
+
+def parse_formats(given: str) -> list[str]:
+    names = [name.strip(" .").lower() for name in given.split(",")]
+    formats = [_SYNONYMS.get(name, name) for name in names if name]
+    for name in formats:
+        if name not in FORMATS:
+            raise InputError(f"--formats has no such format. {suggestion(name, [*FORMATS])}", name)
+    return formats
+
+
+def export(view: View, folder: Path, formats: Sequence[str] = FORMATS) -> list[Path]:
+    """Write the page, `tables/` and `figures/`. Returns the files, the page first."""
+    sections = build_sections(view)
+    blocks = [block for section in sections for block in walk(section.blocks)]
+    texts = {folder / FILE_NAME: page_of(view, sections)}
+    found = [block for block in blocks if isinstance(block, Table)]
+    for table, stem in zip(found, _stems(found), strict=True):
+        for suffix in TABLE_FORMATS.keys() & formats:
+            texts[folder / "tables" / f"{stem}.{suffix}"] = TABLE_FORMATS[suffix](table)
+    if "csv" in formats and (rows := [row for run in view.runs for row in tidy_rows(run)]):
+        keys = list(dict.fromkeys(key for row in rows for key in row))
+        lines: list[Sequence[object]] = [keys, *([row.get(key) for key in keys] for row in rows)]
+        texts[folder / "tables" / "measurements.csv"] = tables.csv_text(lines)
+    for path, text in texts.items():
+        # Without the mark, Excel misreads letters beyond ASCII.
+        write_text(path, "\ufeff" * (path.suffix == ".csv" and not text.isascii()) + text)
+    written = list(texts)
+    if wanted := [suffix for suffix in FIGURE_FORMATS if suffix in formats]:
+        figures = [block for block in blocks if isinstance(block, Figure)]
+        with progress("Drawing figures", len(figures)) as advance:
+            for figure, stem in zip(figures, _stems(figures), strict=True):
+                written += _draw(figure, [folder / "figures" / f"{stem}.{s}" for s in wanted])
+                advance(1)
+    return written
+
+
+def _stems(blocks: Sequence[Table] | Sequence[Figure]) -> list[str]:
+    return numbered([slug(block.name) for block in blocks], "{}-{}")
+
+
+def _draw(figure: Figure, paths: list[Path]) -> list[Path]:
+    import vl_convert
+
+    from llm_triage.render.theme import specification
+
+    svg = vl_convert.vegalite_to_svg(specification(figure.chart), allowed_base_urls=[])
+    converters: dict[str, Callable[[], bytes]] = {
+        ".svg": svg.encode,
+        ".pdf": lambda: vl_convert.svg_to_pdf(svg),
+        ".png": lambda: vl_convert.svg_to_png(svg, scale=PNG_SCALE),
+    }
+    for path in paths:
+        with atomic(path) as temporary:
+            temporary.write_bytes(converters[path.suffix]())
+    return paths

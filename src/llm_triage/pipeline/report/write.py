@@ -1,0 +1,44 @@
+"""`report`: one page and its exports, for one run or several."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from llm_triage.core.files import ensure_writable
+from llm_triage.core.progress import logger
+from llm_triage.errors import InputError
+from llm_triage.pipeline.reopen import Run
+from llm_triage.pipeline.report.export import export, parse_formats
+from llm_triage.pipeline.report.share import write_shared
+from llm_triage.render.view import View
+from llm_triage.results.io import read_results, results_path
+
+
+def write_report(
+    runs: Sequence[Run | str | Path],
+    out: str | Path | None,
+    color: str | None,
+    x: str | None,
+    formats: str | Sequence[str],
+    share: bool,
+) -> list[Path]:
+    """The files that were written, the page first."""
+    if not runs:
+        raise InputError("name at least one run: a folder that `llm-triage audit --out` wrote")
+    wanted = parse_formats(formats if isinstance(formats, str) else ",".join(formats))
+    distinct: dict[object, Run] = {}
+    for run in runs:
+        if isinstance(run, Run):
+            distinct[id(run.results)] = run
+        else:
+            path = results_path(run)
+            distinct[path.resolve()] = Run(read_results(path), path.parent)
+    first, *others = distinct.values()
+    view = View([run.results for run in distinct.values()], color, x)
+    default = Path("shared") if share else None if others else first.folder
+    folder = Path(out or default or "report").expanduser()
+    ensure_writable(folder)
+    if differences := view.differences():
+        logger.warning(f"these runs have different protocols: {'; '.join(differences)}")
+    return (write_shared if share else export)(view, folder, wanted)
