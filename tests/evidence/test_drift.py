@@ -43,7 +43,7 @@ def audit(base, checkpoint, **options):
 
 def test_it_matches_the_formulas_in_float64():
     base = tiny.model().double()
-    moved = tiny.nudged(base, 0.3)
+    moved = tiny.nudged(tiny.model().double(), 0.3)
     found = audit(base, moved)["a"].drift.corpora
     session = open_session(
         Request(base, {}, TEXTS, tokenizer=tiny.tokenizer(), protocol=take(Protocol, WHOLE))

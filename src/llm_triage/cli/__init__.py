@@ -51,9 +51,7 @@ def _everyday_help(command: str) -> Any:
     shown = {*EVERYDAY[command].split(), *map(flag, FLAGS if command == "measure" else [])}
 
     def show(console: Any, options: Any, panel: Any) -> None:
-        panel.entries = [
-            entry for entry in panel.entries if entry.names[0] in shown or entry.names[0][0] != "-"
-        ]
+        panel.entries = [e for e in panel.entries if e.positional_label or shown & {*e.names}]
         DefaultFormatter()(console, options, panel)
 
     return show

@@ -19,11 +19,11 @@ from llm_triage.session.request import Request, Selection
 
 
 def _flags() -> dict[str, Any]:
-    """pydantic's names hold no dot, so --relearn.lr is the field relearn__lr."""
+    """pydantic's names hold no dot, so --relearn.lr is relearn__lr, and --relearn relearn__."""
     fields: dict[str, Any] = {}
     for name in FLAGS:
-        switch = Parameter(help=KINDS[name].help, show_default=False)
-        fields[name] = (Annotated[bool | None, switch], None)
+        switch = Parameter(name=flag(name), help=KINDS[name].help, show_default=False)
+        fields[f"{name}__"] = (Annotated[bool | None, switch], None)
         for typed, option in ((t, option) for t, (kind, option) in OPTIONS.items() if kind == name):
             info = KINDS[name].options.model_fields[option]
             kind = str | None if info.annotation is Any else info.annotation
@@ -43,7 +43,8 @@ else:
 
 def keywords_of(options: Options) -> dict[str, Any]:
     """Those that were typed."""
-    return {key.replace("__", "."): v for key, v in options if key in options.model_fields_set}
+    typed = ((key, value) for key, value in options if key in options.model_fields_set)
+    return {key.removesuffix("__").replace("__", "."): value for key, value in typed}
 
 
 def add_to_run(

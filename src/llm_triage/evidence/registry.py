@@ -38,8 +38,9 @@ OPTIONS: dict[str, tuple[str, str]] = {
 """For each dotted option and alias, its kind and its field."""
 KEYWORDS = [*FLAGS, *Evidence.model_fields, *OPTIONS]
 
-_switches: dict[str, Any] = dict.fromkeys(FLAGS, (bool | None, None))
-_Switches = create_model("Switches", __base__=Options, **_switches)
+_SWITCHES = {f"{name}__": name for name in FLAGS}  # pydantic keeps `validate` for itself
+_fields: dict[str, Any] = dict.fromkeys(_SWITCHES, (bool | None, None))
+_Switches = create_model("Switches", __base__=Options, **_fields)
 
 
 def select(keywords: Mapping[str, Any], only: Sequence[str] = ()) -> Selection:
@@ -55,7 +56,8 @@ def select(keywords: Mapping[str, Any], only: Sequence[str] = ()) -> Selection:
         elif is_given(value):
             flat[key] = value
     given = {key: value for key, value in flat.items() if key in KEYWORDS}
-    given |= take(_Switches, given).model_dump(exclude_unset=True)
+    switches = take(_Switches, {f"{key}__": value for key, value in given.items()}, _SWITCHES)
+    given |= {_SWITCHES[key]: on for key, on in switches.model_dump(exclude_unset=True).items()}
     dotted = {key.partition(".")[0] for key in given if "." in key}
     named = {name for name in FLAGS if given.get(name, name in dotted)}
     present = named | {key for key in flat if key not in FLAGS and flat[key] is not False}
