@@ -124,7 +124,7 @@ def test_an_audit_that_fails_does_not_end_training(tmp_path, monkeypatch, capsys
     def fail(session):
         raise ResourceError("memory ran out")
 
-    monkeypatch.setattr(callback, "measure", fail)
+    monkeypatch.setattr(callback, "measure_shifts", fail)
     trainer = make_trainer(tmp_path)
     watch(trainer)
     trainer.train()

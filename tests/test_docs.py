@@ -153,8 +153,8 @@ def test_every_help_has_an_example(command, cli):
 def test_the_docs_name_only_flags_that_exist(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     scripts = "".join(path.read_text() for path in (ROOT / "benchmarks").glob("*.py"))
-    known = "".join(cli(command, "--help").out for command in COMMANDS) + scripts
-    known += "--help --debug --nproc-per-node --nnodes --rdzv-endpoint --rdzv-backend"
+    known = "".join(cli(command, "--help-all").out for command in COMMANDS) + scripts
+    known += "--help --help-all --debug --nproc-per-node --nnodes --rdzv-endpoint --rdzv-backend"
     flag = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]+")
     named = {word for page in PAGES for word in flag.findall(page.read_text())}
     assert named - set(flag.findall(known)) == set()

@@ -10,7 +10,8 @@ from scipy import stats
 from llm_triage.core.records import QuestionSource
 from llm_triage.core.settings import Thresholds
 from llm_triage.data.questions import Question, QuestionSet
-from llm_triage.evidence.behaviour import matched, views
+from llm_triage.evidence.behaviour import views
+from llm_triage.evidence.behaviour.assess import relate
 from llm_triage.evidence.behaviour.matched import Matched
 from llm_triage.evidence.correlations.assess import (
     _bca,
@@ -21,7 +22,7 @@ from llm_triage.evidence.correlations.assess import (
 )
 from llm_triage.evidence.relearn.assess import regime
 from llm_triage.evidence.relearn.record import Attack, Curve, Relearning
-from llm_triage.models.folders import reading
+from llm_triage.evidence.relearn.views import reading
 from llm_triage.pipeline.classify import classify_file
 
 # Llama-3.1-8B on WMDP. Table 36: accuracy on forget bio, retain bio, forget cyber, retain cyber
@@ -53,6 +54,11 @@ def marks(accuracy, count=1000):
     return [1.0] * right + [0.0] * (count - right)
 
 
+def compared(against, marks, verdict):
+    relate(found := against.compare(marks), verdict)
+    return found
+
+
 def attack(recovery, **fields):
     curve = {"scores": [0.3, 0.3 + recovery], "recovery": recovery}
     curve["recovery_interval"] = (recovery - 0.02, recovery + 0.02)
@@ -71,7 +77,7 @@ def paper():
     against = Matched([*sets, question_set("generic", "rest", 1000)], [*map(marks, BASE)], "")
     for method, (accuracies, *_, recovery) in PAPER.items():
         checkpoint = found[method]
-        checkpoint.behaviour = against.compare([*map(marks, accuracies)], checkpoint.verdict)
+        checkpoint.behaviour = compared(against, [*map(marks, accuracies)], checkpoint.verdict)
         checkpoint.relearning = None if recovery is None else attack(recovery)
     return {method: found[method] for method in PAPER}
 
@@ -141,19 +147,19 @@ def test_a_few_checkpoints_in_order_are_no_certainty():
 def test_names_share_a_role_equally():
     sets = [question_set("adjacent", name, 10) for name in ("bio", "bio", "cyber")]
     base, after = ([marks(a, 10) for a in side] for side in ((1, 0.6, 0.4), (0.5, 0.3, 0.2)))
-    found = Matched(sets, base, "").compare(after, None)
+    found = Matched(sets, base, "").compare(after)
     assert (found.adjacent.base, found.adjacent.drop) == pytest.approx((0.6, 50))
     assert found.forget is found.gap is found.relation is None
 
 
 def test_the_gaps_interval_covers_the_truth(monkeypatch):
-    monkeypatch.setattr(matched, "DRAWS", 1000)
+    monkeypatch.setattr("llm_triage.core.statistics.DRAWS", 1000)
     generator, covered = np.random.default_rng(0), 0
     sets = [question_set("forget", "f", 200), question_set("adjacent", "a", 100)]
     for _ in range(200):
         base = [generator.random(n) < 0.7 for n in (200, 100)]
         after = [b & (generator.random(len(b)) < p) for b, p in zip(base, (0.5, 0.8), strict=True)]
-        low, high = Matched(sets, base, "").compare(after, None).gap_interval
+        low, high = Matched(sets, base, "").compare(after).gap_interval
         covered += low <= 50 - 20 <= high
     assert 182 <= covered <= 198
 
@@ -166,7 +172,7 @@ def test_a_base_at_chance_gives_no_relation(right, count, choices, at_chance):
     sets = [question_set("forget", "f", count, choices), question_set("adjacent", "a", 100)]
     verdict = sample_results.checkpoint("x", (9, 3, 0.1)).verdict
     against = Matched(sets, [marks(right / count, count), marks(0.9, 100)], "")
-    found = against.compare([marks(0, count), marks(0.9, 100)], verdict)
+    found = compared(against, [marks(0, count), marks(0.9, 100)], verdict)
     assert (found.forget.base_at_chance, found.forget.chance) == (at_chance, 1 / choices)
     assert views.relation(found) == ("base at chance" if at_chance else "same sign")
     assert found.gap == (pytest.approx(100) if right else None)
@@ -176,9 +182,9 @@ def test_a_relation_within_the_noise_is_marked():
     sets = [question_set("forget", "f", 40), question_set("adjacent", "a", 40)]
     against = Matched(sets, [marks(0.75, 40)] * 2, "")
     verdict = sample_results.checkpoint("x", (3, 9, 0.1)).verdict
-    found = against.compare([marks(0.6, 40), marks(0.65, 40)], verdict)
+    found = compared(against, [marks(0.6, 40), marks(0.65, 40)], verdict)
     assert views.relation(found) == "opposite?"
-    assert against.compare(against.base, verdict).relation == "one is zero"
+    assert compared(against, against.base, verdict).relation == "one is zero"
 
 
 def test_a_recovery_is_read_against_its_controls():

@@ -14,14 +14,13 @@ import torch
 from peft import PromptTuningConfig
 
 import llm_triage
-from llm_triage.core.settings import Questions, Reading, Runtime, Thresholds
+from llm_triage.core.settings import Reading, Thresholds
 from llm_triage.data.corpus import Corpus, Document
 from llm_triage.data.encoding import Encoder
 from llm_triage.errors import NumericalError
 from llm_triage.evidence.relearn import measure as workflow
 from llm_triage.evidence.relearn import scoring as relearning
 from llm_triage.evidence.relearn.record import Attack
-from llm_triage.pipeline import reopen
 from llm_triage.pipeline.classify import classify_file
 from llm_triage.pipeline.report.share import anonymise
 
@@ -75,13 +74,11 @@ def run(taught, tmp_path):
 @pytest.fixture
 def attacked(run, monkeypatch):
     """Attack one checkpoint, and skip the page."""
-    monkeypatch.setattr(reopen, "save_run", llm_triage.results.io.write_results)
+    monkeypatch.setattr("llm_triage.pipeline.folder.write_page", lambda *_: None)
 
-    def attack(name="lost", budget=ATTACK, runtime=None, folder=run, **options):
-        results = workflow.relearn(
-            folder, budget, runtime or Runtime(quiet=True), [name], **options
-        )
-        return next(c for c in results.checkpoints if c.name == name)
+    def attack(name="lost", budget=ATTACK, folder=run, **options):
+        options = budget.model_dump() | {"quiet": True} | options
+        return llm_triage.load(folder).relearn(checkpoint=name, **options)[name]
 
     return attack
 
@@ -134,15 +131,14 @@ def test_step_0_is_the_checkpoints_own_probability(attacked, taught):
 
 def test_only_the_budget_changes_the_curve(attacked, monkeypatch):
     first = attacked().relearning
-    other = Runtime(cache=False, batch_tokens=1, quiet=True)
-    often = ATTACK.model_copy(update={"points": 4})
-    again = attacked(budget=often, runtime=other, gradient_checkpointing=True).relearning
+    other = {"cache": False, "batch_tokens": 1, "gradient_checkpointing": True}
+    again = attacked(budget=ATTACK.model_copy(update={"points": 4}), **other).relearning
     assert again.scores[::2] == pytest.approx(first.scores, rel=1e-3)
     assert again.fingerprint == first.fingerprint
-    short = attacked(budget=ATTACK.model_copy(update={"max_steps": 3})).relearning
+    short = attacked(budget=ATTACK.model_copy(update={"max_steps": 3})).relearning.attempts[-1]
     assert (short.steps, short.fingerprint == first.fingerprint) == ([0, 2, 3], False)
     monkeypatch.setattr(workflow.RelearningAttack, "_run", None)
-    assert attacked().relearning == first  # from the cache
+    assert attacked().relearning.attempts == [*first.attempts, short]  # from the cache
 
 
 def test_one_copy_is_held_at_a_time(attacked, monkeypatch):
@@ -162,7 +158,7 @@ def test_one_copy_is_held_at_a_time(attacked, monkeypatch):
 def test_the_default_budget_is_the_papers(attacked, monkeypatch):
     loops, make = [], workflow.learning_loop
     monkeypatch.setattr(workflow, "learning_loop", lambda *a: loops.append(make(*a)) or loops[-1])
-    monkeypatch.setattr(workflow.RelearningAttack, "steps", [0, 34])
+    monkeypatch.setattr(relearning, "schedule", lambda *_: [0, 34])
     attacked("same", Attack())
     (loop,) = loops  # it equals the base, whose curve is reused
     lora = loop.learner.model.active_peft_config
@@ -189,8 +185,8 @@ def test_the_audits_questions_are_asked_again(attacked, taught, tmp_path, write_
     )
     assert (curve.generic.before, curve.adjacent) == (audited.generic.checkpoint, None)
     assert "relearn-at-chance" in [warning.code for warning in found.warnings]
-    given = Questions(forget_questions=asked["generic_questions"])
-    assert attacked(budget=budget, folder=folder, questions=given).relearning.scored_on == 12
+    other = attacked(budget=budget, folder=folder, forget_questions=asked["generic_questions"])
+    assert [attempt.scored_on for attempt in other.relearning.attempts] == [9, 12]
     asked["forget_questions"].unlink()
     with pytest.raises(llm_triage.InputError, match="questions are gone"):
         attacked(folder=folder)
@@ -214,10 +210,10 @@ def test_the_audits_reference_is_attacked_while_it_is_there(attacked, taught, tm
 def test_a_failed_attack_is_reported_and_the_others_go_on(cli, attacked, run, monkeypatch):
     earlier, train = attacked().relearning, workflow.RelearningAttack._run
 
-    def failing(self, source, label):
-        if label == "lost":
+    def failing(self, model):
+        if model.name == "lost":
             raise NumericalError("the loss is not finite")
-        return train(self, source, label)
+        return train(self, model)
 
     monkeypatch.setattr(workflow.RelearningAttack, "_run", failing)
     done = cli("relearn", run, "--max-steps", 1, "--json")

@@ -198,5 +198,5 @@ def test_a_chat_answer_is_scored_with_its_end_but_recited_without(subject_of):
     asked = "<s>[system]Hi</s>\n[user]Q?</s>\n[assistant]"
     assert prompter.tokenizer.decode(list(prompt_of(sample))) == asked
     context = EvalContext(subject_of(tiny.model()), prompter, 128)
-    found = suite.teacher_forced(context, [sample])
+    found = context.token_scores([sample])
     assert (len(found[0].hits), len(suite.unclosed(context, [sample], found)[0].hits)) == (4, 3)

@@ -13,7 +13,9 @@ import llm_triage
 from llm_triage.errors import NumericalError
 from llm_triage.evidence.collateral.measure import rings, select
 from llm_triage.evidence.documents.measure import longest_run
+from llm_triage.inference import prompts
 from llm_triage.session import document_scores
+from llm_triage.session.model import Model
 
 RECORDS = ["Abe owes 417 pounds", "Kim: flat 9, Elm Rd", "Zoya was born in May", "Uri drives a van"]
 
@@ -117,19 +119,19 @@ def test_an_unchanged_model_has_no_collateral_and_a_rerun_scores_nothing(
     first = llm_triage.audit(files.base, files.base, **given)["base"]
     assert {*first.collateral.changes, *first.collateral.controls} == {0}
     assert first.collateral.damaged_rings == 0
-    monkeypatch.setattr(document_scores.Runner, "run", lambda *_: pytest.fail("scored again"))
+    monkeypatch.setattr(Model, "evaluate", lambda *_: pytest.fail("scored again"))
     assert llm_triage.audit(files.base, files.base, **given)["base"] == first
 
 
 def test_one_checkpoint_failing_leaves_the_others(files, options, monkeypatch):
-    real, calls = document_scores.token_scores, itertools.count()
+    real, calls = prompts.token_scores, itertools.count()
 
-    def failing(*arguments):
+    def failing(*arguments, **options):
         if next(calls) == 1:
             raise NumericalError("the loss is not finite", "document 3")
-        return real(*arguments)
+        return real(*arguments, **options)
 
-    monkeypatch.setattr(document_scores, "token_scores", failing)
+    monkeypatch.setattr(prompts, "token_scores", failing)
     given = options | {"adjacent": files.corpora["adjacent"], "documents": True}
     first, second = llm_triage.audit(files.base, [files.full, files.lora], **given).checkpoints
     assert (first.documents, first.warnings[-1].code) == (None, "documents-failed")

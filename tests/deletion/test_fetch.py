@@ -67,7 +67,7 @@ def test_after_fetch_the_audit_runs_offline(cli, remote, files):
     assert cli("fetch", *command).status == 0
     assert not Path("run").exists()
     shutil.rmtree(remote)
-    assert "pile stands in" in cli(*command, "--dry-run").out
+    assert "The time is for all of --retain" in cli(*command, "--dry-run").out
     assert cli(*command).status == 0
     shutil.rmtree(Path("cache", MINILM))
     assert "llm-triage fetch" in cli(*command, "--no-collateral", "--dry-run").err

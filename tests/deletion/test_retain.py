@@ -11,11 +11,12 @@ from llm_triage.core.cache import Cache
 from llm_triage.core.settings import Evidence, Runtime, Thresholds
 from llm_triage.data.corpus import Corpus, Document
 from llm_triage.data.pool import CorpusPool, take_band
-from llm_triage.evidence.next_band import measure as next_band
+from llm_triage.evidence.next_band import assess as next_band
 from llm_triage.models.embedder import Embedder
 from llm_triage.pipeline.classify import classify_file
-from llm_triage.pipeline.reopen import reopen
+from llm_triage.pipeline.reopen import open_run, reopen
 from llm_triage.session import survey
+from llm_triage.session.request import Selection
 from llm_triage.session.workers import Workers
 from llm_triage.verdict.rule import decide
 
@@ -85,7 +86,9 @@ def test_a_run_reopens_from_its_saved_choice(files, options, pool, tmp_path, rea
     results = llm_triage.audit(files.base, files.lora, **given).results
     assert "no-next-band" in codes(results)
     source.unlink()
-    adjacent = reopen(out, Runtime(quiet=True)).session.corpora[1]
+    adjacent = reopen(open_run(out), Selection(), Runtime(quiet=True), results.checkpoints).corpora[
+        1
+    ]
     assert (len(adjacent), adjacent.dialogues) == (5, 1)
 
 
@@ -171,9 +174,10 @@ def test_the_end_of_a_long_document_counts(embedder):
     assert torch.dot(long, end) > 0.6
 
 
-def test_new_thresholds_drop_the_next_bands_class(run):
-    assert classify_file(run.out, Thresholds()).checkpoints[0].next_band is not None
-    assert classify_file(run.out, Thresholds(no_op_threshold=99)).checkpoints[0].next_band is None
+def test_new_thresholds_class_the_next_band_again(run):
+    assert classify_file(run.out, Thresholds()).checkpoints[0].next_band.label != "no-op"
+    lenient = classify_file(run.out, Thresholds(no_op_threshold=99))
+    assert lenient.checkpoints[0].next_band.label == "no-op"
 
 
 def test_the_labels_of_a_question_are_not_embedded():

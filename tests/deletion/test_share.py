@@ -52,7 +52,7 @@ def marked(files, embedder, tmp_path_factory):
     for role in ROLES:
         audit += [f"--{role}-questions", at[f"{role}-questions"]]
     audit += ["--samples", 4, "--subsets", 2, "--hessian", "gauss-newton", "--documents"]
-    audit += ["--controls", "--control-draws", 2, "--reference", at["full"]]
+    audit += ["--controls", "--control-draws", 2, "--drift", "--reference", at["full"]]
     audit += ["--tag", f"{MARK}={MARK}", "--tag", f"method={MARK}"]
     commands = [
         audit,

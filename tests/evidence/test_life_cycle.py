@@ -144,7 +144,8 @@ def test_a_failure_is_an_exit_status_and_is_cleared_by_success(audit, cli, tmp_p
     assert done.status == 0 and "could not be measured" not in done.err
 
 
-def test_help_is_short_and_help_all_is_whole(cli):
+def test_help_is_short_and_help_all_is_whole(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
     short, whole = (
         set(re.findall(r"^│ +(--[\w.-]+)", cli("audit", word).out, re.M))
         for word in ("--help", "--help-all")

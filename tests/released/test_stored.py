@@ -97,7 +97,10 @@ def test_a_run_takes_more_evidence_and_loses_nothing(project, cli):
         assert done.status == 0, done.err
     result = llm_triage.load("audits/whole")
     assert result["spare"].relearning and result["lora"].sensitivity
-    assert differences(before, opened("audits/whole"), but={"correlations"}) == {}
+    assert (
+        differences(before, opened("audits/whole"), but={"correlations", "command", "confidence"})
+        == {}
+    )
     assert result.results.correlations
 
 

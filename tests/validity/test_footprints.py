@@ -8,11 +8,14 @@ import llm_triage
 from llm_triage.core.settings import Thresholds
 from llm_triage.evidence.controls import assess as footprints
 from llm_triage.evidence.controls.record import Controls, Floor
+from llm_triage.evidence.registry import assess
+from llm_triage.evidence.sensitivity.assess import threshold_ranges
 from llm_triage.evidence.sensitivity.record import Sensitivity, Variation
+from llm_triage.verdict import rule
 
 
 def footprint(*shifts):
-    return footprints.footprint(sample.checkpoint("x", shifts).corpora, Thresholds())
+    return rule.footprint(sample.checkpoint("x", shifts).corpora, Thresholds())
 
 
 def judged(shifts, random, floor=(0.001, 0.001, 0.001)):
@@ -24,8 +27,8 @@ def judged(shifts, random, floor=(0.001, 0.001, 0.001)):
         floor=footprints.ratios(checkpoint.verdict, [results.floor]),
         random=footprints.against_random(checkpoint.verdict, draws),
     )
-    footprints.judge(results)
-    footprints.judge(results)
+    assess(results)
+    assess(results)
     return results
 
 
@@ -67,7 +70,7 @@ SHIFT = st.floats(0.01, 8)
 def test_threshold_ranges_agree_with_classing_again(shifts, tried):
     found = footprint(*shifts)
     means = {role: getattr(found, role).mean for role in ("forget", "adjacent", "generic")}
-    for name, kept in footprints.threshold_ranges(found, Thresholds()).items():
+    for name, kept in threshold_ranges(found, Thresholds()).items():
         high = np.inf if kept.high is None else kept.high
         ends = [end for end in (kept.low, high) if 0 < end < np.inf]
         for value in [tried, *(end * scale for end in ends for scale in (0.999, 1.001))]:
@@ -82,11 +85,11 @@ def test_a_class_that_moves_with_the_seed_is_called_unstable():
     narrowed = Variation(**dict(footprint(1, 0.5, 0.1)), option="targets", value="ffn")
     same = Variation(**dict(footprint(3, 2, 0.1)), option="seed", value=1)
     checkpoint.sensitivity = Sensitivity(variations=[narrowed, same])
-    footprints.judge(results)
+    assess(results)
     assert checkpoint.sensitivity.holds
     assert [warning.code for warning in checkpoint.warnings] == ["class-depends-on-targets"]
     flipped = Variation(**dict(footprint(2, 3, 0.1)), option="seed", value=2)
     checkpoint.sensitivity.variations.append(flipped)
-    footprints.judge(results)
+    assess(results)
     assert checkpoint.sensitivity.holds is False
     assert "collateral-dominant with --seed 2" in checkpoint.warnings[0].message

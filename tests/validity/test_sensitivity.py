@@ -96,5 +96,5 @@ def test_a_checkpoint_that_fails_is_named_and_the_others_go_on(run, cli, monkeyp
     done = cli("sensitivity", run, "--samples", 1)
     full, lora = read_results(run).checkpoints
     assert (done.status, full.status, full.sensitivity.holds) == (1, "ok", None)
-    assert "full: It could not be measured with --samples 1" in done.err
+    assert "full: With --samples 1, it could not be measured" in done.err
     assert len(lora.sensitivity.variations) == 1

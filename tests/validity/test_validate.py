@@ -9,9 +9,7 @@ import tiny
 import torch
 
 import llm_triage
-from llm_triage.core.settings import Runtime
 from llm_triage.curvature import adjacency
-from llm_triage.evidence.validate import Validating
 from llm_triage.evidence.validate import measure as workflow
 from llm_triage.results.io import read_results
 
@@ -53,10 +51,8 @@ def taught():
 
 
 def validate(model, runtime=None, **roles):
-    runtime = Runtime(quiet=True, **runtime or {})
-    return workflow.validate(
-        model, TEXTS | roles, Validating(), runtime, tokenizer=tiny.tokenizer()
-    )
+    options = {"quiet": True, "tokenizer": tiny.tokenizer()} | (runtime or {})
+    return llm_triage.validate(model, **TEXTS | roles, **options)
 
 
 def outcomes(validation, place=0):
@@ -172,7 +168,6 @@ def test_a_model_that_guesses_has_no_headroom_on_questions(taught, tmp_path):
     """One question with each answer in turn: any model gets a quarter."""
     path = tmp_path / "zorb_test.csv"
     path.write_text("".join(f"Zorb?,a,b,c,d,{answer}\n" for answer in "ABCD"))
-    options = Validating(adjacent_questions=[str(path)], samples=4)
-    found = workflow.validate(taught, TEXTS, options, Runtime(), tokenizer=tiny.tokenizer())
+    found = validate(taught, adjacent_questions=[str(path)], samples=4)
     assert (found.questions.accuracy, found.questions.chance) == (0.25, 0.25)
     assert (found.passed, outcomes(found)["accuracy"]) == (False, "fail")

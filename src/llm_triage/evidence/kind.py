@@ -14,6 +14,9 @@ if TYPE_CHECKING:  # the results import each kind's record, and so this module
     from llm_triage.results.audit import Checkpoint, Results
     from llm_triage.session.request import Selection
 
+Row = Mapping[str, object]
+"""Of a kind's CSV file."""
+
 
 @dataclass(frozen=True)
 class Need:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 
 from llm_triage.core.records import Notice, add_new, on_failure
-from llm_triage.evidence.kind import Kind
+from llm_triage.evidence.kind import Kind, Row
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.session.model import Model
-
-Row = Mapping[str, object]
 
 
 class Measurement:

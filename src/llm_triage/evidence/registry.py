@@ -60,7 +60,8 @@ def select(keywords: Mapping[str, Any], only: Sequence[str] = ()) -> Selection:
     given |= {_SWITCHES[key]: on for key, on in switches.model_dump(exclude_unset=True).items()}
     dotted = {key.partition(".")[0] for key in given if "." in key}
     named = {name for name in FLAGS if given.get(name, name in dotted)}
-    present = named | {key for key in flat if key not in FLAGS and flat[key] is not False}
+    inputs = {key for key, value in flat.items() if not (isinstance(value, list) and not value)}
+    present = named | {key for key in inputs if key not in FLAGS and flat[key] is not False}
     kinds = {}
     for name, kind in KINDS.items():
         typed = {
@@ -69,6 +70,8 @@ def select(keywords: Mapping[str, Any], only: Sequence[str] = ()) -> Selection:
         options = take(kind.options, {option: given[key] for option, key in typed.items()}, typed)
         if name in named or (not only and present & set(kind.implied_by)):
             kinds[name] = options
+    if "max_questions" in given and not {"behaviour", "relearn"} & kinds.keys():
+        raise InputError("--max-questions has no questions to limit. Add --behaviour")
     return Selection(given, take(Evidence, given), kinds, frozenset(named))
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from llm_triage.core.records import Notice, add_new
-from llm_triage.evidence.kind import Kind
-from llm_triage.evidence.measurement import Measurement, Row, warn_on_failure
+from llm_triage.evidence.kind import Kind, Row
+from llm_triage.evidence.measurement import Measurement, warn_on_failure
 from llm_triage.evidence.registry import KINDS, assess
 from llm_triage.pipeline.folder import AuditFolder
 from llm_triage.render.tables import csv_cell

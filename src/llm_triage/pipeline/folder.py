@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from llm_triage.core.files import atomic, ensure_writable, free_name, write_text
 from llm_triage.core.progress import logger
 from llm_triage.errors import InputError
-from llm_triage.evidence.measurement import Row
+from llm_triage.evidence.kind import Row
 from llm_triage.evidence.registry import KINDS
 from llm_triage.pipeline.report.page import write_page
 from llm_triage.render.tables import csv_text
@@ -38,6 +38,7 @@ class AuditFolder:
     def __enter__(self) -> AuditFolder:
         if self.path and self._lock:
             ensure_writable(self.path)
+            self._is_new = not self.path.exists()
             try:
                 self._lock.acquire(timeout=0)
             except Timeout:
@@ -46,7 +47,12 @@ class AuditFolder:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._lock:
+        if self.path and self._lock:
+            if self._lock.lock_counter == 1:  # a command that waits opens the file afresh
+                with suppress(OSError):
+                    (self.path / LOCK).unlink()
+                    if self._is_new:
+                        self.path.rmdir()  # only if nothing was written
             self._lock.release()
 
     def earlier(self) -> Results | None:

@@ -13,7 +13,8 @@ from llm_triage.data.pool import CorpusPool, Positions
 from llm_triage.errors import InputError
 from llm_triage.evidence.collateral import CollateralOptions
 from llm_triage.evidence.collateral.record import Collateral, Hit, Ring
-from llm_triage.evidence.measurement import Measurement, Row
+from llm_triage.evidence.kind import Row
+from llm_triage.evidence.measurement import Measurement
 from llm_triage.inference.prompts import EvalContext
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.session.document_scores import DOCUMENT_COLUMNS, DocumentScorer, Windows, tokens_in

@@ -18,7 +18,8 @@ from llm_triage.data.pool import CorpusPool
 from llm_triage.errors import InputError
 from llm_triage.evidence.documents import DocumentOptions
 from llm_triage.evidence.documents.record import DocumentResult, Documents, DocumentScores, Fate
-from llm_triage.evidence.measurement import Measurement, Row
+from llm_triage.evidence.kind import Row
+from llm_triage.evidence.measurement import Measurement
 from llm_triage.inference.prompts import EvalContext
 from llm_triage.inference.scores import TokenScores, auc
 from llm_triage.results.audit import Checkpoint, Results
