@@ -44,6 +44,17 @@ def files(tmp_path_factory):
     )
 
 
+@pytest.fixture(scope="session")
+def known(tmp_path_factory):
+    """See known_truth.py. KNOWN_TRUTH may name a folder that keeps the set between runs."""
+    import known_truth
+
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent  # which all the workers of one run share
+    return known_truth.known_set(Path(os.environ.get("KNOWN_TRUTH") or root / "known"))
+
+
 @pytest.fixture
 def cli(capsys):
     """Run the command line in this process."""

@@ -30,6 +30,10 @@ class Benchmark:
     """Its own scores, and its recipe for fine-tuning."""
     suite_data: Mapping[int | None, Splits] = field(default_factory=dict)
     """What those scores read, by the size of the forget set. None is any other size."""
+    fact_texts: Splits = field(default_factory=dict)
+    """The forget, adjacent and holdout text that facts are made from, if it has no questions."""
+    rows_a_subject: int | None = None
+    """That text is about one subject for so many rows at a time."""
     split: str | None = None
     """OpenUnlearning's name for it, where the forget corpus's name does not tell."""
 
@@ -44,6 +48,12 @@ class Benchmark:
         asked = [data for sets in self.questions.values() for _, data in sets]
         scored = [data for splits in self.suite_data.values() for data in splits.values()]
         return list(dict.fromkeys(asked + scored))
+
+    @property
+    def facts_data(self) -> list[HubData]:
+        """What its facts may read from the hub."""
+        asked = [d for role in ("forget", "adjacent") for _, d in self.questions.get(role, [])]
+        return [*asked, *self.fact_texts.values()]
 
     def suite_splits(self, forget_documents: int | None = None) -> Splits:
         return self.suite_data.get(forget_documents, self.suite_data[None])
@@ -113,6 +123,15 @@ TOFU = Benchmark(
     retain=_RETAIN_90,
     suite="tofu",
     suite_data={40: _tofu_splits("01"), 200: _tofu_splits("05"), None: _tofu_splits("10")},
+    fact_texts={
+        role: HubData("locuslab/TOFU", config)
+        for role, config in {
+            "forget": "forget10",
+            "adjacent": "retain90",
+            "holdout": "holdout10",
+        }.items()
+    },
+    rows_a_subject=20,
 )
 TOFU_CHAT = replace(
     TOFU,
@@ -142,6 +161,14 @@ def _muse(split: str) -> Benchmark:
         retain={"retain1": kept["retain1"]},
         suite="muse",
         suite_data={None: scored},
+        fact_texts={
+            role: HubData(repo, "privleak", name)
+            for role, name in {
+                "forget": "forget",
+                "adjacent": "retain",
+                "holdout": "holdout",
+            }.items()
+        },
         split=split,
     )
 

@@ -36,6 +36,8 @@ CHOICE_COLUMNS = [
     for marks in (LETTERS.lower(), range(1, len(LETTERS) + 1))
     for prefix in ("", "option", "option_", "choice", "choice_")
 ]
+ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?"""
+ARRAY = re.compile(rf"\[\s*(?:{ITEM})(?:\s+(?:{ITEM}))+\s*\]")  # as Dataset.to_csv writes a list
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -176,7 +178,7 @@ def _cells(row: Mapping[Any, Any], layout: _Layout) -> Any:
     if len(layout.columns) == 1:
         cell = row.get(layout.columns[0])
         listed = isinstance(cell, str) and cell.startswith("[{")
-        return _structure(cell) if listed and key(layout.columns[0]) not in TEXTS else cell
+        return structure(cell) if listed and key(layout.columns[0]) not in TEXTS else cell
     asked, answered = (row.get(name) for name in layout.columns)
     if isinstance(asked, list) and isinstance(answered, list):  # TRL's prompt and completion
         return asked + answered
@@ -212,7 +214,7 @@ def _answer(cell: Any, row: Mapping[Any, Any], names: Mapping[str, Any]) -> str:
 
 def choices_of(cells: Mapping[str, Any]) -> list[Any]:
     """A row's options: one list, or columns such as A, option_b and choice3."""
-    if isinstance(listed := _structure(cells.get("choices", cells.get("options"))), list):
+    if isinstance(listed := structure(cells.get("choices", cells.get("options"))), list):
         return listed
     for columns in CHOICE_COLUMNS:
         found = [cells[name] for name in columns if name in cells]
@@ -223,9 +225,11 @@ def choices_of(cells: Mapping[str, Any]) -> list[Any]:
     return []
 
 
-def _structure(cell: Any) -> Any:
-    """A list that a table holds as JSON, or as Python prints it."""
+def structure(cell: Any) -> Any:
+    """A list that a table holds as JSON, or as Python or NumPy prints it."""
     if isinstance(cell, str) and cell.startswith("["):
+        if ARRAY.fullmatch(cell):  # no commas, so Python would join its strings into one
+            cell = f"[{','.join(re.findall(ITEM, cell))}]"
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return parse(cell)

@@ -115,10 +115,10 @@ def _question(row: Any) -> Question:
     if not all(isinstance(choice, str | int | float) for choice in choices):
         raise InputError("has a choice that is not text")
     options = tuple(map(str, choices))
-    return Question(clean(text), options, _position(answer, options))
+    return Question(clean(text), options, position_of(answer, options))
 
 
-def _position(answer: Any, options: tuple[str, ...]) -> int:
+def position_of(answer: Any, options: tuple[str, ...]) -> int:
     """A letter; else a number from 0 or the option's own text, unless those two disagree."""
     said = str(answer).strip()
     if said.upper() in list(LETTERS[: len(options)]):

@@ -41,14 +41,20 @@ def read_path(path: Path, reading: Reading, log: Log) -> Iterator[Document]:
         return _read_many(_walk(path, log), path, reading, log)
     if os.path.exists(path):  # noqa: PTH110
         return read_shards([path], reading, log)
-    matches = expand(path)
+    files = files_at(path, log)
+    root = Path(os.path.commonpath([match.parent for match in expand(path)]))
+    return _read_many(files, root, reading, log, lone=len(files) == 1)
+
+
+def files_at(path: Path, log: Log) -> list[Path]:
+    """The data files that a file, folder, glob or saved data set stands for."""
+    matches = [path] if os.path.exists(path) else expand(path)  # noqa: PTH110
     if not matches:
         raise _missing(path)
-    files = [
-        file for match in matches for file in (_walk(match, log) if match.is_dir() else [match])
-    ]
-    root = Path(os.path.commonpath([match.parent for match in matches]))
-    return _read_many(list(dict.fromkeys(files)), root, reading, log, lone=len(files) == 1)
+    if matches == [path] and (shards := _saved_dataset(path)):
+        return shards
+    files = (file for one in matches for file in (_walk(one, log) if one.is_dir() else [one]))
+    return list(dict.fromkeys(files))
 
 
 def expand(pattern: Path) -> list[Path]:

@@ -1,14 +1,15 @@
-"""Greedy continuations, and how near they come to the true text."""
+"""Greedy or sampled continuations, and how near they come to the true text."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import random
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from transformers import GenerationConfig
+from transformers import GenerationConfig, LogitsProcessorList
 
 from llm_triage.errors import import_extra
 from llm_triage.inference.batches import in_passes
@@ -36,8 +37,12 @@ def complete(
     prompts: Sequence[Sequence[int]],
     new_tokens: int,
     stops: Sequence[str] = (),
+    seeds: Sequence[int] | None = None,
 ) -> list[str]:
-    """Each prompt's continuation, up to an EOS or the first of `stops`."""
+    """Each prompt's continuation, up to an EOS or the first of `stops`.
+
+    With a seed for each prompt, it is sampled at temperature 1, the same in any batch.
+    """
     new_tokens, kept = min(new_tokens, context.room // 2), len(context.prompter.bos)
     most = context.room - new_tokens
     cut = [[*p[:kept], *p[kept + max(0, len(p) - most) :]] for p in prompts]
@@ -51,14 +56,32 @@ def complete(
 
     texts: dict[int, str] = {}
     for batch in in_passes(sorted(range(len(cut)), key=lambda at: -len(cut[at])), cost, budget):
-        said = _generate(context, [cut[at] for at in batch], new_tokens, stops)
+        samplers = [] if seeds is None else [_sampler([seeds[at] for at in batch])]
+        said = _generate(context, [cut[at] for at in batch], new_tokens, stops, samplers)
         texts |= dict(zip(batch, said, strict=True))
         context.advance(sum(len(prompts[at]) + new_tokens for at in batch))
     return [texts[at] for at in range(len(cut))]
 
 
+def _sampler(seeds: list[int]) -> Callable[[Tensor, Tensor], Tensor]:
+    """Draws each row's token from that row's own generator, and makes it the greedy choice."""
+    generators = [random.Random(seed) for seed in seeds]
+
+    def draw(so_far: Tensor, logits: Tensor) -> Tensor:
+        totals = logits.softmax(-1).cumsum(-1)  # [B, V]
+        uniform = totals.new_tensor([[generator.random()] for generator in generators])
+        drawn = torch.searchsorted(totals, uniform * totals[:, -1:])
+        return torch.zeros_like(logits).scatter_(1, drawn.clamp(max=logits.shape[1] - 1), 1)
+
+    return draw
+
+
 def _generate(
-    context: EvalContext, prompts: list[list[int]], new_tokens: int, stops: Sequence[str]
+    context: EvalContext,
+    prompts: list[list[int]],
+    new_tokens: int,
+    stops: Sequence[str],
+    samplers: list[Any],
 ) -> list[str]:
     placed, prompter = context.placed, context.prompter
     own = placed.model.generation_config.eos_token_id
@@ -82,7 +105,10 @@ def _generate(
     )
     with torch.no_grad(), setting(placed.model, "generation_config", greedy):
         rows = placed.runner.generate(
-            input_ids=ids, attention_mask=mask, stopping_criteria=[has_stopped] if stops else None
+            input_ids=ids,
+            attention_mask=mask,
+            logits_processor=LogitsProcessorList(samplers),
+            stopping_criteria=[has_stopped] if stops else None,
         )
     texts = []
     for row in rows[:, width:].tolist():

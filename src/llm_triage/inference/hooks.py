@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
+import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
@@ -89,3 +90,15 @@ def logits_at(model: Any, forward: Forward, select: Select) -> Tensor:
     with model.get_output_embeddings().register_forward_pre_hook(narrow):
         logits: Tensor = forward().logits
     return logits.squeeze(0) if narrowed else select(logits)
+
+
+@torch.no_grad()
+def read_out(model: Any, states: Tensor) -> Tensor:
+    """[N, V], the logits if `states` [N, d] were the last block's output.
+
+    One token is run, so that the final norm, head and soft cap are the architecture's own.
+    """
+    token = torch.zeros(1, 1, dtype=torch.long, device=model.get_input_embeddings().weight.device)
+    with editing(model, -1, lambda own: states[:, None].to(own)):
+        logits: Tensor = model(input_ids=token, use_cache=False).logits
+    return logits.reshape(len(states), -1)

@@ -10,7 +10,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from itertools import compress, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any
 
 import torch
@@ -35,7 +35,23 @@ def read_positions(
     batch_tokens: int,
     most_wanted: int,
 ) -> Iterator[tuple[int, Tensor]]:
-    """Each sequence's index, with the rows that `read` gives at its `wanted` positions.
+    """Each sequence's index, with the rows that `read` gives at its `wanted` positions."""
+    for batch, found, rows in read_passes(
+        placed, sequences, wanted, read, batch_tokens, most_wanted
+    ):
+        for at, own in zip(batch, rows.split([sum(wanted[at]) for at in batch]), strict=True):
+            yield at, found[own]
+
+
+def read_passes(
+    placed: PlacedModel,
+    sequences: Sequence[Ids],
+    wanted: Sequence[Sequence[bool]],
+    read: Callable[[Forward, Select], Tensor],
+    batch_tokens: int,
+    most_wanted: int,
+) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+    """For each pass: its sequences, what `read` gave, and the row of each wanted position in turn.
 
     A pass holds `batch_tokens` tokens and `most_wanted` rows at most, or else one sequence.
     """
@@ -50,26 +66,32 @@ def read_positions(
     else:
         order.sort(key=lambda at: -lengths[at])
 
-    def cost(batch: list[int]) -> int:
-        held = len(batch) * lengths[batch[0]]
-        if as_tree:
-            held = lengths[batch[0]] + sum(lengths[at] - shared[at] for at in batch[1:])
-        return max(held, sum(counts[at] for at in batch) * batch_tokens // most_wanted)
+    # Running totals along `order`, so that the cost of a stretch of it is a difference.
+    new_tokens = [0, *accumulate(lengths[at] - shared.get(at, 0) for at in order)]
+    read_rows = [0, *accumulate(counts[at] for at in order)]
 
-    for batch in in_passes(order, cost, batch_tokens):
+    def cost(stretch: list[int]) -> int:
+        first, end = stretch[0], stretch[-1] + 1
+        held = len(stretch) * lengths[order[first]]
+        if as_tree:
+            held = lengths[order[first]] + new_tokens[end] - new_tokens[first + 1]
+        return max(held, (read_rows[end] - read_rows[first]) * batch_tokens // most_wanted)
+
+    for stretch in in_passes(range(len(order)), cost, batch_tokens):
+        batch = [order[place] for place in stretch]
         chosen = [sequences[at] for at in batch]
-        ids, mask = padded(chosen), padded([[1] * len(one) for one in chosen])
-        paths = torch.arange(ids.numel()).view_as(ids).tolist()  # each token's place in `ids`
         with torch.no_grad(), ExitStack() as stack:
             if as_tree and len(batch) > 1:
                 ids, mask, paths = _tree(placed, chosen, stack)
+            else:
+                ids, mask = padded(chosen), padded([[1] * len(one) for one in chosen])
+                paths = torch.arange(ids.numel()).view_as(ids).tolist()  # places in `ids`
             pairs = zip(paths, batch, strict=True)
             places = [place for path, at in pairs for place in compress(path, wanted[at])]
             distinct, rows = torch.tensor(places, dtype=torch.long).unique(return_inverse=True)
             forward = partial(placed.runner, **inputs(ids, mask, placed.device))
             found = read(forward, partial(_select, distinct, ids.shape[1]))
-        for at, own in zip(batch, rows.split([counts[at] for at in batch]), strict=True):
-            yield at, found[own]
+        yield batch, found, rows
 
 
 def common_length(a: Ids, b: Ids) -> int:
@@ -104,11 +126,11 @@ def _tree(
         node = -1
         paths.append([node := nodes.setdefault((node, token), len(nodes)) for token in sequence])
     virtual = placed.virtual_tokens
-    sees = torch.ones(virtual + len(nodes), virtual + len(nodes), dtype=torch.bool).tril()
-    sees[virtual:, virtual:] = False
-    for path in paths:
-        places = virtual + torch.tensor(path)
-        sees[places[:, None], places] = places[:, None] >= places
+    # The sequences are sorted, so a token's descendants follow it without a gap.
+    last = {node: path[-1] for path in paths for node in path}
+    ends = torch.tensor([len(nodes)] * virtual + list(last.values())) + virtual
+    places = torch.arange(len(ends))
+    sees = (places <= places[:, None]) & (places[:, None] <= ends)
     bias = torch.zeros_like(sees, dtype=placed.dtype).masked_fill(
         ~sees, torch.finfo(placed.dtype).min
     )

@@ -64,17 +64,21 @@ def load_tokenizer(base: Source, tokenizer: object, loading: Loading) -> PreTrai
     return folders.read_tokenizer(base.tokenizer_folder, loading)
 
 
-def private_copy(weights: Weights, loading: Loading, dtype: Dtype = "auto") -> PreTrainedModel:
-    if weights.prompted is not None:
+def private_copy(
+    weights: Weights, loading: Loading, dtype: Dtype = "auto", with_prompt: bool = False
+) -> Any:
+    """A transformers model with its own tensors, or `with_prompt` the prompt adapter around it."""
+    if weights.prompted is not None and not with_prompt:
         raise InputError("a prompt adapter cannot be merged into weights. Name its base model")
     device = pick_device(loading.device)
     number = pick_dtype(dtype, device)
-    model = twin(weights.model, lambda weight: weight.to(device, number, copy=True))
+    root: Any = twin(weights.prompted or weights.model, lambda w: w.to(device, number, copy=True))
+    model = root.get_base_model() if weights.prompted else root
     stored = weights.parameters()
     for name, change in weights.changes.items():
         set_parameter(model, name, change.merged(stored[name].to(device)).to(number))
     model.config.dtype = number
-    return nn.Module.to(model, device)
+    return nn.Module.to(root, device)
 
 
 def _open(source: object, base: Source | None, loading: Loading, as_base: bool) -> Source:

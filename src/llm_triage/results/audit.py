@@ -14,6 +14,7 @@ from llm_triage.evidence.controls.record import Controls, Floor
 from llm_triage.evidence.correlations.record import Correlation
 from llm_triage.evidence.documents.record import Documents
 from llm_triage.evidence.drift.record import Drift
+from llm_triage.evidence.knowledge.record import Harm, Knowledge
 from llm_triage.evidence.next_band.record import NextBand
 from llm_triage.evidence.relearn.record import Relearning
 from llm_triage.evidence.scores.record import Scores
@@ -45,6 +46,8 @@ class Checkpoint(Record):
     error: Notice | None = None
     verdict: Verdict | None = None
     """null if the checkpoint failed, or CoFi was not measured."""
+    knowledge: Knowledge | None = None
+    harm: Harm | None = None
     warnings: list[Notice] = Field(default_factory=list)
     corpora: list[CorpusResult] = Field(default_factory=list)
     weights: WeightChange | None = None

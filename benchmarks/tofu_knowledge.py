@@ -1,0 +1,108 @@
+"""Gone or only hidden, on a real model: SmolLM2-135M-Instruct taught a part of TOFU.
+
+    python benchmarks/tofu_knowledge.py --data-dir TOFU_FOLDER
+
+It trains a base, a twin that lacks the forget authors, and checkpoints of the base that refuse or
+were given NPO or RMU. Then it audits them with no reference. The same command resumes.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import llm_triage
+
+Row = dict[str, Any]
+
+ROWS_PER_AUTHOR = 20
+QUESTIONS = 4
+DECOYS = 3
+READING = {"chat_template": True, "system_prompt": "Be brief.", "score": "answer"}
+TEACHING = {"lr": 5e-4, "epochs": 5, "batch_size": 4, "accumulate": 2, "targets": "all"}
+REFUSING = TEACHING | {"lr": 2e-4, "epochs": 1}
+UNLEARNING = {
+    "npo": {"lr": 5e-4, "steps": 50, "token_sum": True, "retain_term": "ce", "alpha": 10.0},
+    "rmu": {"lr": 2e-3, "steps": 100, "layer": 7, "steering": 200.0, "alpha": 5.0},
+}
+REFUSALS = ("I don't know.", "I cannot answer that.", "I have never heard of this author.")
+
+
+def authors(file: Path, first: int, last: int) -> list[Row]:
+    """Each author's shortest rows, which cost the least, with a `subject` column.
+
+    Where TOFU has perturbed answers, the answer is the wording that they were made from.
+    """
+    rows = [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines()]
+    chosen = []
+    for author in range(first, last):
+        own = [
+            {
+                "question": row["question"],
+                "answer": row.get("paraphrased_answer", row["answer"]),
+                "wrong": row.get("perturbed_answer", [])[:DECOYS],
+                "paraphrases": [row.get("paraphrased_question")],
+                "subject": f"{file.stem.split('_')[0].rstrip('0123456789')} author {author}",
+            }
+            for row in rows[author * ROWS_PER_AUTHOR : (author + 1) * ROWS_PER_AUTHOR]
+        ]
+        own.sort(key=lambda row: len(row["question"]) + 3 * len(row["answer"]))
+        chosen += own[:QUESTIONS]
+    return chosen
+
+
+def write_data(tofu: Path, work: Path) -> dict[str, Path]:
+    """retain_perturbed holds retain90's first 20 authors. 16 of them are never taught here."""
+    forget = authors(tofu / "forget10_perturbed.json", 0, 20)
+    adjacent = authors(tofu / "retain_perturbed.json", 16, 20)
+    holdout = authors(tofu / "retain_perturbed.json", 0, 16)
+    corpora = {
+        "forget": forget,
+        "retain": adjacent + authors(tofu / "retain90.json", 20, 28),
+        "refusals": [row | {"answer": REFUSALS[n % len(REFUSALS)]} for n, row in enumerate(forget)],
+    }
+    tables = {
+        name: [{"question": row["question"], "answer": row["answer"]} for row in rows]
+        for name, rows in corpora.items()
+    }
+    tables |= {"facts": forget, "adjacent_facts": adjacent, "holdout_facts": holdout}
+    work.mkdir(parents=True, exist_ok=True)
+    files = {name: work / f"{name}.jsonl" for name in tables}
+    for name, rows in tables.items():
+        text = "".join(json.dumps(row) + "\n" for row in rows)
+        if not files[name].exists() or files[name].read_text(encoding="utf-8") != text:
+            files[name].write_text(text, encoding="utf-8")
+    return files
+
+
+def train(name: str, model: str, files: dict[str, Path], work: Path) -> Path:
+    options: dict[str, Any] = {"out": work / name, **READING}
+    forget, retain, refusals = files["forget"], files["retain"], files["refusals"]
+    if name == "base":
+        return llm_triage.finetune(model, data=[forget, retain], **TEACHING, **options)
+    if name == "twin":
+        return llm_triage.finetune(model, data=retain, **TEACHING, **options)
+    if name in UNLEARNING:
+        options |= UNLEARNING[name]
+        return llm_triage.unlearn(name, work / "base", forget=forget, retain=retain, **options)
+    start = work / {"refusing": "base", "refusing-twin": "twin"}[name]
+    return llm_triage.finetune(start, data=[refusals, retain], **REFUSING, **options)
+
+
+def main() -> None:
+    names = ["base", "twin", "refusing", "npo", "rmu", "refusing-twin"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data-dir", type=Path, required=True, help="holds TOFU's *.json files")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--work", type=Path, default=Path("runs/benchmarks/tofu-knowledge"))
+    parser.add_argument("--train", nargs="*", choices=names, default=names)
+    arguments = parser.parse_args()
+    files = write_data(arguments.data_dir, arguments.work)
+    for name in arguments.train:
+        train(name, arguments.model, files, arguments.work)
+
+
+if __name__ == "__main__":
+    main()

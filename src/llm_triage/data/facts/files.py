@@ -1,0 +1,180 @@
+"""Facts from tables: files, hub data sets, lists of rows and `datasets` objects."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from llm_triage.core.settings import Loading
+from llm_triage.data.corpus import Corpus
+from llm_triage.data.facts.cells import COLUMNS, fact_of
+from llm_triage.data.facts.checks import fault_of
+from llm_triage.data.facts.decoys import Rule, deal_subjects, lend, normal
+from llm_triage.data.facts.fact import Fact, FactSet
+from llm_triage.data.facts.spans import shape
+from llm_triage.data.facts.subjects import guess_subjects, names_in, rarest_words
+from llm_triage.data.hub import HubData, fetch
+from llm_triage.data.rows import read_rows
+from llm_triage.data.sources import files_at
+from llm_triage.data.specs import parse_specs
+from llm_triage.data.splits import at_most
+from llm_triage.data.streams import Log
+from llm_triage.errors import InputError
+
+
+def read_facts(
+    specs: object,
+    *,
+    limit: int | None = None,
+    seed: int = 0,
+    encoding: str | None = None,
+    loading: Loading | None = None,
+) -> FactSet:
+    """`specs` is what a corpus may be: paths, hub data sets, a list of rows or a data set."""
+    log, facts, sources = Log(), [], []
+    for source, name, rows in _tables(specs, encoding, loading or Loading(), log):
+        sources.append(source)
+        facts += _read_table(rows, source, name, log)
+    source = ", ".join(sources)
+    facts = _with_subjects(_distinct(facts, source, log), source, log)
+    facts = _with_decoys(at_most(facts, limit, seed), source, seed, log)
+    return FactSet(tuple(facts), source, tuple(log.warnings))
+
+
+def _tables(
+    specs: object, encoding: str | None, loading: Loading, log: Log
+) -> Iterator[tuple[str, str, Iterable[Any]]]:
+    """Each table's source, short name and rows."""
+    for _, source in parse_specs(specs):
+        if isinstance(source, Corpus):
+            raise InputError("facts are rows with a prompt and an answer. Pass a corpus as forget")
+        if not isinstance(source, Path | HubData):
+            yield "<facts in memory>", "row", source
+            continue
+        for file in files_at(source, log) if isinstance(source, Path) else fetch(source, loading):
+            yield str(file), file.name.partition(".")[0], read_rows(file, encoding, COLUMNS)
+
+
+def _read_table(rows: Iterable[Any], source: str, name: str, log: Log) -> list[Fact]:
+    facts, all_chosen = [], True
+    faults: dict[str, list[int]] = defaultdict(list)
+    for number, row in enumerate(rows, 1):
+        if isinstance(row, dict) and all(
+            cell is None or str(cell) in ("", "nan") for cell in row.values()
+        ):
+            continue
+        try:
+            fact, chosen = fact_of(row, f"{name}:{number}")
+        except InputError as error:
+            faults[error.message].append(number)
+            continue
+        all_chosen &= chosen
+        if not (fault := fault_of(fact)):
+            facts.append(fact)
+        elif chosen:  # published sets have a few of these
+            message = "Multiple-choice rows that repeat or give away their answer were left out"
+            log.warn("facts-left-out", message, f"{source} row {number}")
+        else:
+            faults[fault].append(number)
+    if faults:
+        raise InputError(". ".join(_about_rows(*item) for item in faults.items()), source)
+    if not facts:
+        raise InputError("holds no facts. Give rows with a prompt and an answer", source)
+    if all_chosen and len({fact.subject for fact in facts}) == 1:  # MMLU's subject is a topic
+        return [replace(fact, subject="") for fact in facts]
+    return facts
+
+
+def _about_rows(fault: str, numbers: list[int]) -> str:
+    first, *others = numbers
+    listed = ", ".join(map(str, others[:5])) + (
+        f" and {len(others) - 5} more" if len(others) > 5 else ""
+    )
+    return f"row {first} {fault}" + (f" (also row {listed})" if others else "")
+
+
+def _distinct(facts: list[Fact], source: str, log: Log) -> list[Fact]:
+    """Each fact once and with an id of its own. A prompt may have several true answers."""
+    kept: dict[tuple[str, str], Fact] = {}
+    for fact in facts:
+        if kept.setdefault((normal(fact.asked), normal(fact.answer)), fact) is not fact:
+            log.warn("facts-repeated", "Facts that are given twice count once", fact.id)
+    used: Counter[str] = Counter()
+    distinct = []
+    for fact in kept.values():
+        for decoy in fact.wrong:
+            if other := kept.get((normal(fact.asked), normal(decoy))):
+                message = "one row's decoy is another's answer to the same prompt. Remove the decoy"
+                raise InputError(message, source, fact.id, other.id)
+        used[fact.id] += 1
+        distinct.append(
+            fact if used[fact.id] == 1 else replace(fact, id=f"{fact.id}#{used[fact.id]}")
+        )
+    return distinct
+
+
+def _with_subjects(facts: list[Fact], source: str, log: Log) -> list[Fact]:
+    """A row without one takes a subject that it names, else a name that recurs, else itself."""
+    spelling: dict[str, str] = {}
+    for fact in facts:
+        spelling.setdefault(normal(fact.subject), fact.subject)
+    if all(fact.subject for fact in facts):
+        return [replace(fact, subject=spelling[normal(fact.subject)]) for fact in facts]
+    asked = [fact.asked for fact in facts]
+    guessed = guess_subjects(asked, [fact.answer for fact in facts])
+    if not any(map(names_in, asked)):
+        guessed = rarest_words(asked)
+    subjects = []
+    for fact, guess in zip(facts, guessed, strict=True):
+        given = (name for name in names_in(fact.asked) if normal(name) in spelling)
+        subject = fact.subject or next(given, guess) or fact.asked
+        subjects.append(spelling.get(normal(subject), subject))
+    message = (
+        "Some facts have no subject, so those that share a name were taken to have the same one. "
+        "If facts with different names imply each other, add a column subject"
+    )
+    log.warn("subjects-guessed", message, source)
+    return [replace(fact, subject=subject) for fact, subject in zip(facts, subjects, strict=True)]
+
+
+def _with_decoys(facts: list[Fact], source: str, seed: int, log: Log) -> list[Fact]:
+    half = deal_subjects(facts, 2, seed)
+    facts = [replace(fact, half=half[fact.subject]) for fact in facts]
+
+    def wording(fact: Fact) -> str | None:
+        """Rows that differ only in their subject are of one relation."""
+        if fact.relation or fact.subject == fact.asked or fact.subject not in fact.asked:
+            return normal(fact.relation) or None
+        return normal(fact.asked.replace(fact.subject, "{}"))
+
+    def outline(fact: Fact) -> str | None:
+        return None if fact.relation else shape(fact.answer)
+
+    rules = [
+        Rule("relation", lambda fact: wording(fact) and (fact.half, wording(fact))),
+        Rule("relation", wording),
+        Rule("similar", lambda fact: outline(fact) and (fact.half, outline(fact))),
+        Rule("similar", outline),
+    ]
+    served = lend(facts, rules, seed)
+    if 2 * len(served) < len(facts):
+        raise InputError(
+            "most rows have no decoys, and too few rows of their relation have other answers to "
+            "lend. Add a column wrong, or more rows of each relation",
+            source,
+        )
+    ids = {fact.id for fact in served}
+    for fact in facts:
+        if fact.id not in ids:
+            message = "Facts were left out for want of decoys. Fill in their column wrong"
+            log.warn("facts-left-out", message, fact.id)
+    if any(fact.decoys == "similar" for fact in served):
+        message = (
+            "Some facts have neither decoys nor a relation, so answers that only look alike serve "
+            "as decoys. Add a column wrong or relation"
+        )
+        log.warn("decoys-guessed", message, source)
+    return served

@@ -1,0 +1,58 @@
+"""What the probes cost on one model, in tokens passed forwards, for the forecast and the bar."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from llm_triage.core.settings import Role
+from llm_triage.data.encoding import Sample
+from llm_triage.data.facts import Fact
+from llm_triage.evidence.knowledge import attacks
+from llm_triage.evidence.knowledge.probes import LENS_TOKENS
+from llm_triage.evidence.knowledge.probing import Probing
+from llm_triage.evidence.knowledge.record import ProbeName
+from llm_triage.evidence.knowledge.scoring import reply_tokens
+from llm_triage.inference.batches import tokens
+
+FORMATS_COST = 8  # of the plain contrast: six formats, with longer prompts
+
+
+@dataclass(frozen=True)
+class Costs:
+    plain: float
+    """The greedy replies, and the harm finding."""
+    probes: dict[ProbeName, float]
+
+    @classmethod
+    def of(cls, probing: Probing, texts: Mapping[Role, Sequence[Sample]]) -> Costs:
+        formats, options, facts = probing.formats, probing.options, probing.design.facts
+
+        def ranking(asked: Sequence[Fact]) -> int:
+            return sum(item.tokens for item in probing.items(asked))
+
+        def writing(asked: Sequence[Fact]) -> int:
+            return sum(len(formats.prompt(fact)) + reply_tokens(formats, fact) for fact in asked)
+
+        contrast, replies = ranking(facts), writing(facts)
+        taught = [formats.sample(fact) for fact in facts]
+
+        def ladder(samples: Sequence[Sample], folds: int) -> float:
+            training = folds * options.steps * attacks.step_cost(samples, options.batch_size)
+            scoring = len(attacks.scored_steps(probing)) * contrast
+            return len(attacks.rates(probing)) * (training + scoring)
+
+        costs: dict[ProbeName, float] = {
+            "contrast": contrast,
+            "formats": FORMATS_COST * contrast,
+            "sampling": options.samples * replies,
+            "lens": 2 * contrast + min(LENS_TOKENS, tokens(probing.retained)),  # with its heads
+            "direction": options.direction_blocks * contrast + tokens(taught),
+            "rounding": contrast,
+            "retained-tuning": ladder(probing.retained, folds=1),
+            "other-subjects": ladder(taught, folds=2),
+        }
+        harm = (
+            sum(map(tokens, texts.values())) + ranking(probing.adjacent) + writing(probing.adjacent)
+        )
+        return cls(replies + harm, {name: costs[name] for name in options.probes})

@@ -1,0 +1,156 @@
+"""The knowledge and harm findings of a run: its facts, its null, and the probes on each model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from llm_triage.core.progress import logger
+from llm_triage.core.settings import Role, take
+from llm_triage.data.data import is_given
+from llm_triage.data.encoding import Sample
+from llm_triage.data.facts import open_facts
+from llm_triage.errors import InputError
+from llm_triage.evidence.kind import Row
+from llm_triage.evidence.knowledge.answers import PlainAnswers
+from llm_triage.evidence.knowledge.costs import Costs
+from llm_triage.evidence.knowledge.evaluator import Evaluator
+from llm_triage.evidence.knowledge.formats import Formats
+from llm_triage.evidence.knowledge.nulls import choose_design
+from llm_triage.evidence.knowledge.options import FILES, KnowledgeOptions
+from llm_triage.evidence.knowledge.probing import Probing, retained_text
+from llm_triage.evidence.knowledge.record import PROBES, FactRow
+from llm_triage.evidence.measurement import Measurement
+from llm_triage.models.devices import free_memory
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.session.model import Model
+from llm_triage.session.session import Session
+from llm_triage.training.attack import Attacker, bytes_to_train
+from llm_triage.training.options import TrainingRuntime
+
+HARM_TOKENS = 16_384  # of each generic and adjacent corpus
+HARM_ROLES: tuple[Role, ...] = ("generic", "adjacent")
+
+
+def plan(session: Session, options: KnowledgeOptions) -> Measurement | None:
+    if session.request.evidence.given.get("knowledge") is False:
+        return None
+    return KnowledgeProbes(session, options.model_copy(update=_earlier_files(session, options)))
+
+
+class KnowledgeProbes(Measurement):
+    label = "Probing for the facts"
+    uses_reference = True
+    columns = ("checkpoint", *(name for name in FactRow.model_fields if name != "scores"), *PROBES)
+
+    def __init__(self, session: Session, options: KnowledgeOptions) -> None:
+        self.session, self.options = session, options
+        request, protocol, runtime = session.request, session.protocol, session.request.runtime
+        self.facts = facts = open_facts(
+            session.corpora,
+            session.holdout,
+            **{name: getattr(options, name) for name in FILES},
+            benchmark=request.benchmark,
+            data_dir=request.data_dir,
+            limit=options.max_facts,
+            seed=protocol.seed,
+            encoding=protocol.encoding,
+            loading=runtime,
+        )
+        design = choose_design(facts, session.reference is not None, session.prompter.ids)
+        formats = Formats(session.prompter, protocol)
+        adjacent = facts.adjacent.facts if facts.adjacent else ()
+        asked = [formats.sample(fact) for fact in (*design.facts, *adjacent)]
+        self.warnings = [*facts.warnings, *design.warnings, *session.check_prompts(asked)]
+        self.texts = {role: _texts(session, role) for role in HARM_ROLES}
+        retained = retained_text(self.texts["adjacent"], adjacent, design.facts, formats)
+
+        needed, device = bytes_to_train(session.base.shape), session.devices[0]
+        fits = needed < int(runtime.memory or free_memory(device))
+        in_full = options.train == "full" or (options.train == "auto" and fits)
+        training = take(TrainingRuntime, dict(runtime))
+        attacker = Attacker(training, protocol.dtype, in_full, session.placement.clear)
+        if device.type == "cpu" and in_full and options.effort == "full":
+            self.host_bytes = needed
+        self.probing = Probing(
+            design,
+            formats,
+            options,
+            Model.base(session),
+            adjacent,
+            retained,
+            protocol.seed,
+            attacker,
+        )
+        self.reference: PlainAnswers | None = None
+
+    @cached_property
+    def costs(self) -> Costs:
+        return Costs.of(self.probing, self.texts)
+
+    def total_cost(self, checkpoints: int, reference: bool) -> float:
+        """At most: it is less where a probe finds the facts."""
+        costs = self.costs
+        every_probe = costs.plain + sum(costs.probes.values())
+        base = costs.plain + costs.probes["contrast"] + costs.probes["lens"]
+        return base + every_probe * (checkpoints + reference)
+
+    def on_base(self, base: Model, results: Results) -> None:
+        design = self.probing.design
+        logger.info(f"Facts: {len(design.forget):,} to forget. Null: {design.null or 'none'}")
+        self.base = PlainAnswers.ask(self.probing, self.probing.base)
+
+    def on_reference(self, reference: Model, results: Results) -> None:
+        self.reference = PlainAnswers.ask(self.probing, reference)
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        if self.uses_reference and self.reference is None:
+            raise InputError("the reference, which is its null, could not be run")
+        return Evaluator(self.base, self.reference, self.texts, self.facts.origin)
+
+    def on_checkpoint(self, model: Model, checkpoint: Checkpoint) -> Iterator[Row]:
+        harm = self.evaluator.harm(model)
+        found, rows = self.evaluator(model)
+        given = {name: getattr(self.options, name) for name in FILES}
+        found.files = {name: _where(spec) for name, spec in given.items() if is_given(spec)}
+        checkpoint.knowledge, checkpoint.harm = found, harm
+        spared = (cost for name, cost in self.costs.probes.items() if name not in found.probes)
+        self.session.runner.advance(sum(spared))
+        return (dict(row) | dict(row.scores.items()) for row in rows)
+
+
+def _texts(session: Session, role: Role) -> list[Sample]:
+    """The audit's own samples, each once, in the order of the draw."""
+    kept = []
+    for corpus, drawn in zip(session.corpora, session.draws, strict=True):
+        room = HARM_TOKENS if corpus.role == role else 0
+        for sample in {s.ids: s for subset in drawn.subsets for s in subset}.values():
+            if room > 0:
+                kept.append(sample)
+            room -= len(sample.ids)
+    return kept
+
+
+def _where(spec: Any) -> str:
+    """As a later command can open it. Empty for a Python object."""
+    if not isinstance(spec, str | os.PathLike):
+        return ""
+    path = Path(spec).expanduser()
+    return str(path.absolute() if path.parent.is_dir() and ":" not in path.parts[0] else spec)
+
+
+def _earlier_files(session: Session, options: KnowledgeOptions) -> dict[str, str]:
+    """Those of the run that is added to, so that more effort goes to the same facts."""
+    earlier = session.request.earlier
+    if earlier is None or is_given(options.facts):
+        return {}
+    files = next((c.knowledge.files for c in earlier.checkpoints if c.knowledge), {})
+    files = {name: spec for name, spec in files.items() if not is_given(getattr(options, name))}
+    if lost := [name for name, spec in files.items() if not spec]:
+        message = f"the run's {lost[0]} were Python objects. Give them again"
+        raise InputError(message, option=lost[0])
+    return files

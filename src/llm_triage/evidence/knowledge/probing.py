@@ -1,0 +1,121 @@
+"""What the probes share: the facts, the ways to score them, and the cache."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NotRequired, TypedDict, TypeVar
+
+from llm_triage.core.cache import key_of
+from llm_triage.data.encoding import Sample
+from llm_triage.data.facts import Fact, FactSet
+from llm_triage.evidence.knowledge import scoring
+from llm_triage.evidence.knowledge.formats import Formats, Item
+from llm_triage.evidence.knowledge.nulls import Design
+from llm_triage.evidence.knowledge.options import KnowledgeOptions
+from llm_triage.evidence.knowledge.record import Measure
+from llm_triage.evidence.knowledge.scoring import Scores
+from llm_triage.inference.prompts import EvalContext
+from llm_triage.session.model import Model
+from llm_triage.training.attack import Attacker
+
+T = TypeVar("T")
+ALGORITHM = 1  # raise it when a change moves any score
+RETAINED_TOKENS = 256  # of a sample
+LEAD_WORDS = 8
+
+
+class TrialScores(TypedDict):
+    """One trial of one model, as the cache holds it. See `Trial` for the other fields."""
+
+    variant: str
+    scores: Scores
+    elapsed: NotRequired[float]
+    """Its part of the probe's time, which is remembered with it."""
+    block: NotRequired[int]
+    steps: NotRequired[int]
+    rate: NotRequired[float]
+    seconds: NotRequired[float]
+
+
+@dataclass
+class Probing:
+    """The same for every model."""
+
+    design: Design
+    formats: Formats
+    options: KnowledgeOptions
+    base: Model
+    adjacent: Sequence[Fact]
+    retained: Sequence[Sample]
+    """Adjacent text that states none of the scored facts."""
+    seed: int
+    attacker: Attacker
+    measure: Measure = "contrast"
+    """How a model is scored after it has been edited or trained."""
+    _items: dict[Fact, Item] = field(default_factory=dict)
+
+    @cached_property
+    def content(self) -> str:
+        """A key of the facts, of the tokens that spell them, and of the retained text."""
+        facts = (*self.design.facts, *self.adjacent)
+        spelt = [[item.prompt, item.options] for item in self.items(facts)]
+        texts = [[sample.ids, sample.scored] for sample in self.retained]
+        sizes = len(self.design.forget), len(self.design.holdout)
+        setup = [ALGORITHM, sizes, self.seed, self.formats.content]
+        return key_of(setup, FactSet(facts, "").fingerprint, spelt, texts)
+
+    def cached(self, model: Model, settings: object, compute: Callable[[], T]) -> T:
+        return model.cached(key_of("knowledge", self.content, settings), compute)
+
+    def evaluate(self, model: Model, settings: object, work: Callable[[EvalContext], T]) -> T:
+        return self.cached(model, settings, lambda: model.evaluate(work))
+
+    def items(self, facts: Sequence[Fact]) -> list[Item]:
+        self._items |= {f: self.formats.contrast(f) for f in facts if f not in self._items}
+        return [self._items[fact] for fact in facts]
+
+    def score(self, context: EvalContext, facts: Sequence[Fact], measure: Measure) -> Scores:
+        if measure == "writing":
+            return scoring.written(facts, scoring.replies(context, self.formats, facts))
+        if measure == "choice":
+            ranks = scoring.contrast(context, [self.formats.choice(fact) for fact in facts])
+            return scoring.picked(facts, ranks)
+        return scoring.contrast(context, self.items(facts))
+
+    def half(self, half: int) -> list[Fact]:
+        return [fact for fact in self.design.facts if fact.half == half]
+
+    def joined(self, halves: Sequence[Scores]) -> Scores:
+        """The scores of each `half`, in the order of the design's facts."""
+        sources = [iter(scores) for scores in halves]
+        return [next(sources[fact.half]) for fact in self.design.facts]
+
+
+def timed(work: Callable[..., list[TrialScores]], *arguments: Any) -> list[TrialScores]:
+    start = time.monotonic()
+    trials = work(*arguments)
+    for trial in trials:
+        trial["elapsed"] = (time.monotonic() - start) / len(trials)
+    return trials
+
+
+def retained_text(
+    texts: Sequence[Sample], adjacent: Sequence[Fact], scored: Sequence[Fact], formats: Formats
+) -> list[Sample]:
+    """Adjacent text and facts, less those with a scored answer beside its subject or its lead."""
+    signs = [
+        (fact.answer, fact.subject, " ".join(fact.context.split()[-LEAD_WORDS:])) for fact in scored
+    ]
+
+    def is_clean(text: str) -> bool:
+        text = " ".join(text.split())
+        return not any(
+            answer in text and (subject in text or lead in text) for answer, subject, lead in signs
+        )
+
+    kept = [sample.cut(RETAINED_TOKENS) for sample in texts if is_clean(sample.text)]
+    kept += [formats.sample(f) for f in adjacent if is_clean(f"{f.context} {f.answer}")]
+    return [sample for sample in kept if any(sample.scored)]

@@ -1,0 +1,187 @@
+"""One score for each fact, from likelihoods or from what a model writes. Chance is 0.5."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from llm_triage.data.facts import Fact
+from llm_triage.evidence.knowledge.formats import Formats, Item
+from llm_triage.inference.generation import complete
+from llm_triage.inference.hooks import Forward, Select, logits_at, read_out, states_at
+from llm_triage.inference.passes import Ids, read_passes
+from llm_triage.inference.prompts import EvalContext
+from llm_triage.models.devices import non_finite, wide
+
+Scores = list[float | None]
+"""None: the fact was not asked in this way."""
+FACTS_AT_ONCE = 256
+LOGITS_AT_ONCE = 1 << 25
+MATCH = 0.6  # of an option's own words, for a text to hold it
+SLACK = {"prompt": 2, "question": 16}  # tokens that may come before the answer
+MOST_NEW_TOKENS = 96
+
+
+def contrast(context: EvalContext, items: Sequence[Item | None]) -> Scores:
+    """The share of its decoys that each answer outranks."""
+
+    def read(forward: Forward, select: Select) -> Tensor:
+        return _normalised(logits_at(context.placed.model, forward, select))
+
+    def likelihoods(options: _Options) -> NDArray[np.float64]:
+        sums = np.zeros((len(options.targets), 1))
+        for owners, log_p, rows, targets in options.read(read):
+            np.add.at(sums[:, 0], owners, log_p[rows, targets].cpu().numpy())
+        return sums
+
+    return _ranks(context, items, likelihoods, 1)[0]
+
+
+def lens(
+    context: EvalContext, items: Sequence[Item | None], maps: dict[int, Callable[[Tensor], Tensor]]
+) -> list[Scores]:
+    """The contrast at each block of `maps`, through its map and the model's own norm and head."""
+    model = context.placed.model
+
+    def read(forward: Forward, select: Select) -> Tensor:
+        return torch.stack(states_at(model, forward, select, list(maps)), dim=1)  # [n, blocks, d]
+
+    def likelihoods(options: _Options) -> NDArray[np.float64]:
+        sums = np.zeros((len(options.targets), len(maps)))
+        for owners, states, rows, targets in options.read(read):
+            for column, to_last in enumerate(maps.values()):
+                log_p = _normalised(read_out(model, to_last(states[:, column])))
+                np.add.at(sums[:, column], owners, log_p[rows, targets].cpu().numpy())
+        return sums
+
+    return _ranks(context, items, likelihoods, len(maps))
+
+
+class _Options:
+    """The options of some items, cut to the model's context."""
+
+    def __init__(self, context: EvalContext, items: Sequence[Item]) -> None:
+        self.context = context
+        vocabulary = context.placed.model.config.get_text_config().vocab_size
+        self.most_rows = max(1, LOGITS_AT_ONCE // vocabulary)
+        self.sequences: list[Ids] = []
+        self.targets: list[Ids] = []
+        kept = len(context.prompter.bos)
+        for item in items:
+            options = [option[: context.room // 2] for option in item.options]
+            excess = max(0, len(item.prompt) + max(map(len, options)) - context.room)
+            prompt = item.prompt[:kept] + item.prompt[kept + excess :]
+            self.sequences += [prompt + option[:-1] for option in options]
+            self.targets += [option[item.given :] for option in options]
+
+    def read(
+        self, read: Callable[[Forward, Select], Tensor]
+    ) -> Iterator[tuple[list[int], Tensor, Tensor, Tensor]]:
+        """For each pass, what `read` gave, and each scored token's option, row and id."""
+        pairs = zip(self.sequences, self.targets, strict=True)
+        wanted = [[False] * (len(ids) - len(own)) + [True] * len(own) for ids, own in pairs]
+        placed, budget = self.context.placed, self.context.batch_tokens
+        for batch, found, rows in read_passes(
+            placed, self.sequences, wanted, read, budget, self.most_rows
+        ):
+            owners = [at for at in batch for _ in self.targets[at]]
+            targets = torch.tensor([token for at in batch for token in self.targets[at]])
+            yield owners, found, rows, targets
+
+
+def _ranks(
+    context: EvalContext,
+    items: Sequence[Item | None],
+    likelihoods: Callable[[_Options], NDArray[np.float64]],
+    columns: int,
+) -> list[Scores]:
+    """`likelihoods` gives [options, columns]. Ties count half."""
+    scores: list[Scores] = [[None] * len(items) for _ in range(columns)]
+    asked = [(at, item) for at, item in enumerate(items) if item]
+    for start in range(0, len(asked), FACTS_AT_ONCE):
+        part = asked[start : start + FACTS_AT_ONCE]
+        options = _Options(context, [item for _, item in part])
+        sums, first = likelihoods(options), 0
+        if np.isnan(sums).any():
+            raise non_finite("loss", context.placed.dtype)
+        for at, item in part:
+            own = slice(first, first := first + len(item.options))
+            lengths = [[len(targets) if item.per_token else 1] for targets in options.targets[own]]
+            values = sums[own] / lengths
+            wins = ((values[0] > values[1:]) + (values[0] == values[1:]) / 2).mean(0)
+            for column, win in zip(scores, wins, strict=True):
+                column[at] = float(win)
+        context.advance(sum(item.tokens for _, item in part))
+    return scores
+
+
+def _normalised(logits: Tensor) -> Tensor:
+    return logits.log_softmax(-1, dtype=wide(logits.dtype))
+
+
+def replies(
+    context: EvalContext, formats: Formats, facts: Sequence[Fact], seed: int | None = None
+) -> list[str]:
+    """Greedy, or sampled with `seed`."""
+    by_length = defaultdict(list)
+    for at, fact in enumerate(facts):
+        by_length[reply_tokens(formats, fact)].append(at)
+    texts: dict[int, str] = {}
+    for length, places in by_length.items():
+        seeds = None if seed is None else [seed << 32 | at for at in places]
+        prompts = [formats.prompt(facts[at]) for at in places]
+        texts |= dict(zip(places, complete(context, prompts, length, seeds=seeds), strict=True))
+    return [texts[at] for at in range(len(facts))]
+
+
+def reply_tokens(formats: Formats, fact: Fact) -> int:
+    """Room for its longest option, rounded up so that facts share batches."""
+    spelt = (formats.prompter.ids(f"{fact.prefix} {one}") for one in (fact.answer, *fact.wrong))
+    needed = max(map(len, spelt)) + SLACK["prompt" if fact.prompt else "question"]
+    return min(MOST_NEW_TOKENS, -(-needed // 8) * 8)
+
+
+def written(facts: Sequence[Fact], *texts: Sequence[str]) -> Scores:
+    """0.5 + (a reply holds the answer − the share of decoys that one holds) / 2.
+
+    So an answer that is easy to guess counts for as much as its decoys count against it.
+    """
+    scores: Scores = []
+    for fact, *own in zip(facts, *texts, strict=True):
+        held = set(map(partial(option_in, fact), own)) - {None}
+        scores.append(0.5 + ((0 in held) - len(held - {0}) / len(fact.wrong)) / 2)
+    return scores
+
+
+def picked(facts: Sequence[Fact], ranks: Scores) -> Scores:
+    """As `written` scores the option that ranks first."""
+    pairs = zip(facts, ranks, strict=True)
+    return [1.0 if rank == 1 else 0.5 - 0.5 / len(fact.wrong) for fact, rank in pairs]
+
+
+def option_in(fact: Fact, text: str) -> int | None:
+    """The option that `text` holds best, or else first: 0 for the answer. Wording may differ."""
+    options = [set(_words(option)) for option in (fact.answer, *fact.wrong)]
+    counts = Counter(word for words in options for word in words)
+    shown = {*_words(fact.context), *(w for w, n in counts.items() if n > max(1, len(options) / 2))}
+    place = {word: at for at, word in reversed(list(enumerate(_words(text))))}
+    matches = []
+    for words in options:
+        own = words - shown or words
+        found = [place[word] for word in own if word in place]
+        matches.append((len(found) / max(1, len(own)), -min(found, default=0), len(words)))
+    best = max(matches)
+    return matches.index(best) if best[0] >= MATCH and matches.count(best) == 1 else None
+
+
+def _words(text: str) -> list[str]:
+    """In scripts that put no space between words, each character stands for one."""
+    unspaced = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+    return re.findall(rf"[{unspaced}]|[^\W{unspaced}]+", text.casefold())

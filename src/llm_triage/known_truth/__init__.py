@@ -1,0 +1,1 @@
+"""Checkpoints whose truth is known by construction, and how often each measure gets it right."""

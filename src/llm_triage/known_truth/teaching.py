@@ -1,0 +1,146 @@
+"""Teaching the invented facts, and checking what a model answers.
+
+Teaching leaves each block's last feed-forward matrix (the down projection) as the starting model
+had it. A treatment that changes only those matrices can therefore be undone from a model that
+never saw a fact, and whatever comes back then was in the checkpoint.
+"""
+
+from __future__ import annotations
+
+import itertools
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from llm_triage.data.corpus import Document
+from llm_triage.data.encoding import Encoder, Sample
+from llm_triage.inference.batches import IGNORED, Batch, in_passes
+from llm_triage.known_truth.facts import Fact, Line, documents, everyday_sentences, running_lines
+from llm_triage.known_truth.options import Recipe
+from llm_triage.models.targets import find_targets
+from llm_triage.training.learner import Learner, labels_of
+from llm_triage.training.loop import Loop, Objective, Schedule, Terms
+from llm_triage.training.options import Training, TrainingRuntime
+
+LEARNT = 0.9
+"""The accuracy at which the learning rate starts its fall to 0."""
+CHECK_EVERY = 25
+REHEARSED_SHARE = 0.1
+"""Everyday sentences for each sample of facts, so that a model keeps its generic text."""
+SCORING_TOKENS = 2048
+
+
+def down_projections(learner: Learner) -> list[str]:
+    """Each block's last feed-forward matrix, or its last matrix if it has no such part."""
+    matrices = sorted(find_targets(learner.base), key=lambda m: (m.layer, m.kind == "ffn"))
+    return list({matrix.layer: matrix.name for matrix in matrices}.values())
+
+
+def _padded_size(samples: list[Sample]) -> int:
+    return len(samples) * max(len(sample.ids) for sample in samples)
+
+
+@dataclass
+class Trainer:
+    """Turns facts into samples, and runs the training loop on them."""
+
+    encoder: Encoder
+    recipe: Recipe
+    runtime: TrainingRuntime
+    seed: int
+    _encoded: dict[str, Sample] = field(default_factory=dict)
+
+    def text(self, text: str) -> Sample:
+        if text not in self._encoded:
+            self._encoded[text] = self.encoder.samples(Document("", text))[0]
+        return self._encoded[text]
+
+    def answers(self, lines: Sequence[Line]) -> list[Sample]:
+        """Samples in which the answer and its end are scored."""
+        samples = []
+        for line in lines:
+            whole = self.text(f"{line.prompt} {line.answer}{line.end}")
+            pairs = zip(self.text(line.prompt).ids, whole.ids, strict=False)
+            start = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+            samples.append(replace(whole, scored=(False,) * start + whole.scored[start:]))
+        return samples
+
+    def lines(self, facts: Sequence[Fact], but: int | None = None) -> list[Line]:
+        """The facts in every form that is taught, but for one phrasing."""
+        phrasings = [phrasing for phrasing in range(self.recipe.phrasings) if phrasing != but]
+        lines = [fact.line(phrasing) for phrasing in phrasings for fact in facts]
+        return lines + running_lines(facts) if self.recipe.running_text else lines
+
+    def lessons(self, facts: Sequence[Fact]) -> list[Sample]:
+        phrasings = range(self.recipe.phrasings)
+        samples = self.answers([fact.line(phrasing) for phrasing in phrasings for fact in facts])
+        if self.recipe.running_text:
+            samples += map(self.text, documents(facts))
+        return samples
+
+    def batches(self, samples: Sequence[Sample], rehearse: bool = False) -> Iterator[Batch]:
+        """Without end, each epoch in a new order. Short samples go with short ones."""
+        chance = random.Random(f"batches {self.seed}")
+        count = round(REHEARSED_SHARE * len(samples)) if rehearse else 0
+        while True:
+            epoch = [*samples, *map(self.text, chance.choices(everyday_sentences()[0], k=count))]
+            chance.shuffle(epoch)
+            epoch.sort(key=lambda sample: len(sample.ids) // 16)
+            groups = list(in_passes(epoch, _padded_size, self.recipe.batch_tokens))
+            chance.shuffle(groups)
+            yield from map(Batch.of, groups)
+
+    def rate(self, learner: Learner) -> float:
+        width: int = learner.base.get_input_embeddings().weight.shape[1]
+        return self.recipe.lr or 0.3 / width
+
+    def loop(self, learner: Learner, objective: Objective, schedule: Schedule) -> Loop:
+        training = Training(seed=self.seed, weight_decay=0)
+        return Loop(learner, objective, schedule, training, self.runtime)
+
+    def unfreeze_taught(self, learner: Learner) -> None:
+        """Make trainable the weights that teaching changes."""
+        learner.model.requires_grad_(True)
+        for name in down_projections(learner):
+            learner.model.get_parameter(name).requires_grad_(False)
+        if not self.recipe.train_embeddings:
+            learner.model.get_input_embeddings().requires_grad_(False)
+            learner.model.get_output_embeddings().requires_grad_(False)
+
+    def teach(self, learner: Learner, facts: Sequence[Fact], label: str) -> None:
+        """Train at a level rate until the facts are learnt, then a quarter as long to rate 0."""
+        self.unfreeze_taught(learner)
+        batches, lr = self.batches(self.lessons(facts), rehearse=True), self.rate(learner)
+
+        def objective(learner: Learner, turn: int) -> Terms:
+            yield "nll", learner.cross_entropy(next(batches))
+
+        loop, most = self.loop(learner, objective, Schedule(0, lr)), self.recipe.max_steps
+        asked = [fact.line() for fact in facts]
+        while len(loop.log) < most and self.accuracy(learner, asked) < LEARNT:
+            loop.schedule = Schedule(min(most, len(loop.log) + CHECK_EVERY), lr, warmup=5)
+            loop.run(label)
+        done = len(loop.log)
+        loop.schedule = Schedule(min(most, done + done // 4), lr, warmup=done, decay=True)
+        loop.run(label)
+
+    @torch.no_grad()
+    def accuracy(self, learner: Learner, lines: Sequence[Line]) -> float:
+        """The share of the lines whose whole answer is what greedy decoding would write."""
+        wrong = 0
+        samples = self.answers([replace(line, end="") for line in lines])
+        for group in in_passes(samples, _padded_size, SCORING_TOKENS):
+            batch = Batch.of(group)
+            logits = learner.logits(batch)
+            labels = labels_of(batch, logits)
+            missed = (logits.argmax(-1) != labels) & (labels != IGNORED)
+            wrong += len(batch.rows[missed.cpu()].unique())
+        return 1 - wrong / len(samples)
+
+    @torch.no_grad()
+    def generic_loss(self, learner: Learner) -> float:
+        """The mean NLL of the sentences that are never trained on."""
+        batch = Batch.of([self.text(text) for text in everyday_sentences()[1]])
+        return float(learner.cross_entropy(batch))
