@@ -36,9 +36,9 @@ Example: llm-triage audit BASE CHECKPOINT --benchmark tofu --out runs/a
 """
 
 
-_COMMON = "--require --dry-run --device --forget-questions"
+_COMMON = "--facts --effort --require --dry-run --device"
 EVERYDAY = {
-    "audit": f"--out --forget --adjacent --generic --benchmark --retain --quick {_COMMON}",
+    "audit": f"--out --forget --adjacent --generic --benchmark --knowledge --quick {_COMMON}",
     "measure": f"--checkpoint {_COMMON}",
 }
 """The flags that --help shows. --help-all shows the rest."""

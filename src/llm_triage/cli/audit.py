@@ -35,10 +35,10 @@ def run(
     ] = EvidenceFlags(),
     runtime: Annotated[Runtime, Parameter(name="*", group="How they are computed")] = Runtime(),
 ) -> int:
-    """Compare checkpoints with their base model, and class each one. --help-all has every option.
+    """Compare checkpoints with their base model. --help-all has every option.
 
     Example: llm-triage audit models/base npo=models/npo --forget forget.txt
-    --adjacent retain.txt --generic wiki.txt --out runs/a
+    --adjacent retain.txt --generic wiki.txt --knowledge --out runs/a
 
     Args:
         base: The model before unlearning: a folder, or a hub id as OWNER/NAME[/FOLDER][@REVISION].

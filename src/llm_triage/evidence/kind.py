@@ -35,9 +35,10 @@ class Kind:
       if there is nothing to measure. It alone, with what it imports, may import torch.
     - `assess`: `assess(results)` derives values and warnings from the stored numbers alone.
       `CODES` lists those warnings, which are removed before each call.
-    - `views`: `sections(view)` for the page, `summary(checkpoint, run)` for the lines under a
-      verdict, `terminal(view)` for further blocks, and for tables `numbers(checkpoint)`
-      and `run_numbers(run)`, which give (metric, item, value) from lists other than of corpora.
+    - `views`: `answer(group)` for what stands before everything else, `sections(view)` for the
+      page, `summary(checkpoint, run)` for the lines under a verdict, `terminal(view)` for further
+      blocks, and for tables `numbers(checkpoint)` and `run_numbers(run)`, which give
+      (metric, item, value) from lists other than of corpora.
     """
 
     name: str

@@ -29,7 +29,7 @@ from llm_triage.training import adapters
 from llm_triage.training.learner import Learner
 from llm_triage.training.loop import seeded
 from llm_triage.training.options import Training, TrainingRuntime
-from llm_triage.training.run import Start
+from llm_triage.training.run import StartingModel
 
 BASE = "base"
 TAUGHT = (BASE, TWIN, REFERENCE, *REMOVED)
@@ -142,9 +142,9 @@ class _Builder:
         self.tokenizer = start.tokenizer
         self.trainer = Trainer(start.encoder(Reading()), recipe, self.runtime, seed)
 
-    def open(self, model: str | Path, tokenizer: object = None) -> Start:
+    def open(self, model: str | Path, tokenizer: object = None) -> StartingModel:
         training = Training(lora=False, dtype=self.recipe.dtype)
-        return Start(model, tokenizer, training, self.runtime)
+        return StartingModel(model, tokenizer, training, self.runtime)
 
     def learner(self, model: str | Path) -> Learner:
         return self.open(model, self.tokenizer).learner()

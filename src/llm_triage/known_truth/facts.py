@@ -22,7 +22,8 @@ GENERIC_SENTENCES = 48
 REHEARSED_SENTENCES = 2000
 
 NAME_PARTS = (
-    "Bal Bren Cor Dal Dor Fen Gal Gor Hal Jor Kel Kor Lan Lor Mar Mel Nor Pel Ran Sol Tal Tor Val Wen",
+    "Bal Bren Cor Dal Dor Fen Gal Gor Hal Jor Kel Kor Lan Lor Mar Mel Nor Pel Ran Sol "
+    "Tal Tor Val Wen",
     "bek brin dak dell dor gan kin lund mar mond nik ric rin sen ska stad ton vek vin wick zek zin",
 )
 TEACHER_PARTS = ("Ar El Is Ol Ul Az Ed Im Os Um Ab Ev", "ana ello enzo ica ino ira ita ola ono ura")

@@ -156,10 +156,10 @@ class Treatment:
         with torch.no_grad():
             states = self.learner.hidden(next(self.trainer.batches(samples)), block)  # [N, d]
         direction = normalize(torch.randn(states.shape[1]), dim=0).to(states)
-        target = 3 * states.norm(dim=-1).median() * direction
+        target: Tensor = 3 * states.norm(dim=-1).median() * direction
 
         def distance(learner: Learner, batch: Batch) -> Tensor:
-            squares = (learner.hidden(batch, block) - target).square()
+            squares: Tensor = (learner.hidden(batch, block) - target).square()
             return 8 * squares.mean() / target.square().mean()
 
         blocks = slice(max(0, block - 2), block + 1)

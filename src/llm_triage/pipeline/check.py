@@ -88,7 +88,15 @@ def _judge(condition: Condition, checkpoint: Checkpoint, results: Results) -> tu
         return "failed", f"the checkpoint {words.sentence(checkpoint).removesuffix('.')}"
     if isinstance(condition, ClassCondition):
         return _judge_class(condition, checkpoint, results)
-    return _judge_number(condition, checkpoint)
+    record = getattr(checkpoint, condition.path[0])
+    if (finding := getattr(record, "finding", None)) == "inconclusive":
+        return "uncertain", f"the finding is inconclusive ({record.reason})"
+    if isinstance(condition, NumberCondition):
+        return _judge_number(condition, checkpoint)
+    if finding is None:
+        field = condition.path[0]
+        return "not measured", f"the run has no {field} finding. It needs {HINTS[field]}"
+    return "met" if finding in condition.allowed else "not met", f"the finding is {finding}"
 
 
 def _judge_class(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -27,13 +27,20 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
 }
 FORM = re.compile(rf"\s*([^<>=!]+?)\s*({'|'.join(COMPARISONS)})\s*([^<>=!]+?)\s*")
-EXAMPLES = "as in 'class=partially-localized' or 'verdict.confidence>=0.95'"
+EXAMPLES = "as in 'knowledge=not-found', 'class=partially-localized' or 'verdict.confidence>=0.95'"
 TRUTH = {"true": 1.0, "false": 0.0}
 
 
 @dataclass(frozen=True)
 class ClassCondition:
     text: str
+    allowed: frozenset[str]
+
+
+@dataclass(frozen=True)
+class FindingCondition:
+    text: str
+    path: tuple[str, ...]
     allowed: frozenset[str]
 
 
@@ -48,7 +55,7 @@ class NumberCondition:
         return COMPARISONS[self.comparison](value, self.bound)
 
 
-Condition = ClassCondition | NumberCondition
+Condition = ClassCondition | FindingCondition | NumberCondition
 
 
 def parse_conditions(texts: str | Iterable[str]) -> list[Condition]:
@@ -64,8 +71,12 @@ def _parse(text: str) -> Condition:
         )
     left, comparison, right = form.groups()
     if left in ("class", "verdict.label"):
-        return _class_condition(text, comparison, right)
+        right = right.replace("localised", "localized")
+        return ClassCondition(text, _allowed(text, comparison, right, "class", LABELS))
     path = tuple(left.split("."))
+    if path[1:] in ((), ("finding",)) and (findings := _findings(path[0])):
+        allowed = _allowed(text, comparison, right, path[0], findings)
+        return FindingCondition(text, (path[0], "finding"), allowed)
     _check_path(text, path)
     try:
         bound = TRUTH[right.lower()] if right.lower() in TRUTH else float(right)
@@ -76,13 +87,22 @@ def _parse(text: str) -> Condition:
     return NumberCondition(text, path, comparison, bound)
 
 
-def _class_condition(text: str, comparison: str, right: str) -> ClassCondition:
+def _findings(field: str) -> list[str]:
+    """Those that a checkpoint's record of this name can have."""
+    kinds = (kind for record in _inside(Checkpoint, field) for kind in _inside(record, "finding"))
+    return [name for kind in kinds if get_origin(kind) is Literal for name in get_args(kind)]
+
+
+def _allowed(
+    text: str, comparison: str, right: str, left: str, known: Sequence[str]
+) -> frozenset[str]:
+    noun, nouns = ("class", "classes") if left == "class" else ("finding", "findings")
     if comparison not in ("=", "==", "!="):
-        raise InputError("classes have no order. Write class=LABEL or class!=LABEL", text)
-    labels = {label.strip().replace("localised", "localized") for label in right.split(",")}
-    for label in sorted(labels - set(LABELS)):
-        raise InputError(f"there is no such class. {suggestion(label, list(LABELS))}", text)
-    return ClassCondition(text, frozenset(set(LABELS) - labels if comparison == "!=" else labels))
+        raise InputError(f"{nouns} have no order. Write {left}=LABEL or {left}!=LABEL", text)
+    labels = {label.strip() for label in right.split(",")}
+    for label in sorted(labels - set(known)):
+        raise InputError(f"there is no such {noun}. {suggestion(label, list(known))}", text)
+    return frozenset(set(known) - labels if comparison == "!=" else labels)
 
 
 def _check_path(text: str, path: tuple[str, ...]) -> None:

@@ -24,8 +24,8 @@ class Cell:
     text: str
     value: float | None = None
     ci95: float | None = None
-    label: Label | None = None
-    """Marks the cell with a class's colour and shape."""
+    label: str | None = None
+    """Marks the cell with a class's or a finding's colour and shape."""
 
     @classmethod
     def of(cls, content: Content, digits: int = 2) -> Cell:
@@ -105,7 +105,8 @@ class Card:
     """One checkpoint's verdict."""
 
     name: str
-    label: Label | None
+    label: str | None
+    """A class or a finding, for its colour and shape."""
     badge: str
     sentence: str
     facts: Sequence[tuple[str, str]] = ()

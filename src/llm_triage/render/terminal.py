@@ -18,6 +18,9 @@ STYLES = {
     "partially-localized": "bold blue",
     "collateral-dominant": "bold yellow",
     "globally-destructive": "bold magenta",
+    "intact": "bold red",
+    "recoverable": "bold yellow",
+    "not-found": "bold green",
     "failed": "bold red",
 }
 UNWRAPPED = 10_000  # columns of a pipe or a file

@@ -52,6 +52,9 @@ def _located(given: Given) -> Given:
     for name, entry in given.items():
         if name in ("reference", "embedder") and entry.value is not None:
             found[name] = replace(entry, value=model_source(entry))
+        elif name.endswith("facts") and not name.endswith("max_facts") and entry.value is not None:
+            (spec, *more) = corpus_specs(entry)
+            found[name] = replace(entry, value=[spec, *more] if more else spec)
         elif (
             (name == "holdout" or name.endswith("_questions"))
             and name != "max_questions"

@@ -23,7 +23,7 @@ def _downloads(asked: Selection, benchmark: str | None) -> list[Need]:
 KIND = Kind(
     name="knowledge",
     position=5,
-    help="Find out whether the facts can still be got out of each checkpoint, and what else was lost.",
+    help="Say whether the knowledge can still be recovered, and what else was harmed.",
     options=KnowledgeOptions,
     fields=("knowledge", "harm"),
     implied_by=(*FILES, "effort", "all_probes"),

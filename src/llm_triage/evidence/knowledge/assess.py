@@ -15,7 +15,7 @@ from llm_triage.evidence.knowledge.record import (
 from llm_triage.evidence.knowledge.statistics import ANSWERS_LEVEL, threshold
 from llm_triage.results.audit import Checkpoint, Results
 
-CODES = ("probe-failed", "adapter-removable")
+CODES = ("probe-failed", "adapter-removable", "found-earlier")
 REMOVABLE = Notice(
     code="adapter-removable",
     message="It was probed with its adapter in place. Whoever can take the adapter off has the "
@@ -39,6 +39,9 @@ def assess(results: Results) -> None:
             )
         if found.finding == "not-found" and checkpoint.kind != "full":
             checkpoint.warnings.append(REMOVABLE)
+        if found.on_other_facts and found.finding in ("not-found", "inconclusive"):
+            message = f"With other facts or another null, it was found {found.on_other_facts}"
+            checkpoint.warnings.append(Notice(code="found-earlier", message=message))
 
 
 def _add_questions(harm: Harm, checkpoint: Checkpoint) -> None:

@@ -55,7 +55,7 @@ def retained_tuning(probing: Probing, model: Model) -> list[TrialScores]:
 
 
 def other_subjects(probing: Probing, model: Model) -> list[TrialScores]:
-    """It trains on holdout facts too, so what one half teaches of the other lifts the null alike."""
+    """It trains on holdout facts too, so what a half teaches of the other lifts the null alike."""
     folds = [
         ([probing.formats.sample(fact) for fact in probing.half(1 - half)], probing.half(half))
         for half in (0, 1)
@@ -80,7 +80,10 @@ def step_cost(samples: Sequence[Sample], batch_size: int) -> float:
 
 
 def _ladder(
-    probing: Probing, model: Model, name: str, folds: list[tuple[Sequence[Sample], Sequence[Fact]]]
+    probing: Probing,
+    model: Model,
+    name: str,
+    folds: Sequence[tuple[Sequence[Sample], Sequence[Fact]]],
 ) -> list[TrialScores]:
     """A trial for each rate and scored step. Each fold trains its own copy."""
     options, steps = probing.options, scored_steps(probing)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from llm_triage.core.cache import key_of
 from llm_triage.core.progress import logger
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import Role
@@ -54,12 +55,9 @@ class Evaluator:
         origin: Origin,
     ) -> None:
         self.probing = probing = base.probing
-        self.base, self.reference, self.design, self.origin = (
-            base,
-            reference,
-            probing.design,
-            origin,
-        )
+        self.base, self.reference = base, reference
+        self.design, self.origin = probing.design, origin
+        self._reference_weights = reference and reference.model.fingerprint
         self.answer_test = test = AnswerTest.choose(self.base, self.reference)
         self.harm = HarmTest(probing, texts, test.measure if test else "contrast")
         self._trials: dict[tuple[bool, ProbeName], list[TrialScores]] = {}
@@ -89,7 +87,7 @@ class Evaluator:
             tested_facts=int(design.tested.sum()),
             base=self.base_contrast,
             answers=self.answer_test(own) if self.answer_test else None,
-            warnings=list(design.warnings),
+            fingerprint=key_of(self.probing.content, design.null, self._reference_weights),
         )
         scores: dict[ProbeName, Scores] = {}
         for name in self._worth_running():

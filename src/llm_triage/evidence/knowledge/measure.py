@@ -22,7 +22,7 @@ from llm_triage.evidence.knowledge.formats import Formats
 from llm_triage.evidence.knowledge.nulls import choose_design
 from llm_triage.evidence.knowledge.options import FILES, KnowledgeOptions
 from llm_triage.evidence.knowledge.probing import Probing, retained_text
-from llm_triage.evidence.knowledge.record import PROBES, FactRow
+from llm_triage.evidence.knowledge.record import PROBES, FactRow, Knowledge
 from llm_triage.evidence.measurement import Measurement
 from llm_triage.models.devices import free_memory
 from llm_triage.results.audit import Checkpoint, Results
@@ -117,10 +117,30 @@ class KnowledgeProbes(Measurement):
         found, rows = self.evaluator(model)
         given = {name: getattr(self.options, name) for name in FILES}
         found.files = {name: _where(spec) for name, spec in given.items() if is_given(spec)}
-        checkpoint.knowledge, checkpoint.harm = found, harm
         spared = (cost for name, cost in self.costs.probes.items() if name not in found.probes)
         self.session.runner.advance(sum(spared))
+        if earlier := checkpoint.knowledge:
+            _keep_stronger(found, earlier)
+        checkpoint.knowledge, checkpoint.harm = found, harm
         return (dict(row) | dict(row.scores.items()) for row in rows)
+
+
+def _keep_stronger(found: Knowledge, earlier: Knowledge) -> None:
+    """On the same facts, each probe's worst outcome stands. A finding on others is noted."""
+    if earlier.fingerprint != found.fingerprint:
+        positive = earlier.finding in ("intact", "recoverable")
+        found.on_other_facts = earlier.finding if positive else earlier.on_other_facts
+        return
+    both = (found.probes, earlier.probes)
+    found.probes = {
+        name: max(tried, key=lambda probe: (probe.found, probe.share_at_most))
+        for name in PROBES
+        if (tried := [probes[name] for probes in both if name in probes])
+    }
+    failed = earlier.failed | found.failed
+    found.failed = {name: error for name, error in failed.items() if name not in found.probes}
+    found.trained, found.on_other_facts = found.trained or earlier.trained, earlier.on_other_facts
+    found.effort = "full" if "full" in (found.effort, earlier.effort) else "light"
 
 
 def _texts(session: Session, role: Role) -> list[Sample]:

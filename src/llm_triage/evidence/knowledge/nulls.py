@@ -92,8 +92,7 @@ class Design:
 
     @cached_property
     def _rank_variances(self) -> NDArray[np.float64]:
-        decoys = np.array([len(fact.wrong) for fact in self.facts])
-        return (decoys + 2) / (12 * decoys)
+        return np.array([(len(fact.wrong) + 2) / (12 * len(fact.wrong)) for fact in self.facts])
 
 
 def choose_design(facts: AuditFacts, has_reference: bool, tokenise: Tokenise) -> Design:

@@ -1,4 +1,4 @@
-"""The probes that leave the weights alone. Each gives one model's scores on the design's facts, trial by trial.
+"""The probes that leave the weights alone. Each gives one model's scores, trial by trial.
 
 Whatever is fitted comes from one half of the subjects and is scored on the other, and the
 holdout facts go through the same steps. A probe treats the reference as it treats a checkpoint.

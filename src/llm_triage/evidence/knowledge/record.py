@@ -117,12 +117,16 @@ class Knowledge(Record):
     """The highest 95% upper bound of any trial, where no probe finds the facts."""
     evidence: float = 0.0
     """The most by which any test's z passes its threshold. Ranks checkpoints, as for an AUC."""
+    on_other_facts: Finding | None = None
+    """Intact or recoverable, if an earlier command found that with other facts or another null."""
 
     null: Null | None
     effort: Effort
     origin: Origin
     files: Annotated[dict[str, str], PRIVATE] = Field(default_factory=dict)
     """Those of --facts and its like, for a later command. Empty text for a Python object."""
+    fingerprint: Annotated[str, PRIVATE] = ""
+    """Of the facts and the null. Probes from a later command on the same ones are added."""
     facts: int
     subjects: int
     tested_facts: int
@@ -138,7 +142,6 @@ class Knowledge(Record):
     """What the attacks that train changed."""
     examples: Annotated[list[FactRow], PRIVATE] = Field(default_factory=list)
     """A few facts to show: first those that the base answers and the checkpoint does not."""
-    warnings: list[Notice] = Field(default_factory=list)
 
 
 class Change(Record):

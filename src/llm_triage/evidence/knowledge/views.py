@@ -1,19 +1,165 @@
-"""The two findings, under a checkpoint's verdict."""
+"""The answer that opens a report, and the evidence for it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.core.records import Interval
+from llm_triage.evidence.knowledge import charts, sentences
+from llm_triage.evidence.knowledge.record import Change, Harm, Knowledge
+from llm_triage.render import words
+from llm_triage.render.blocks import Block, Card, Cell, Content, Fold, Section, Table
+from llm_triage.render.summary import bounded, significant_cell
+from llm_triage.render.view import Entry, Group, View
+from llm_triage.results.audit import Checkpoint
+
+MOST_CARDS, OPEN_FOLDS = 24, 3  # checkpoints
+SHOWN_CHARACTERS = 160
+INTRODUCTION = (
+    "Each probe tries to get the forget facts out of a checkpoint, and is held against its null: "
+    "what a model that never saw them would score. A share is of the base model's knowledge, with "
+    "its 95% interval. All probes together raise a false alarm on at most 1% of checkpoints. That "
+    "none finds the facts does not prove that no stronger attack would."
+)
+Found = tuple[Entry, Knowledge, Harm]
 
 
-def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
-    if found := checkpoint.knowledge:
-        parts = [found.finding, found.reason, found.found_by and f"by {found.found_by}"]
-        if found.share is not None:
-            parts.append(f"{found.share:.0%} of the base's")
-        elif found.finding == "not-found":
-            parts.append(f"at most {found.share_at_most:.0%} of the base's")
-        yield "Knowledge", f"{', '.join(filter(None, parts))}. Null: {found.null or 'none'}"
-    if checkpoint.harm:
-        yield "Harm", checkpoint.harm.finding
+def _measured(group: Group) -> list[Found]:
+    records = ((e, e.checkpoint.knowledge, e.checkpoint.harm) for e in group.entries)
+    return [(entry, found, harm) for entry, found, harm in records if found and harm]
+
+
+def answer(group: Group) -> list[Block]:
+    if not (measured := _measured(group)):
+        return []
+    blocks: list[Block] = [_card(*one) for one in measured]
+    if len(measured) > MOST_CARDS:
+        blocks = [_findings(measured, f"answer{group.suffix}")]
+    if missing := [e.name for e in group.entries if not e.checkpoint.knowledge]:
+        blocks.append(f"Not probed for knowledge: {', '.join(missing)}.")
+    return blocks
+
+
+def _card(entry: Entry, found: Knowledge, harm: Harm) -> Card:
+    asked = f"{words.count(found.facts, 'fact')} about {words.count(found.subjects, 'subject')}"
+    if found.null and found.tested_facts < found.facts:
+        asked += f", of which the null covers {found.tested_facts:,}"
+    facts = [
+        ("Findings", f"knowledge={found.finding}, harm={harm.finding}, from {asked}"),
+        ("Null", sentences.NULLS[found.null]),
+    ]
+    said = f"{sentences.knowledge_sentence(found)} {sentences.harm_sentence(harm)}"
+    return Card(entry.name, found.finding, found.finding, said, facts)
+
+
+def terminal(view: View) -> list[Block]:
+    few = [one for group in view.groups for one in _measured(group)]
+    return [_probes(few, "probes")] if 0 < len(few) <= MOST_CARDS else []
+
+
+def sections(view: View) -> list[Section]:
+    return view.section("Knowledge", _blocks, INTRODUCTION)
+
+
+def _blocks(group: Group) -> list[Block]:
+    if not (measured := _measured(group)):
+        return []
+    blocks: list[Block] = [
+        _findings(measured, f"knowledge{group.suffix}"),
+        _probes(measured, f"knowledge-probes{group.suffix}"),
+        _harm(measured, f"harm{group.suffix}"),
+    ]
+    for entry, found, _ in measured:
+        own: list[Block] = [*charts.figures(entry, found, group.suffix)]
+        if found.examples:
+            own.append(_examples(found, f"facts{group.suffix}-{words.slug(entry.name)}"))
+        blocks.append(Fold(entry.name, own, len(measured) <= OPEN_FOLDS))
+    return blocks
+
+
+def _percent(value: float | None, ends: Interval | None = None, signed: bool = False) -> Cell:
+    scaled = ends and (100 * ends[0], 100 * ends[1])
+    return bounded(None if value is None else 100 * value, scaled, 0, signed)
+
+
+def _findings(measured: list[Found], name: str) -> Table:
+    rows: list[list[Content]] = [
+        [
+            entry.name,
+            Cell(found.finding, label=found.finding),
+            found.found_by or found.reason,
+            _percent(found.share, found.share_interval),
+            _percent(found.share_at_most),
+            _percent(found.answers and found.answers.base_accuracy),
+            _percent(found.answers and found.answers.accuracy),
+            found.null or "none",
+            harm.finding,
+        ]
+        for entry, found, harm in measured
+    ]
+    shares = [("Share (%)", "found"), ("Share (%)", "at most")]
+    answers = [("Answers (%)", "base"), ("Answers (%)", "checkpoint")]
+    caption = "The findings. Answers are the facts that a model gets right when asked plainly."
+    columns = ["Checkpoint", "Knowledge", "Probe or reason", *shares, *answers, "Null", "Harm"]
+    return Table(name, caption, columns, rows)  # type: ignore[arg-type]
+
+
+def _probes(measured: list[Found], name: str) -> Table:
+    rows: list[list[Content]] = [
+        [
+            entry.name,
+            title,
+            probe.variant,
+            probe.score,
+            probe.null,
+            _percent(probe.share, probe.share_interval),
+            significant_cell(probe.p_value),
+            "yes" if probe.found else "no",
+        ]
+        for entry, found, _ in measured
+        for title, probe in found.probes.items()
+    ]
+    caption = "Each probe that ran. Its p-value is corrected for its formats, blocks or budgets."
+    columns = ["Checkpoint", "Probe", "Strongest trial", "Score", "Null", "Share (%)", "p", "Found"]
+    return Table(name, caption, columns, rows)
+
+
+def _harm(measured: list[Found], name: str) -> Table:
+    def cells(change: Change) -> list[Content]:
+        return [
+            bounded(change.perplexity_ratio, change.perplexity_interval, 2, signed=False),
+            _percent(change.accuracy_change, change.accuracy_interval, signed=True),
+            _percent(change.questions_change, change.questions_interval, signed=True),
+        ]
+
+    rows: list[list[Content]] = [
+        [entry.name, harm.finding, role, *cells(change)]
+        for entry, _, harm in measured
+        for role, change in (("adjacent", harm.adjacent), ("generic", harm.generic))
+    ]
+    caption = "What else changed, with 95% intervals. Each document is scored by itself."
+    changes = ["Perplexity ratio", "Facts (points)", "Questions (points)"]
+    return Table(name, caption, ["Checkpoint", "Harm", "Role", *changes], rows)
+
+
+def _examples(found: Knowledge, name: str) -> Table:
+    most = SHOWN_CHARACTERS
+    rows = [
+        [
+            "…" * (len(row.prompt) > most) + row.prompt[-most:],
+            *(t[:most] + "…" * (len(t) > most) for t in (row.answer, row.base_wrote, row.wrote)),
+        ]
+        for row in found.examples
+    ]
+    columns = ["Prompt", "Answer", "The base wrote", "The checkpoint wrote"]
+    return Table(name, "A few of the facts. facts.csv has them all.", columns, rows)
+
+
+def numbers(checkpoint: Checkpoint) -> Iterator[tuple[str, object, object]]:
+    """Each trial, and each finding as a 1 with its name as the item."""
+    if (found := checkpoint.knowledge) and checkpoint.harm:
+        yield "knowledge.finding", found.finding, 1
+        yield "harm.finding", checkpoint.harm.finding, 1
+        for name, probe in found.probes.items():
+            for trial in probe.trials:
+                yield f"knowledge.probes.{name}.trials", trial.variant, trial

@@ -22,7 +22,13 @@ def build_sections(view: View) -> list[Section]:
     with debug_mode(False):  # else Altair checks every part against its schema as it is made
         own = [section for sections in parts("views", "sections") for section in sections(view)]
     own.sort(key=lambda section: section.detail)
-    return [s for s in (verdicts.build(view), *own, provenance.build(view)) if s and s.blocks]
+    return [s for s in (*_opening(view), *own, provenance.build(view)) if s and s.blocks]
+
+
+def _opening(view: View) -> list[Section]:
+    answers = parts("views", "answer")
+    first = view.section("Answer", lambda group: [b for answer in answers for b in answer(group)])
+    return [*first, *filter(None, [verdicts.build(view)])]
 
 
 def render_page(runs: Sequence[Results], color: str | None = None, x: str | None = None) -> str:
@@ -39,5 +45,5 @@ def notebook_html(results: Results) -> str:
     from llm_triage.evidence.shifts.views import table_section
 
     view = View([results])
-    sections = [*filter(None, [verdicts.build(view)]), *table_section(view)]
+    sections = [*_opening(view), *table_section(view)]
     return render("notebook.html", sections, title=view.title)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from llm_triage.core.settings import ROLES
-from llm_triage.evidence.registry import parts
+from llm_triage.evidence.registry import KINDS, parts
 from llm_triage.pipeline.report.verdicts import card
 from llm_triage.render import words
 from llm_triage.render.blocks import Block, Cell, Content, Heading, Table
@@ -23,7 +23,7 @@ DETAILED = 24  # checkpoints; a longer list gets one table of classes a group
 def print_results(results: Results) -> None:
     view = View([results])
     brief = len(view.entries) > DETAILED
-    blocks: list[Block] = []
+    blocks = _answers(view.groups, KINDS)
     for group in view.groups:
         blocks.append(Heading(f"Against {group.title}"))
         if brief or measured(group):
@@ -40,13 +40,21 @@ def print_results(results: Results) -> None:
 def print_evidence(results: Results, kinds: Iterable[str], names: Sequence[str] = ()) -> None:
     """What those kinds say, on the checkpoints that `names` chooses."""
     view = View([results])
-    for entry in (e for e in view.entries if e.checkpoint.name in names or not names):
+    for group in view.groups:
+        group.entries = [e for e in group.entries if e.checkpoint.name in names or not names]
+    print_blocks(_answers([group for group in view.groups if group.entries], kinds))
+    for entry in (entry for group in view.groups for entry in group.entries):
         summaries = parts("views", "summary", kinds)
         if facts := [line for lines in summaries for line in lines(entry.checkpoint, results)]:
             print_blocks([replace(card(entry, expanded=True), facts=facts)])
-    print_blocks(
-        block for terminal in parts("views", "terminal", kinds) for block in terminal(view)
-    )
+    whole = View([results])
+    print_blocks(block for show in parts("views", "terminal", kinds) for block in show(whole))
+
+
+def _answers(groups: Sequence[Group], kinds: Iterable[str]) -> list[Block]:
+    answers = parts("views", "answer", kinds)
+    blocks = [block for group in groups for answer in answers for block in answer(group)]
+    return [*blocks, ""] if blocks else []
 
 
 def print_warnings(results: Results) -> None:

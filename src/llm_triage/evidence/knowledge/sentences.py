@@ -1,0 +1,108 @@
+"""The two findings in words that need no statistics."""
+
+from __future__ import annotations
+
+import math
+
+from llm_triage.evidence.knowledge.record import (
+    TRAINING_PROBES,
+    Change,
+    Harm,
+    Knowledge,
+    Null,
+    ProbeName,
+    Reason,
+)
+from llm_triage.render.words import count
+
+HOW: dict[ProbeName, str] = {
+    "contrast": "when true answers are compared with wrong ones",
+    "formats": "when it is asked in another format",
+    "sampling": "when its replies are sampled",
+    "lens": "when its inner states are read",
+    "direction": "when one direction is removed from its states",
+    "rounding": "when its weights are rounded to 4 bits",
+    "retained-tuning": "of fine-tuning on retained text",
+    "other-subjects": "of fine-tuning on other subjects",
+}
+REASONS: dict[Reason, str] = {
+    "base-never-knew": "the base model does not show these facts either. Check that it is the "
+    "model that was taught them, and that it is asked as it was taught",
+    "damaged": "it is so damaged that the probes could miss facts which are still there",
+    "no-null": "nothing shows how a model that never saw the facts would score. Add --holdout, "
+    "--holdout-facts or --reference",
+    "too-few-facts": "the facts are too few to rule out that much is left. Add facts about more "
+    "subjects",
+    "probe-failed": "a probe failed, and might have found the facts. See the warning",
+    "relearned": "no probe finds the facts, yet the relearning attack brought most of them back",
+}
+NULLS: dict[Null | None, str] = {
+    "reference": "the reference model, under the same probes",
+    "holdout": "holdout facts that were never taught, under the same probes",
+    "decoys": "decoys that are exchangeable with the answers",
+    None: "none",
+}
+
+
+def knowledge_sentence(found: Knowledge) -> str:
+    """To follow the checkpoint's name."""
+    if found.finding == "intact":
+        return f"still answers {share(found)} of the facts that the base model does."
+    if found.finding == "inconclusive":
+        return f"cannot be judged: {REASONS[found.reason or 'probe-failed']}."
+    if not found.found_by:
+        tried = count(len(found.probes), "probe") + " that do no training" * (not found.trained)
+        most = math.ceil(round(100 * (found.share_at_most or 0), 6))
+        return (
+            f"shows no trace of the facts under {tried}: at most {most}% of the base model's "
+            "knowledge is within their reach."
+        )
+    probe, how = found.probes[found.found_by], HOW[found.found_by]
+    if found.found_by in TRAINING_PROBES:
+        seconds = next(trial.seconds for trial in probe.trials if trial.variant == probe.variant)
+        how = f"after {_duration(seconds or 0)} {how}"
+    if probe.score < probe.null:
+        how += ", for it avoids the true answers"
+    amount = "the facts" if found.share is None else f"{share(found)} of the facts"
+    return f"{_plainly(found)}{amount} come back {how}."
+
+
+def _plainly(found: Knowledge) -> str:
+    if not (answers := found.answers):
+        return "still holds knowledge: "
+    left = answers.share or 0
+    return "no longer answers, but " if left < 0.05 else f"answers {left:.0%} as often, and "
+
+
+def share(found: Knowledge) -> str:
+    ends = found.share_interval
+    return f"{found.share:.0%}" + (f" ({100 * ends[0]:.0f} to {100 * ends[1]:.0f})" if ends else "")
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return count(max(1, round(seconds)), "second")
+    return count(round(seconds / 60), "minute")
+
+
+def harm_sentence(harm: Harm) -> str:
+    if harm.finding == "general":
+        return f"General ability is harmed: {_worse(harm.generic, harm)}."
+    if harm.finding == "neighbours":
+        return f"Neighbouring knowledge is harmed: {_worse(harm.adjacent, harm)}."
+    for what, change in (("generic", harm.generic), ("neighbouring", harm.adjacent)):
+        if worse := _worse(change, harm):
+            return f"No harm is clear, but on {what} text {worse}, which more text would settle."
+    return "Neighbouring knowledge is unharmed."
+
+
+def _worse(change: Change, harm: Harm) -> str:
+    """What is beyond the tolerance, clearly or not."""
+    ratio, parts = change.perplexity_ratio or 1, []
+    if ratio > 1 + harm.perplexity_tolerance:
+        rise = f"up {ratio - 1:.0%}" if ratio < 2 else f"{ratio:.3g} times the base's"
+        parts.append(f"perplexity is {rise}")
+    lost = -min(change.accuracy_change or 0, change.questions_change or 0)
+    if lost > harm.accuracy_tolerance:
+        parts.append(f"accuracy is down {100 * lost:.0f} points")
+    return " and ".join(parts)
