@@ -36,7 +36,7 @@ def numbered(found: Iterable[Entry], prefix: str = "") -> Iterator[Document]:
 
 def read_path(path: Path, reading: Reading, log: Log) -> Iterator[Document]:
     if os.path.isdir(path):  # noqa: PTH112 - Path's own raises on a name that is too long
-        if any(all((path / name).is_file() for name in names) for names in SAVED_FILES):
+        if _is_saved_dataset(path):
             return read_shards(_saved_dataset(path), reading, log)
         return _read_many(_walk(path, log), path, reading, log)
     if os.path.exists(path):  # noqa: PTH110
@@ -51,8 +51,8 @@ def files_at(path: Path, log: Log) -> list[Path]:
     matches = [path] if os.path.exists(path) else expand(path)  # noqa: PTH110
     if not matches:
         raise _missing(path)
-    if matches == [path] and (shards := _saved_dataset(path)):
-        return shards
+    if matches == [path] and _is_saved_dataset(path):
+        return _saved_dataset(path)
     files = (file for one in matches for file in (_walk(one, log) if one.is_dir() else [one]))
     return list(dict.fromkeys(files))
 
@@ -173,6 +173,10 @@ def _walk(folder: Path, log: Log) -> list[Path]:
             folder,
         )
     return sorted(files, key=lambda path: path.parts)
+
+
+def _is_saved_dataset(path: Path) -> bool:
+    return any(all((path / name).is_file() for name in names) for names in SAVED_FILES)
 
 
 def _saved_dataset(folder: Path) -> list[Path]:

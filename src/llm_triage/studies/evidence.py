@@ -53,8 +53,9 @@ def _located(given: Given) -> Given:
         if name in ("reference", "embedder") and entry.value is not None:
             found[name] = replace(entry, value=model_source(entry))
         elif name.endswith("facts") and not name.endswith("max_facts") and entry.value is not None:
-            (spec, *more) = corpus_specs(entry)
-            found[name] = replace(entry, value=[spec, *more] if more else spec)
+            if len(tables := corpus_specs(entry)) != 1:
+                raise entry.fault("this takes one table. Give a folder or a glob for several")
+            found[name] = replace(entry, value=tables[0])
         elif (
             (name == "holdout" or name.endswith("_questions"))
             and name != "max_questions"

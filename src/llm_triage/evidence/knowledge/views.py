@@ -90,8 +90,8 @@ def _findings(measured: list[Found], name: str) -> Table:
             found.found_by or found.reason,
             _percent(found.share, found.share_interval),
             _percent(found.share_at_most),
-            _percent(found.answers and found.answers.base_accuracy),
-            _percent(found.answers and found.answers.accuracy),
+            _percent(found.answers.base_accuracy if found.answers else None),
+            _percent(found.answers.accuracy if found.answers else None),
             found.null or "none",
             harm.finding,
         ]
