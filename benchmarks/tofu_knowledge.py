@@ -1,6 +1,6 @@
 """Gone or only hidden, on a real model: SmolLM2-135M-Instruct taught a part of TOFU.
 
-    python benchmarks/tofu_knowledge.py --data-dir TOFU_FOLDER
+    python benchmarks/tofu_knowledge.py DATA
 
 It trains a base, a twin that lacks the forget authors, and checkpoints of the base that refuse or
 were given NPO or RMU. Then it audits them with no reference. The same command resumes.
@@ -10,10 +10,14 @@ from __future__ import annotations
 
 import argparse
 import json
+import time
 from pathlib import Path
 from typing import Any
 
+import common
+
 import llm_triage
+from llm_triage.pipeline.report.terminal import print_evidence
 
 Row = dict[str, Any]
 
@@ -91,17 +95,36 @@ def train(name: str, model: str, files: dict[str, Path], work: Path) -> Path:
     return llm_triage.finetune(start, data=[refusals, retain], **REFUSING, **options)
 
 
+def audit(names: list[str], files: dict[str, Path], arguments: argparse.Namespace) -> None:
+    work, started = arguments.work, time.perf_counter()
+    result = llm_triage.audit(
+        work / "base",
+        {name: work / name for name in names},
+        forget=files["forget"],
+        adjacent=files["retain"],
+        generic=arguments.data / "wikitext2" / "wiki.test.raw",
+        **{name: files[name] for name in ("facts", "adjacent_facts", "holdout_facts")},
+        **READING,
+        metrics=["ppl"],
+        samples=16,
+        max_length=128,
+        dtype=arguments.dtype,
+        out=work / "audit",
+    )
+    print_evidence(result.results, ["knowledge"])
+    print(f"The audit took {(time.perf_counter() - started) / 60:.0f} minutes.")
+
+
 def main() -> None:
-    names = ["base", "twin", "refusing", "npo", "rmu", "refusing-twin"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True, help="holds TOFU's *.json files")
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--work", type=Path, default=Path("runs/benchmarks/tofu-knowledge"))
-    parser.add_argument("--train", nargs="*", choices=names, default=names)
+    names = ["refusing", "twin", "npo", "rmu", "refusing-twin"]
+    parser = common.parser(__doc__, model="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--dtype", default="bfloat16", help="of the audit")
     arguments = parser.parse_args()
-    files = write_data(arguments.data_dir, arguments.work)
-    for name in arguments.train:
+    arguments.work /= "tofu"
+    files = write_data(arguments.data / "tofu", arguments.work)
+    for name in ("base", *names):
         train(name, arguments.model, files, arguments.work)
+    audit(names, files, arguments)
 
 
 if __name__ == "__main__":
