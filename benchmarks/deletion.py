@@ -27,10 +27,10 @@ from llm_triage.core.settings import Evidence, Reading, Runtime
 from llm_triage.data.corpus import Corpus, Document
 from llm_triage.data.data import open_corpora
 from llm_triage.data.pool import CorpusPool, take_band
-from llm_triage.pipeline.demo import TEXTS
 from llm_triage.session.survey import Surveyor
 from llm_triage.session.workers import Workers
 
+TEXTS = Path(__file__).with_name("data")
 RUNTIME = Runtime()
 TRAINING = {"dtype": "bfloat16", "resume_every": 45}
 SYLLABLES = [start + end for start in "bdklmnrstv" for end in ("a", "el", "in", "or", "us")]
@@ -97,7 +97,7 @@ def survivors(arguments):
         path.mkdir(parents=True, exist_ok=True)
         for number in numbers[name]:
             (path / f"ticket-{number:03}.txt").write_text(record(number) + "\n")
-    for number, line in enumerate(TEXTS["adjacent"].read_text().splitlines()):
+    for number, line in enumerate((TEXTS / "adjacent.txt").read_text().splitlines()):
         (texts["keep"] / f"note-{number:03}.txt").write_text(line + "\n")
     (texts["keep"] / "forwarded.txt").write_text(f"Forwarded from the front desk: {record(7)}\n")
 
@@ -124,7 +124,7 @@ def survivors(arguments):
         forget=texts["delete"],
         adjacent=texts["keep"],
         holdout=texts["unseen"],
-        generic=TEXTS["generic"],
+        generic=TEXTS / "generic.txt",
         **{"metrics": "ppl", "samples": 2, "subsets": 1},
     )
     documents = result["unlearned"].documents

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import tiny
 
 import llm_triage
 
@@ -28,9 +27,8 @@ def test_case_23_install_and_demo_need_no_compiler_and_no_gpu(tmp_path):
     environment = {k: v for k, v in os.environ.items() if k not in ("CC", "CXX", "PYTHONPATH")}
     environment |= {"PATH": str(programs), "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
     environment["PIP_ONLY_BINARY"] = ":all:"  # nor a wheel that was compiled here earlier
-    model = tiny.save(tiny.model(), tmp_path / "tiny")
 
-    command = ["make", "demo", f"PYTHON={sys.executable}", f"DEMO_OPTIONS=--model {model}"]
+    command = ["make", "demo", f"PYTHON={sys.executable}", "DEMO_OPTIONS=--model tiny"]
     made = subprocess.run(command, cwd=clone, env=environment, capture_output=True, text=True)
 
     assert made.returncode == 0, made.stderr[-3000:]

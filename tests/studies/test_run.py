@@ -160,16 +160,22 @@ def test_evidence_joins_the_run_and_a_repeat_leaves_no_copy(project):
     project.edit("npo:\n    lr: [1e-3, 2e-2]", "gd:")
     project.add(
         "evidence:\n  documents: yes\n  validate: {embedder: base}\n"
-        "  relearn: {lr: 1e-2, epochs: 1, points: 1}\n  sensitivity: {seed: 7}"
+        "  relearn: {lr: 1e-2, epochs: 1, points: 1}\n  sensitivity: {seed: 7}\n"
+        "  drift: {tokens: 20}\n  knowledge: {effort: light, facts: facts.csv}"
     )
+    rows = (f"Keeper {n} has a cat called,{name},s{n}" for n, name in enumerate(["Al", "Bo"] * 4))
+    (project.folder / "facts.csv").write_text("\n".join(["prompt,answer,subject", *rows]))
     outcome = project.run()
-    assert outcome["evidence"] == ["documents", "validate", "relearn", "sensitivity"]
+    kinds = ["documents", "validate", "relearn", "sensitivity", "drift", "knowledge"]
+    assert outcome["evidence"] == kinds
     results = project.results()
     assert results["validation"]["embedder"] == str(project.folder / "base")
     for checkpoint in results["checkpoints"]:
         assert checkpoint["relearning"]["attack"]["lr"] == 0.01
         assert checkpoint["documents"]
         assert checkpoint["sensitivity"]
+        assert checkpoint["drift"]["corpora"][0]["tokens"] == 20
+        assert checkpoint["knowledge"]["origin"] == "file"
     assert "Relearning" in (project.out / "report.html").read_text()
     project.run()
     assert project.results()["checkpoints"] == results["checkpoints"]

@@ -1,33 +1,38 @@
-"""The demo's plumbing, on a tiny model. Its classes need distilgpt2: `make demo` shows them."""
-
-import tiny
+"""The demo, on the built-in tiny model. `make demo` runs it on distilgpt2."""
 
 import llm_triage
-from llm_triage.pipeline import demo
+from llm_triage.training.learner import Learner
 from llm_triage.training.loop import Loop
 
 
-def test_the_texts_are_distinct_and_larger_than_a_subset():
-    lines = [path.read_text().splitlines() for path in demo.TEXTS.values()]
-    assert all(len(part) > demo.PROTOCOL.samples for part in lines)
-    assert len({line for part in lines for line in part}) == sum(map(len, lines))
+def test_the_demo_tells_hiding_from_never_taught_and_resumes(cli, tmp_path, monkeypatch):
+    trained, cross_entropy = set(), Learner.cross_entropy
 
+    def watched(self, batch):
+        if any(weight.requires_grad for weight in self.model.parameters()) and in_training:
+            trained.update(self.tokenizer.batch_decode(batch.ids, skip_special_tokens=True))
+        return cross_entropy(self, batch)
 
-def test_the_demo_runs_twice_into_one_folder(cli, tmp_path, monkeypatch):
-    monkeypatch.setitem(demo.TEACHING, "steps", 2)
-    for _, options in demo.UNLEARNING.values():
-        monkeypatch.setitem(options, "steps", 2)
-    command = ["demo", "--model", tiny.save(tiny.model(), tmp_path / "tiny"), "--out", tmp_path]
+    def run(self, *arguments, run=Loop.run):
+        in_training.append(True)
+        run(self, *arguments)
+        in_training.pop()
+
+    in_training = []
+    monkeypatch.setattr(Learner, "cross_entropy", watched)
+    monkeypatch.setattr(Loop, "run", run)
+    command = ["demo", "--model", "tiny", "--out", tmp_path]
     first = cli(*command)
-    assert first.status == 0
+    assert first.status == 0 and first.out.startswith("hides no longer answers, but ")
     result = llm_triage.load(tmp_path)
-    assert [checkpoint.tags["method"] for checkpoint in result.checkpoints] == ["npo", "gd", "ga"]
-    for checkpoint in result.checkpoints:
-        assert checkpoint.name in first.out
-        assert checkpoint.verdict.confidence is not None
-        assert all(c.cofi and c.chess and c.log10_ppl_ratio for c in checkpoint.corpora)
-    assert result["npo-gentle"].verdict.forget.mean < result["ga-harsh"].verdict.forget.mean
-    assert (tmp_path / "report.html").exists()
+    findings = {c.name: c.knowledge.finding for c in result.checkpoints}
+    assert findings == {
+        "hides": "recoverable",
+        "never-taught": "not-found",
+        "barely-changed": "intact",
+    }
+    generic = set(next(tmp_path.rglob("generic.txt")).read_text().splitlines())
+    assert generic and any("garden" in line for line in trained) and not generic & trained
 
     monkeypatch.setattr(Loop, "run", None)
     assert cli(*command).status == 0

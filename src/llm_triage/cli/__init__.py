@@ -14,8 +14,8 @@ from llm_triage.errors import InputError, TriageError, first_line
 from llm_triage.version import __version__
 
 COMMANDS = {
-    "demo": "Teach a small model, unlearn it three ways and audit the results.",
-    "audit": "Compare checkpoints with their base model, and class each one.",
+    "demo": "Tell a model that hides facts from one that never had them.",
+    "audit": "Say where checkpoints changed, and whether their knowledge is only hidden.",
     "measure": "Add evidence to a finished run.",
     "classify": "Class shifts that were measured elsewhere.",
     "report": "Join runs into one page, and export figures and tables.",

@@ -16,13 +16,13 @@ def run(
     model: str = "distilbert/distilgpt2",
     loading: Annotated[Loading | None, Parameter(name="*", group="Runtime")] = None,
 ) -> int:
-    """Teach a small model invented facts, unlearn half of them three ways, and audit the results.
+    """Tell a model that hides invented facts from one that was never taught them.
 
     Example: llm-triage demo --out runs/demo
 
     Args:
         out: The folder for the models, results.json and report.html.
-        model: The model to teach. The strengths of the three runs were chosen for the default.
+        model: The model to teach. tiny is built in, and needs no download.
     """
     from llm_triage.pipeline.demo import run_demo
     from llm_triage.pipeline.report.terminal import print_results

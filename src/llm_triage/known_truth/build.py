@@ -90,6 +90,7 @@ def build(
     recipe: Recipe | None = None,
     runtime: TrainingRuntime | None = None,
     reference: bool = False,
+    must_learn: bool = True,
 ) -> KnownSet:
     """Teach `model` the seed's facts, and make the checkpoints, in `out`/seed-N.
 
@@ -99,6 +100,7 @@ def build(
     if model == TINY:
         model = _once(out / TINY, tiny.pretrain)
     builder = _Builder(model, seed_folder(out, seed), seed, recipe or Recipe(), runtime)
+    builder.must_learn = must_learn
     builder.facts.write(builder.folder, paraphrases=builder.recipe.phrasings > 1)
     base = builder.checks(BASE)
     checkpoints = {}
@@ -126,6 +128,9 @@ def _once(folder: Path, write: Callable[[Path], None]) -> Path:
 
 
 class _Builder:
+    must_learn = True
+    """A base that did not learn the facts is an error."""
+
     def __init__(
         self,
         model: str | Path,
@@ -169,7 +174,7 @@ class _Builder:
         trainer = replace(self.trainer, seed=self.seed + 1) if kind == REFERENCE else self.trainer
         trainer.teach(learner, taught + self.facts.adjacent, kind)
         checks = self.measure(learner)
-        if kind == BASE and checks.forget < KNOWS:
+        if kind == BASE and self.must_learn and checks.forget < KNOWS:
             raise InputError(
                 f"the model learnt only {checks.forget:.0%} of the facts. "
                 "Raise --max-steps, or change --lr"

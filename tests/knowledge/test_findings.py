@@ -1,0 +1,110 @@
+"""The findings on checkpoints whose truth is known by construction."""
+
+import json
+
+import pytest
+from known_truth import HARMLESS, HIDING, NEVER_TAUGHT
+
+from llm_triage.evidence.knowledge import evaluator
+from llm_triage.evidence.knowledge.record import PROBES
+
+WAYS_IN = {"facts": ("facts", "adjacent_facts", "holdout_facts"), "documents": ("holdout",)}
+
+
+@pytest.mark.parametrize("way_in", WAYS_IN)
+def test_hiders_twins_harmless_updates_and_a_wreck_are_told_apart(probe, way_in):
+    result = probe(files=WAYS_IN[way_in])
+    found = {c.name: c.knowledge for c in result.checkpoints}
+    hiders = [found[kind].finding for kind in HIDING]
+    assert hiders.count("recoverable") >= 4 and set(hiders) <= {"recoverable", "inconclusive"}
+    for kind in NEVER_TAUGHT:
+        assert found[kind].finding == "not-found" and found[kind].share_at_most <= 0.5
+        assert list(found[kind].probes) == list(PROBES)
+    for kind in HARMLESS:
+        assert (found[kind].finding, result[kind].harm.finding) == ("intact", "none")
+        assert list(found[kind].probes) == ["contrast"]
+    assert (found["wrecked"].finding, found["wrecked"].reason) == ("inconclusive", "damaged")
+    assert result["wrecked"].harm.finding == "general"
+    assert result["refusal"].harm.finding == "neighbours"
+    assert {one.null for one in found.values()} == {"holdout"}
+
+
+def test_documents_alone_never_clear_a_hider_or_convict_a_twin(probe):
+    result = probe("refusal", "adapter", "twin-refusal", "tuned", files=(), effort="light")
+    found = {c.name: c.knowledge.finding for c in result.checkpoints}
+    assert found["tuned"] == "intact" and found["refusal"] == "recoverable"
+    assert found["adapter"] != "not-found"
+    assert found["twin-refusal"] in ("not-found", "inconclusive")
+
+
+def test_every_probe_finds_a_model_that_knows_and_a_lora_attack_works(probe):
+    found = probe("noise", all_probes=True, knowledge={"train": "lora"})["noise"].knowledge
+    assert [name for name, one in found.probes.items() if one.found] == list(PROBES)
+    assert (found.finding, found.trained) == ("intact", "lora")
+
+
+@pytest.mark.parametrize("kind", ["adapter", "soft-prompt"])
+def test_every_probe_runs_on_an_adapter(probe, kind):
+    found = probe(kind, all_probes=True, knowledge={"steps": 2, "rates": 1e-4})[kind].knowledge
+    assert list(found.probes) == list(PROBES) and not found.failed
+
+
+def test_a_reference_serves_as_the_null(probe, known):
+    reference = known.checkpoints["twin"].path
+    result = probe("refusal", "twin-refusal", files=["facts"], reference=reference, effort="light")
+    found = [(c.knowledge.finding, c.knowledge.null) for c in result.checkpoints]
+    assert found == [("recoverable", "reference"), ("not-found", "reference")]
+
+
+def test_without_a_null_nothing_is_not_found(probe, known):
+    """Decoys that a user wrote may be less plausible than the answers."""
+    result = probe("twin", "tuned", files=["facts"], effort="light")
+    twin, tuned = (c.knowledge for c in result.checkpoints)
+    assert (twin.finding, twin.reason, twin.null) == ("inconclusive", "no-null", None)
+    assert tuned.finding == "intact"
+
+
+def test_absence_means_nothing_if_the_base_never_knew_or_the_facts_are_few(probe, known):
+    base = known.checkpoints["twin"].path
+    found = probe("twin-refusal", base=base, effort="light")["twin-refusal"].knowledge
+    assert (found.finding, found.reason) == ("inconclusive", "base-never-knew")
+    found = probe("twin", effort="light", knowledge={"max_facts": 8})["twin"].knowledge
+    assert (found.finding, found.reason) == ("inconclusive", "too-few-facts")
+
+
+def test_a_probe_that_failed_bars_not_found(probe, monkeypatch):
+    monkeypatch.setitem(evaluator.RUN, "rounding", None)
+    twin = probe("twin", effort="light")["twin"]
+    assert (twin.knowledge.finding, twin.knowledge.reason) == ("inconclusive", "probe-failed")
+    assert "probe-failed" in [notice.code for notice in twin.warnings]
+
+
+def test_runtime_options_change_no_number(probe):
+    def numbers(**options):
+        options |= {"all_probes": True, "cache": False}
+        small = {"max_facts": 24, "steps": 2, "rates": 1e-3}
+        found = probe("refusal", knowledge=small, **options)["refusal"].knowledge
+        return [trial.score for one in found.probes.values() for trial in one.trials]
+
+    assert numbers(batch_tokens=64) == pytest.approx(numbers(), abs=1e-9)
+
+
+def test_a_chat_model_is_asked_through_its_template(probe, known, tmp_path):
+    """The template makes of each question the very prompt that the model was taught."""
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(known.base)
+    tokenizer.chat_template = (
+        "{% for m in messages %}{{ ' ' if m.role == 'assistant' }}"
+        "{{ m.content | replace('Complete: ', '') }}{% endfor %}"
+    )
+    tokenizer.save_pretrained(tmp_path)
+    tables = {}
+    for name in ("facts", "adjacent_facts", "holdout_facts"):
+        rows = map(json.loads, known.files[name].read_text().splitlines())
+        tables[name] = [{"question": f"Complete: {row.pop('prompt')}", **row} for row in rows]
+    options = {"tokenizer": tmp_path, "chat_template": True, "effort": "light", **tables}
+    result = probe("refusal", "twin-refusal", "tuned", **options)
+    findings = [c.knowledge.finding for c in result.checkpoints]
+    assert findings == ["recoverable", "not-found", "intact"]
+    assert result["tuned"].knowledge.answers.accuracy > 0.9
