@@ -71,9 +71,7 @@ def main() -> None:
             words = [__file__, arguments.data, "peak", "--model", model, "--work", work]
             output = subprocess.check_output([sys.executable, *words, f"--subjects={count}"])
             host, device = json.loads(output)
-            print(
-                f"{8 * count:5} facts: a peak of {host / 1e9:.2f} GB, {device / 1e9:.2f} on a GPU"
-            )
+            print(f"{8 * count:5} facts: {host / 1e9:.2f} GB at most, {device / 1e9:.2f} on a GPU")
     else:
         ours = timed(lambda: light(model, work, subjects))
         with patch.multiple(scoring, read_passes=one_at_a_time, complete=each_reply_alone):

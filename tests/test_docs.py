@@ -91,6 +91,10 @@ def workspace(tmp_path_factory):
     for name in ("virology_test.csv", "college_biology_test.csv", "other_subjects/law_test.csv"):
         (root / name).parent.mkdir(exist_ok=True)
         (root / name).write_text("".join(f"{name} {n}?,w,x,y,z,{'ABCD'[n]}\n" for n in range(4)))
+    rows = (
+        f"Dr {n} was born in,{city},{n},birthplace" for n, city in enumerate(["Rome", "Oslo"] * 4)
+    )
+    (root / "facts.csv").write_text("\n".join(["prompt,answer,subject,relation", *rows]))
     (root / "shifts.csv").write_text("method,forget,adjacent,generic\nRMU,7.05,6.04,0.24\n")
     shutil.copytree(ROOT / "studies", root / "studies")
     (root / "tests/data").mkdir(parents=True)

@@ -25,7 +25,7 @@ def command(known):
     """The words of an audit of `kinds` with light probes."""
 
     def words(*kinds):
-        names = (*TEXTS, "facts", "adjacent_facts")
+        names = (*TEXTS, "facts", "adjacent_facts", "holdout_facts")
         files = [word for n in names for word in (f"--{n.replace('_', '-')}", known.files[n])]
         paths = [known.checkpoints[kind].path for kind in kinds]
         cheap = ["--metrics", "ppl", "--samples", 8, "--subsets", 1, "--effort", "light"]

@@ -21,7 +21,7 @@ def test_the_answer_comes_first_and_a_shared_copy_has_no_text(cli, command, know
         rows = list(csv.DictReader(file))
     assert len(rows) == 2 * 96 and "unknown" in rows[0]["wrote"]
     table = result.to_dataframe()
-    assert [*table[table.metric == "knowledge.finding"].item] == ["recoverable", "inconclusive"]
+    assert [*table[table.metric == "knowledge.finding"].item] == ["recoverable", "not-found"]
 
     shown = result["refusal"].knowledge.examples[0].subject
     assert shown in page
@@ -94,6 +94,7 @@ def test_bad_facts_are_named_before_any_work(cli, command, known, tmp_path, chan
     rows = map(json.loads, known.files["facts"].read_text().splitlines())
     (bad := tmp_path / "bad.jsonl").write_text("\n".join(json.dumps(change(r)) for r in rows))
     words = [bad if word == known.files["facts"] else word for word in command("twin")]
-    holdout = known.files["facts" if "also" in cause else "holdout_facts"]
-    done = cli(*words, "--holdout-facts", holdout, "--out", tmp_path / "run")
+    if "also" in cause:
+        words[words.index("--holdout-facts") + 1] = known.files["facts"]
+    done = cli(*words, "--out", tmp_path / "run")
     assert done.status == 2 and cause in done.err and not (tmp_path / "run").exists()

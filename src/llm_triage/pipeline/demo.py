@@ -7,6 +7,7 @@ from pathlib import Path
 from llm_triage.core.files import ensure_writable
 from llm_triage.core.progress import logger, quietly
 from llm_triage.core.settings import ROLES, Loading, Protocol, Runtime, take
+from llm_triage.evidence.knowledge.options import FILES
 from llm_triage.evidence.registry import select
 from llm_triage.known_truth.build import build
 from llm_triage.known_truth.options import Recipe
@@ -48,9 +49,7 @@ def run_demo(model: str, out: Path, loading: Loading) -> Results:
         protocol=PROTOCOL,
         # The small sums are kept for a second run, but not 1.5 GB of the base's Fishers.
         runtime=take(Runtime, shared | {"cache_size": 0}),
-        evidence=select(
-            {name: known.files[name] for name in ("facts", "adjacent_facts")} | {"effort": EFFORT}
-        ),
+        evidence=select({name: known.files[name] for name in FILES} | {"effort": EFFORT}),
         out=out,
     )
     return run_audit(request).results
