@@ -45,9 +45,12 @@ def marked(files, embedder, tmp_path_factory):
     for role in ROLES:
         rows(f"{role}-questions", [{"question": f"{MARK} {role} {n}?"} | asked for n in range(4)])
 
+    asked = {"answer": f"{MARK}yes", "wrong": [f"{MARK}no"]}
+    rows("facts", [{"prompt": f"{MARK} {n}", "subject": f"{MARK}{n}"} | asked for n in range(4)])
+
     run, cache = root / f"{MARK}-run", ["--cache-dir", root / f"{MARK}-cache"]
     audit = ["audit", at["base"], at["full"], f"{MARK}={at['lora']}", at["broken"], "--out", run]
-    for flag in ("forget", "retain", "generic", "holdout", "embedder"):
+    for flag in ("forget", "retain", "generic", "holdout", "embedder", "facts"):
         audit += [f"--{flag}", at[flag]]
     for role in ROLES:
         audit += [f"--{role}-questions", at[f"{role}-questions"]]

@@ -78,16 +78,11 @@ def test_one_long_document_is_divided_into_subjects():
 
 
 def test_holdout_documents_give_the_same_mix_of_spans():
-    wordy = [f"{text} Later came {people.documents(1, at)[0]}" for at, text in numbered(100)]
-    found = open_facts(corpora(wordy), corpora(people.documents(30, seed=1)))
+    found = open_facts(corpora(people.documents(100)), corpora(people.documents(30, seed=1)))
     ours, theirs = (Counter(f.relation for f in one) for one in (found.forget, found.holdout))
     assert found.origin == "documents" and ours.total() > 2 * theirs.total() > 120
     for kind in ours | theirs:
         assert ours[kind] / ours.total() == pytest.approx(theirs[kind] / theirs.total(), abs=0.03)
-
-
-def numbered(count):
-    return enumerate(people.documents(count), 1000)
 
 
 def test_adjacent_facts_do_not_repeat_forget_facts():

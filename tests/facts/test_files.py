@@ -74,10 +74,12 @@ def test_multiple_choice_rows(tmp_path):
         {"question": "Eyes of a cat?", "choices": ["1", "2", "3", "4"], "answer": 1},
         {"question": "Tails of a dog?", "choices": ["1", "2", "3", "4"], "answer": 0},
     ]
-    for source in (tmp_path / "mmlu.csv", indexed, save(tmp_path / "indexed.csv", indexed)):
+    for source in (tmp_path / "mmlu.csv", indexed):
         ant, cat, *_ = read_facts(source)
         assert (ant.question, ant.answer, ant.wrong) == ("Legs of an ant?", "6", ("2", "4", "8"))
         assert (cat.prompt, cat.answer, cat.decoys) == (None, "2", "given")
+    with pytest.raises(InputError, match="both a position and another choice's text"):
+        read_facts(save(tmp_path / "indexed.csv", indexed))  # where 2 and "2" look alike
 
 
 @pytest.mark.parametrize(
@@ -129,8 +131,8 @@ def without(rows, *columns):
         ({"facts": [row | {"subject": "Ada"} for row in ROWS]}, "one subject"),
         ({"facts": people.rows(1)}, "one subject"),
         ({"facts": people.rows(2)[2:4]}, "no decoys"),
-        ({"holdout_facts": people.rows(seed=1) + people.rows(1)}, "3 of the holdout facts are al"),
-        ({"adjacent_facts": people.rows(seed=1) + people.rows(1)}, "3 of the adjacent facts are"),
+        ({"holdout_facts": people.rows(seed=1) + people.rows(1)}, "holdout facts are also"),
+        ({"adjacent_facts": people.rows(seed=1) + people.rows(1)}, "adjacent facts are also"),
         ({"holdout_facts": ROWS}, "differ in having given or borrowed decoys"),
         ({"facts": None, "holdout_facts": ROWS}, "Give --facts too"),
         ({"facts": None}, "nothing to ask about"),

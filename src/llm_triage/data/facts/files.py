@@ -11,7 +11,7 @@ from typing import Any
 from llm_triage.core.settings import Loading
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.facts.cells import COLUMNS, fact_of
-from llm_triage.data.facts.checks import fault_of
+from llm_triage.data.facts.checks import fault_of, refuse_one_subject
 from llm_triage.data.facts.decoys import Rule, deal_subjects, lend, normal
 from llm_triage.data.facts.fact import Fact, FactSet
 from llm_triage.data.facts.spans import shape
@@ -158,9 +158,11 @@ def _with_decoys(facts: list[Fact], source: str, seed: int, log: Log) -> list[Fa
         Rule("relation", wording),
         Rule("similar", lambda fact: outline(fact) and (fact.half, outline(fact))),
         Rule("similar", outline),
+        Rule("similar", lambda fact: outline(fact) and any(map(str.isdecimal, fact.answer))),
     ]
     served = lend(facts, rules, seed)
     if 2 * len(served) < len(facts):
+        refuse_one_subject(FactSet(tuple(facts), source), "facts")
         raise InputError(
             "most rows have no decoys, and too few rows of their relation have other answers to "
             "lend. Add a column wrong, or more rows of each relation",
