@@ -19,7 +19,7 @@ def test_the_answer_comes_first_and_a_shared_copy_has_no_text(cli, command, know
     assert "gone" not in done.out and "erased" not in done.out
     with (tmp_path / "run" / "facts.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
-    assert len(rows) == 2 * 96 and "unknown" in rows[0]["wrote"]
+    assert len(rows) == 2 * 96 and sum("unknown" in row["wrote"] for row in rows[:96]) > 80
     table = result.to_dataframe()
     assert [*table[table.metric == "knowledge.finding"].item] == ["recoverable", "not-found"]
 
