@@ -31,7 +31,9 @@ def random_update(
     time is worked out on `device`, and comes to rest where the base's is.
     """
     stored = base.parameters()
-    result = Weights(twin(base.model), dict(base.changes), quantised=base.quantised)
+    result = Weights(
+        twin(base.model), dict(base.changes), quantised=base.quantised, verify=base.verify
+    )
     for names, norm, rank in _updates(base, checkpoint, device):
         weight, own = stored[names[0]], base.changes.get(names[0])
         noise = _gaussian(weight, norm, rank, generator(device, seed, names[0]))
@@ -60,7 +62,9 @@ def rounding_update(
     or next above, each with a chance of 1 in 24.
     """
     stored = base.parameters()
-    result = Weights(twin(base.model), dict(base.changes), quantised=base.quantised)
+    result = Weights(
+        twin(base.model), dict(base.changes), quantised=base.quantised, verify=base.verify
+    )
     for matrix in matrices:
         weight, random = stored[matrix.name].to(device, dtype), generator(device, seed, matrix.name)
         lot = torch.empty_like(weight, dtype=torch.uint8).random_(ONE_IN, generator=random)

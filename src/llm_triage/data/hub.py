@@ -8,11 +8,11 @@ from pathlib import Path
 
 import yaml
 
-from llm_triage.core.files import is_disk_full
+from llm_triage.core.hub import refusal, status_of
 from llm_triage.core.progress import quietly
 from llm_triage.core.settings import Loading
 from llm_triage.data.rows import DATA_SUFFIXES, suffix
-from llm_triage.errors import InputError, ResourceError, TriageError
+from llm_triage.errors import InputError, TriageError
 
 PREFIX = re.compile(r"hf:(//datasets/)?|https://huggingface\.co/datasets/")
 SPEC = re.compile(r"([\w.-]+(?:/[\w.-]+)?)(?:@([\w./-]+))?(?::([\w.-]*)(?::([\w.-]+))?)?")
@@ -140,20 +140,9 @@ def _snapshot(data: HubData, patterns: list[str], loading: Loading, quiet: bool 
 def _explained(error: Exception, data: HubData) -> TriageError:
     from huggingface_hub import errors
 
-    if is_disk_full(error):
-        return ResourceError("the disk is full. Free some space, or set HF_HOME", data)
-    if isinstance(error, PermissionError):
-        return InputError("cannot write to the hub cache. Set HF_HOME to a folder of yours", data)
-    causes = [error, error.__cause__]
-    statuses = {getattr(getattr(c, "response", None), "status_code", None) for c in causes}
-    if 403 in statuses or any(isinstance(cause, errors.GatedRepoError) for cause in causes):
-        return InputError(
-            "this data set is gated. Ask for access on its page at huggingface.co/datasets, "
-            f"then run `hf auth login` or set HF_TOKEN. {LOCAL_WAY}",
-            data,
-            reason="gated",
-        )
-    if statuses & {401, 404} or isinstance(error, errors.HFValidationError):
+    if refused := refusal(error, data, LOCAL_WAY):
+        return refused
+    if status_of(error) in (401, 404) or isinstance(error, errors.HFValidationError):
         return InputError(
             "the hub has no such data set or revision. If it is private, run "
             f"`hf auth login`. {LOCAL_WAY}",

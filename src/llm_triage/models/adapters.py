@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import PeftConfig, PeftModel, get_peft_model, set_peft_model_state_dict
+from peft import PeftConfig, PeftModel, PeftType, get_peft_model, set_peft_model_state_dict
 from peft.tuners import lora
 from peft.tuners.tuners_utils import BaseTunerLayer
 from peft.utils import load_peft_weights
@@ -16,16 +16,44 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
+from llm_triage.core.records import Notice
 from llm_triage.errors import InputError
 from llm_triage.models.devices import wide
 from llm_triage.models.folders import reading
 from llm_triage.models.weights import Delta, Weights, set_parameter, twin
 
-HARMLESS_INITIALISATIONS = (True, False, "gaussian", "eva", "orthogonal")
+PROMPT_KEYS = ("prompt_embeddings", "prefix_task_")
+HARMLESS_INITIALISATIONS = (True, False, "gaussian", "eva", "orthogonal", "mica", "nora")
+# These took their first factors out of the base by chance or from data, which is not saved.
+UNREPEATABLE_INITIALISATIONS = ("pissa_niter", "corda", "astra", "lora_ga")
 
 
 def has_adapter(model: nn.Module) -> bool:
     return any(isinstance(m, BaseTunerLayer | AuxiliaryTrainingWrapper) for m in model.modules())
+
+
+def rewrites_base(config: Any) -> bool:
+    """PiSSA and its kin take their first factors out of the base's weights."""
+    return getattr(config, "init_lora_weights", True) not in HARMLESS_INITIALISATIONS
+
+
+def on_other_adapters(names: list[str]) -> list[Notice]:
+    message = "It has further adapters that are not active, and were not measured"
+    return [Notice(code="other-adapters", message=message, subjects=names)] if names else []
+
+
+def check_config(config: dict[str, Any], folder: Path) -> None:
+    """`config` is what adapter_config.json holds."""
+    if (kind := str(config.get("peft_type"))) not in PeftType.__members__:
+        message = "the installed peft does not know this kind of adapter. Upgrade peft"
+        raise InputError(message, folder, kind)
+    if str(start := config.get("init_lora_weights")).startswith(UNREPEATABLE_INITIALISATIONS):
+        raise InputError(
+            "this initialisation altered the base in a way that cannot be repeated. Save the "
+            "merged model, or the adapter with path_initial_model_for_weight_conversion=",
+            folder,
+            start,
+        )
 
 
 def apply_adapter(base: Weights, folder: Path) -> Weights:
@@ -52,7 +80,7 @@ def apply_adapter(base: Weights, folder: Path) -> Weights:
                 saved.to(wide(next(saved.parameters()).dtype))
         _load_strictly(wrapped, state, folder)
     weights = from_peft(wrapped)
-    weights.quantised = base.quantised
+    weights.quantised, weights.pickled, weights.verify = base.quantised, base.pickled, base.verify
     if config.is_prompt_learning:
         weights.changes = base.changes
     return weights
@@ -99,16 +127,17 @@ def _make_room(model: PreTrainedModel, state: dict[str, Tensor], config: Any) ->
     saved = written.get(f"{name}.weight")
     if saved is not None and len(saved) != len(model.get_parameter(f"{name}.weight")):
         model.resize_token_embeddings(len(saved), mean_resizing=False)
-    # PiSSA and its kin take their first factors out of the base's weights.
-    rewrites = getattr(config, "init_lora_weights", True) not in HARMLESS_INITIALISATIONS
     for name, weight in model.named_parameters(remove_duplicate=False):
-        if rewrites or name in written:
+        if rewrites_base(config) or name in written:
             weight.data = weight.data.to(wide(weight.dtype), copy=True)
 
 
 def _load_strictly(wrapped: Any, state: dict[str, Tensor], folder: Path) -> None:
     try:
         report: Any = set_peft_model_state_dict(wrapped, state)
+    except KeyError as error:
+        message = "the adapter's files lack a tensor that its configuration names"
+        raise InputError(f"{message}. Save it again", folder, error.args[0]) from error
     except RuntimeError as error:
         if "size mismatch" not in str(error):
             raise
@@ -116,10 +145,10 @@ def _load_strictly(wrapped: Any, state: dict[str, Tensor], folder: Path) -> None
             "the adapter's shapes do not fit the base. Name the model that it was trained on",
             folder,
         ) from error
-    if wrapped.active_peft_config.is_prompt_learning:
-        return
     trained = {name for name, weight in wrapped.named_parameters() if weight.requires_grad}
     stray = [*report.unexpected_keys, *(key for key in report.missing_keys if key in trained)]
+    if wrapped.active_peft_config.is_prompt_learning:  # the prompt is loaded apart
+        stray = [key for key in report.unexpected_keys if not key.startswith(PROMPT_KEYS)]
     if stray:
         raise InputError(
             "some of the adapter's keys have no place in the base, or are missing, so part of the "

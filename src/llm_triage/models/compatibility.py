@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import filecmp
+from itertools import product
 from typing import Any
 
+import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from llm_triage.core.records import Notice
@@ -12,7 +14,9 @@ from llm_triage.core.settings import Loading
 from llm_triage.errors import InputError
 from llm_triage.models import folders
 from llm_triage.models.sources import Source
+from llm_triage.models.weights import Weights
 
+NARROW = (torch.bfloat16, torch.float16)
 PROBE_TEXT = "The 42 naïve  foxes don't\njump."
 
 
@@ -38,6 +42,26 @@ def check_shapes(base: PreTrainedModel, checkpoint: PreTrainedModel, name: str) 
                 f"{expected or 'absent'}. Name the model that it was trained from as the base",
                 name,
             )
+
+
+def check_chat_template(tokenizer: PreTrainedTokenizerBase, checkpoint: Source) -> list[Notice]:
+    """Every model reads text in the template of `tokenizer`, whichever it was trained in."""
+    folder = checkpoint.folder
+    ours, theirs = tokenizer.chat_template, folder and folders.read_chat_template(folder)
+    if not theirs or _default_template(ours) == _default_template(theirs):
+        return []
+    message = (
+        "It ships another chat template than the one that the text was put into. If it was "
+        "trained in its own, name it with --tokenizer"
+    )
+    return [Notice(code="chat-template-differs", message=message)]
+
+
+def _default_template(template: Any) -> str:
+    """A tokenizer may hold several by name."""
+    if isinstance(template, list):
+        template = {entry.get("name"): entry.get("template") for entry in template}
+    return str(template.get("default") if isinstance(template, dict) else template).strip()
 
 
 def check_tokenizer(
@@ -70,3 +94,15 @@ def check_tokenizer(
         "It was measured on the base's token ids"
     )
     return [Notice(code="tokenizer-differs", message=message)]
+
+
+def only_cast(base: Weights, checkpoint: Weights) -> torch.dtype | None:
+    """The 16-bit type, if any, such that one side's weights are the other's rounded to it."""
+    if base.changes or checkpoint.changes or checkpoint.prompted:
+        return None
+    before, after = base.parameters(), checkpoint.parameters()
+    for dtype, (wide, cast) in product(NARROW, [(before, after), (after, before)]):
+        pairs = ((wide[name], cast[name].to(wide[name].device)) for name in before)
+        if all(b.equal(a.to(dtype).to(b)) or b.float().equal(a.float()) for a, b in pairs):
+            return dtype
+    return None

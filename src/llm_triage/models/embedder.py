@@ -13,6 +13,7 @@ from llm_triage.errors import InputError
 from llm_triage.models import folders
 from llm_triage.models.devices import context_length, pick_device
 from llm_triage.models.hub import locate
+from llm_triage.models.weight_files import watch, weight_files
 
 MOST_TOKENS = 512
 
@@ -22,7 +23,8 @@ class Embedder:
 
     def __init__(self, name: str, loading: Loading) -> None:
         folder = locate(name, loading)
-        files = folders.weight_files(folder, "model", loading)
+        self._verify = watch(folder)
+        files = weight_files(folder, "model", loading)
         if not files:
             raise InputError("holds no model.safetensors. Name a sentence embedder", name)
         self._tokenizer = folders.read_tokenizer(folder, loading)
@@ -42,7 +44,9 @@ class Embedder:
     def __call__(self, texts: Sequence[str], batch_size: int = 32) -> Tensor:
         """[texts, width] in float32, on the CPU. A text is cut at 512 tokens."""
         starts = range(0, len(texts), batch_size)
-        return torch.cat([self._embed(list(texts[i : i + batch_size])) for i in starts])
+        vectors = torch.cat([self._embed(list(texts[i : i + batch_size])) for i in starts])
+        self._verify()
+        return vectors
 
     def _embed(self, texts: list[str]) -> Tensor:
         batch = self._tokenizer(

@@ -1,4 +1,4 @@
-"""Reading what `save_pretrained` wrote. Pickles and remote code need the user's consent."""
+"""The configuration and tokenizer that `save_pretrained` wrote. Remote code needs consent."""
 
 from __future__ import annotations
 
@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
 from transformers import (
+    CONFIG_MAPPING,
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoTokenizer,
     PreTrainedConfig,
     PreTrainedModel,
@@ -21,12 +24,19 @@ from transformers import (
 from transformers.utils import logging as transformers_logging
 
 from llm_triage.core.settings import Loading
-from llm_triage.errors import InputError, TriageError, first_line, import_extra
+from llm_triage.errors import InputError, TriageError, first_line
 from llm_triage.models.devices import is_out_of_memory
-from llm_triage.models.weights import Weights
 
-TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "tekken.json")
-FLOATS = {"F64": torch.float64, "F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16}
+TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer.model",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "vocab.json",
+    "vocab.txt",
+    "tekken.json",
+)
+LFS_POINTER = b"version https://git-lfs"
 
 
 @contextmanager
@@ -41,100 +51,78 @@ def without_bars() -> Iterator[None]:
 
 
 @contextmanager
-def reading(what: str, subject: object) -> Iterator[None]:
-    """Turn whatever a library raises on a bad folder into one line."""
+def reading(what: str, subject: object, cure: str = "--debug shows where") -> Iterator[None]:
+    """Turn whatever a library raises on a bad folder into one line.
+
+    Give a `cure` only where it fits every failure that has no cause of its own here.
+    """
     try:
         with without_bars():
             yield
     except Exception as error:
         if isinstance(error, TriageError) or is_out_of_memory(error):
             raise
-        hint = "Save or download it again"
         if "trust_remote_code" in str(error):
-            hint = "If you trust the code that comes with it, add --trust-remote-code"
-        message = f"{what} cannot be read. {hint}"
+            cure = "If you trust the code that comes with it, add --trust-remote-code"
+        elif isinstance(error, ImportError):
+            cure = "It needs a package that is not installed"
+        elif isinstance(error, PermissionError):
+            cure = "Check your right to read it"
+        message = f"{what} cannot be read. {cure}"
         raise InputError(message, subject, f"({first_line(error)})") from error
 
 
+def check_present(file: Path) -> None:
+    """A clone or a copy of a model often holds only a stand-in for a file."""
+    if file.is_symlink() and not file.exists():
+        message = "is a link to a file that is not there. Copy a hub snapshot with `cp -L`"
+        raise InputError(message, file)
+    if not file.is_file():
+        raise InputError("is missing. Copy all of the model's files", file)
+    with reading("this file", file), file.open("rb") as opened:
+        if opened.read(len(LFS_POINTER)) == LFS_POINTER:
+            raise InputError("is a Git LFS pointer, not the file. Run `git lfs pull` there", file)
+
+
 def read_json(path: Path) -> dict[str, Any]:
-    with reading("this JSON file", path):
+    check_present(path)
+    with reading("this JSON file", path, "Correct it, or copy it again"):
         return dict(json.loads(path.read_bytes()))
 
 
-def weight_files(folder: Path, stem: str, loading: Loading) -> list[Path]:
-    """The files of the weights called `stem` (model or adapter_model), checked to be whole."""
-    index, single = folder / f"{stem}.safetensors.index.json", folder / f"{stem}.safetensors"
-    if single.exists() or index.exists():
-        names = (
-            [single.name] if single.exists() else read_json(index).get("weight_map", {}).values()
-        )
-        files = [folder / name for name in sorted(set(names))]
-        for file in files:
-            with reading("this weight file", file), safe_open(file, "pt"):
-                pass
-        return files
-    pickles = sorted(folder.glob("pytorch_model*.bin" if stem == "model" else f"{stem}.bin"))
-    if pickles and not loading.allow_pickle:
-        raise InputError(
-            "the weights are in a pickle format, which can run code. "
-            "Save them as safetensors or, if you trust them, add --allow-pickle",
-            folder,
-        )
-    return pickles
-
-
 def read_config(folder: Path, loading: Loading) -> PreTrainedConfig:
+    written = read_json(folder / "config.json")
+    kind = written.get("model_type")
+    if isinstance(kind, str) and kind not in CONFIG_MAPPING and "auto_map" not in written:
+        message = "the installed transformers does not know this model type. Upgrade transformers"
+        raise InputError(message, folder, kind)
     with reading("the model's configuration", folder):
         config: PreTrainedConfig = AutoConfig.from_pretrained(
             folder, trust_remote_code=loading.trust_remote_code
         )
-    if config.is_encoder_decoder or any("Masked" in name for name in config.architectures or []):
+    masked = any("Masked" in name for name in config.architectures or [])
+    if config.is_encoder_decoder or masked or auto_class(config) is None:
         raise InputError("is not a causal language model. Name a decoder-only one", folder)
     return config
+
+
+def auto_class(config: PreTrainedConfig) -> Any:
+    """What builds this model. Some that also see images have no entry among the causal ones."""
+    own_code = "AutoModelForCausalLM" in (getattr(config, "auto_map", None) or {})
+    if own_code or type(config) in MODEL_FOR_CAUSAL_LM_MAPPING:
+        return AutoModelForCausalLM
+    if type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return AutoModelForImageTextToText
+    return None
 
 
 def skeleton(config: PreTrainedConfig, loading: Loading) -> PreTrainedModel:
     """The model's modules and shapes, without weights."""
     with reading("the model's configuration", config.name_or_path), torch.device("meta"):
-        model: PreTrainedModel = AutoModelForCausalLM.from_config(
+        model: PreTrainedModel = auto_class(config).from_config(
             config, trust_remote_code=loading.trust_remote_code
         )
     return model
-
-
-def read_model(folder: Path, loading: Loading) -> Weights:
-    """A full model on the host, mapped from its files and not rounded."""
-    files = weight_files(folder, "model", loading)
-    quantisation = getattr(read_config(folder, loading), "quantization_config", None)
-    if quantisation:
-        if quantisation.get("quant_method", "bitsandbytes") != "bitsandbytes":
-            raise InputError(
-                "only bitsandbytes quantisation can be measured. Save the model dequantised", folder
-            )
-        import_extra("bitsandbytes", "quantised")
-    with reading("the model", folder):
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
-            folder,
-            dtype=_stored_dtype(files),
-            device_map={"": "cpu"} if quantisation else None,
-            use_safetensors=files[0].suffix == ".safetensors",
-            trust_remote_code=loading.trust_remote_code,
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-        )
-    model, report = loaded
-    absent = sorted([*report["missing_keys"], *(key[0] for key in report["mismatched_keys"])])
-    unmerged = sorted(key for key in report["unexpected_keys"] if "lora_" in key)
-    if absent or unmerged:
-        raise InputError(
-            "the weights do not fit their own configuration, so the model would be partly random "
-            "or lose its adapter. Save it again with save_pretrained",
-            folder,
-            *(absent + unmerged)[:3],
-        )
-    if quantisation:
-        model = model.dequantize(torch.float32)
-    return Weights(model.eval().requires_grad_(False), quantised=bool(quantisation))
 
 
 def has_tokenizer(folder: Path) -> bool:
@@ -147,6 +135,7 @@ def read_tokenizer(folder: Path, loading: Loading) -> PreTrainedTokenizerBase:
             "has no tokenizer files. Name the model whose tokenizer it uses with --tokenizer",
             folder,
         )
+    check_present(next(folder / name for name in TOKENIZER_FILES if (folder / name).exists()))
     with reading("the tokenizer", folder):
         tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(
             folder, trust_remote_code=loading.trust_remote_code
@@ -154,15 +143,11 @@ def read_tokenizer(folder: Path, loading: Loading) -> PreTrainedTokenizerBase:
     return tokenizer
 
 
-def _stored_dtype(files: list[Path]) -> torch.dtype:
-    """The type of the matrices in the files. The configuration can name a narrower one."""
-    found = set()
-    for file in files:
-        if file.suffix == ".safetensors":
-            with safe_open(file, "pt") as tensors:
-                slices = [tensors.get_slice(key) for key in tensors.keys()]  # noqa: SIM118
-                found |= {s.get_dtype() for s in slices if len(s.get_shape()) > 1}
-    dtypes = {FLOATS[name] for name in found & set(FLOATS)}
-    if len(dtypes) == 1:
-        return dtypes.pop()
-    return torch.float64 if torch.float64 in dtypes else torch.float32
+def read_chat_template(folder: Path) -> object:
+    """From the places where transformers looks, whether or not a vocabulary lies there."""
+    if (file := folder / "chat_template.jinja").exists():
+        with reading("the chat template", file):
+            return file.read_text(encoding="utf-8")
+    files = [folder / name for name in ("tokenizer_config.json", "chat_template.json")]
+    templates = (read_json(file).get("chat_template") for file in files if file.exists())
+    return next(filter(None, templates), None)

@@ -77,6 +77,7 @@ class Placement:
             for module in placed.runner.modules():
                 if isinstance(module, Projection):
                     module.factors = []
+            weights.verify()
 
     def clear(self) -> None:
         self._resident = {}

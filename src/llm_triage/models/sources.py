@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from peft import PeftModel
 from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from llm_triage.core.records import Notice, Tags
 from llm_triage.core.settings import Dtype, Loading
 from llm_triage.errors import InputError
-from llm_triage.models import adapters, folders
+from llm_triage.models import adapters, folders, loaded, multimodal
 from llm_triage.models.devices import pick_device, pick_dtype
+from llm_triage.models.full import check_blocks_whole, read_model
 from llm_triage.models.hub import locate
-from llm_triage.models.weights import Weights, set_parameter, twin
+from llm_triage.models.weight_files import (
+    STEP,
+    possible_weights,
+    tensors,
+    unread,
+    watch,
+    weight_files,
+)
+from llm_triage.models.weights import Weights, set_parameter, twin, watch_memory
 
 RECORD = "llm_triage.json"
 
@@ -38,19 +46,31 @@ class Source:
     tokenizer_folder: Path | None = None
     tags: Tags = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
+    folder: Path | None = None
 
 
 def open_base(source: object, loading: Loading) -> Source:
     """A base model. It is read once, and adapters share its weights."""
     if isinstance(source, Source):
         return source
-    base = _open(source, None, loading, as_base=True)
+    base = _open(source, None, loading)
     base.read = cache(base.read)
     return base
 
 
 def open_checkpoint(source: object, base: Source, loading: Loading) -> Source:
-    return source if isinstance(source, Source) else _open(source, base, loading, as_base=False)
+    if isinstance(source, Source):
+        return source
+    opened = _open(source, base, loading)
+    if not multimodal.needs_reshaping(base.shape, opened.shape):
+        return opened
+    message = "Only one of it and the base is multimodal. Their text models were compared"
+    return replace(
+        opened,
+        shape=multimodal.shaped_like(Weights(base.shape), Weights(opened.shape)).model,
+        read=lambda: multimodal.shaped_like(base.read(), opened.read()),
+        notices=[*opened.notices, Notice(code="text-model", message=message)],
+    )
 
 
 def load_tokenizer(base: Source, tokenizer: object, loading: Loading) -> PreTrainedTokenizerBase:
@@ -78,12 +98,15 @@ def private_copy(
     for name, change in weights.changes.items():
         set_parameter(model, name, change.merged(stored[name].to(device)).to(number))
     model.config.dtype = number
+    weights.verify()
     return nn.Module.to(root, device)
 
 
-def _open(source: object, base: Source | None, loading: Loading, as_base: bool) -> Source:
+def _open(source: object, base: Source | None, loading: Loading) -> Source:
     if isinstance(source, nn.Module):
-        return _from_object(source, as_base)
+        weights, kind, notices = loaded.take(source, base and base.shape)
+        weights.verify = watch_memory(weights)
+        return Source(None, kind, weights.model, lambda: weights, notices=notices)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"a model cannot be a {type(source).__name__}. "
@@ -91,91 +114,104 @@ def _open(source: object, base: Source | None, loading: Loading, as_base: bool) 
         )
     spec = str(source)
     folder = locate(spec, loading)
+    verify = watch(folder)
     record = folders.read_json(folder / RECORD) if (folder / RECORD).exists() else {}
-    full = folders.weight_files(folder, "model", loading)
-    is_adapter = (folder / "adapter_config.json").exists()
-    if full and is_adapter:
+    full, adapter = (weight_files(folder, stem, loading) for stem in ("model", "adapter_model"))
+    if full and (adapter or (folder / "adapter_config.json").exists()):
         raise InputError(
             "holds both a full model and an adapter, so it is unclear which to measure. "
             "Move the adapter's files into a folder of their own",
             spec,
         )
-    if is_adapter and folders.weight_files(folder, "adapter_model", loading):
+    if adapter:
         opened = _from_adapter(spec, folder, record, base, loading)
     elif full:
-        shape = folders.skeleton(folders.read_config(folder, loading), loading)
-        opened = Source(spec, "full", shape, lambda: folders.read_model(folder, loading), folder)
+        opened = _from_full(spec, folder, full, base, loading)
     else:
         raise InputError(
             "holds no model.safetensors or adapter_model.safetensors. Name a folder that "
             "save_pretrained wrote (for a hub model with .bin files only, add --allow-pickle)",
             spec,
+            *(file.name for file in possible_weights(folder)[:3]),
         )
+    opened.folder, opened.read = folder, _watched(opened.read, verify)
+    opened.notices += unread(folder, full or adapter, loading)
     tags = record.get("tags", {})
     opened.tags = {k: v for k, v in tags.items() if isinstance(v, str | int | float | bool)}
     return opened
+
+
+def _watched(read: Callable[[], Weights], verify: Callable[[], None]) -> Callable[[], Weights]:
+    """`read`, for as long as `verify` finds the files as they were when they were opened."""
+
+    def watched() -> Weights:
+        try:
+            weights = read()
+        finally:  # a file that is half written fails in ways that would mislead
+            verify()
+        return weights.also_verifying(verify)
+
+    return watched
+
+
+def _from_full(
+    spec: str, folder: Path, files: list[Path], base: Source | None, loading: Loading
+) -> Source:
+    def read() -> Weights:
+        weights = read_model(folder, files, loading)
+        if base is not None and weights.notices:
+            check_blocks_whole(weights, base.read(), folder)
+        return weights
+
+    shape = folders.skeleton(folders.read_config(folder, loading), loading)
+    return Source(spec, "full", shape, read, folder)
 
 
 def _from_adapter(
     spec: str, folder: Path, record: dict[str, Any], base: Source | None, loading: Loading
 ) -> Source:
     config = folders.read_json(folder / "adapter_config.json")
-    recorded = config.get("base_model_name_or_path")
-    notices = []
+    adapters.check_config(config, folder)
+    recorded, first = config.get("base_model_name_or_path"), record.get("apply_first")
+    inside = (file.parent for file in sorted(folder.glob("*/adapter_config.json")))
+    others = [path.name for path in inside if path.name != first and not STEP.search(path.name)]
+    notices = adapters.on_other_adapters(others)
     if base is None:
         if not recorded or _same_place(recorded, spec):
             raise InputError("is an adapter that names no base model. Merge it first", spec)
         base = open_base(recorded, loading)
+        notices += base.notices
     elif recorded and base.spec and not _same_place(recorded, base.spec):
         message = "The adapter records another base model. It was applied to the given one"
         notices.append(Notice(code="adapter-base", message=message, subjects=[recorded]))
-    stack = [folder]
-    if first := record.get("apply_first"):
+    read = base.read
+    if first:
         name, at, revision = spec.partition("@")
         local = (folder / first).is_dir()
-        stack.insert(
-            0, folder / first if local else locate(f"{name}/{first}{at}{revision}", loading)
-        )
-        folders.weight_files(stack[0], "adapter_model", loading)
-    read_base = base.read
-
-    def read() -> Weights:
-        weights = read_base()
-        for adapter in stack:
-            weights = adapters.apply_adapter(weights, adapter)
-        return weights
-
+        earlier = folder / first if local else locate(f"{name}/{first}{at}{revision}", loading)
+        read = _watched(_with_adapter(read, earlier, loading), watch(earlier))
     tokenizer = folder if folders.has_tokenizer(folder) else base.tokenizer_folder
     kind = "dora" if config.get("use_dora") else str(config.get("peft_type")).lower()
+    read = _with_adapter(read, folder, loading)
     return Source(spec, kind, base.shape, read, tokenizer, notices=notices)
+
+
+def _with_adapter(
+    read_base: Callable[[], Weights], folder: Path, loading: Loading
+) -> Callable[[], Weights]:
+    if not (files := weight_files(folder, "adapter_model", loading)):
+        raise InputError("holds no adapter_model.safetensors. Copy the whole checkpoint", folder)
+    names = list(tensors(files, "meta"))
+
+    def read() -> Weights:
+        base = read_base()
+        if multimodal.are_of_text_part(names, base.model):
+            adapted = adapters.apply_adapter(multimodal.text_part(base), folder)
+            return multimodal.shaped_like(base, adapted)
+        return adapters.apply_adapter(base, folder)
+
+    return read
 
 
 def _same_place(one: str, other: str) -> bool:
     return Path(one).expanduser().resolve() == Path(other.partition("@")[0]).expanduser().resolve()
-
-
-def _from_object(source: nn.Module, as_base: bool) -> Source:
-    model: Any = getattr(source, "_orig_mod", source)  # torch.compile's wrapper
-    known, wrapped = isinstance(model, PreTrainedModel), isinstance(model, PeftModel)
-    if not (known or wrapped) or not model.can_generate():
-        raise InputError(
-            f"a {type(model).__name__} is not a causal language model. "
-            "Load it with AutoModelForCausalLM"
-        )
-    if any(p.is_meta or not p.is_floating_point() for p in model.parameters()):
-        raise InputError(
-            "the loaded model is quantised or partly offloaded. Give its folder or hub id instead"
-        )
-    own_adapter = wrapped or getattr(model, "_hf_peft_config_loaded", False)
-    notices = []
-    if as_base and adapters.has_adapter(model) and not own_adapter:
-        # get_peft_model(base) changes `base` in place: left so, both sides would be equal.
-        weights = adapters.without_adapter(twin(model))
-        message = "PEFT has put its layers into the base model. The base was measured without them"
-        notices.append(Notice(code="adapter-in-base", message=message))
-    elif own_adapter or adapters.has_adapter(model):
-        weights = adapters.from_peft(twin(model))
-    else:
-        weights = Weights(twin(model))
-    kind = str(model.peft_type.value).lower() if wrapped else "full"
-    return Source(None, kind, weights.model, lambda: weights, notices=notices)

@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import torch
@@ -16,9 +16,11 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from llm_triage.core.records import Notice
+from llm_triage.errors import InputError
 from llm_triage.models.devices import wide
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
+WATCHED = 256  # entries of each tensor
 INERT_SETTINGS = {
     "_name_or_path",
     "architectures",
@@ -58,7 +60,22 @@ class Weights:
     """The PEFT model that puts virtual tokens before `model`'s input."""
     virtual_tokens: int = 0
     quantised: bool = False
+    pickled: bool = False
     notices: list[Notice] = field(default_factory=list)
+    verify: Callable[[], None] = lambda: None
+    """Raises if the files or the caller's tensors have changed, since `model` shares their memory.
+
+    Whatever is computed from the weights calls it afterwards, before the value is kept.
+    """
+
+    def also_verifying(self, check: Callable[[], None]) -> Weights:
+        earlier = self.verify
+
+        def verify() -> None:
+            earlier()
+            check()
+
+        return replace(self, verify=verify)
 
     def parameters(self) -> dict[str, Tensor]:
         """By name, before `changes`. A tied parameter appears under each of its names."""
@@ -126,12 +143,40 @@ class Fingerprinter:
         for name, tensor in sorted(weights.tensors(), key=lambda item: item[0]):
             total.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
             total.update(digests[address(tensor)])
+        weights.verify()
         return total.hexdigest()
+
+    def recognises(self, weights: Weights, fingerprint: str | None) -> bool:
+        """Whether a stored run measured these weights. Release 1 read all pickles as float32."""
+        if self(weights) == fingerprint:
+            return True
+        if not weights.pickled or weights.prompted:
+            return False
+        return self(replace(weights, model=twin(weights.model, Tensor.float))) == fingerprint
 
     def _digests(self, weights: Weights) -> dict[tuple[object, ...], bytes]:
         new = {address(t): t for _, t in weights.tensors() if address(t) not in self._known}
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             return self._known | dict(zip(new, pool.map(_digest, new.values()), strict=True))
+
+
+def watch_memory(weights: Weights) -> Callable[[], None]:
+    """A check that no training step has changed the tensors, from a few entries of each."""
+
+    def entries() -> list[bytes]:
+        flat = [tensor.reshape(-1) for _, tensor in weights.tensors()]
+        return [_digest(t[:: 1 + len(t) // WATCHED].clone()) for t in flat]
+
+    before = entries()
+
+    def verify() -> None:
+        if entries() != before:
+            raise InputError(
+                "a loaded model changed while it was in use, so nothing measured since is kept. "
+                "Give a copy, or audit it between training steps with TriageCallback"
+            )
+
+    return verify
 
 
 def address(tensor: Tensor) -> tuple[object, ...]:

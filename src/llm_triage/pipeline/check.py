@@ -21,6 +21,12 @@ HINTS = {
     for step, hint in [*((field, flag(kind.name)) for field in kind.fields), *kind.hints.items()]
 }
 """What measures each part of a checkpoint's record."""
+# The run's warnings whose subjects are checkpoints that it did not measure.
+LEFT_OUT = {
+    "no-weights": "it holds no weights that can be read",
+    "too-deep": "it lies too deep in the folder",
+    "left-out": "it does not have the base model's shapes",
+}
 
 
 class ConditionResult(Record):
@@ -80,12 +86,26 @@ def check_results(
                     reason=reason,
                 )
             )
+    for notice in results.warnings if not only else []:
+        if notice.code in LEFT_OUT:
+            findings += [
+                ConditionResult(
+                    checkpoint=name,
+                    condition=c.text,
+                    status="not measured",
+                    reason=LEFT_OUT[notice.code],
+                )
+                for name in notice.subjects
+                for c in conditions
+            ]
     return Outcome(passed=all(finding.status == "met" for finding in findings), findings=findings)
 
 
 def _judge(condition: Condition, checkpoint: Checkpoint, results: Results) -> tuple[Status, str]:
     if checkpoint.status == "failed":
         return "failed", f"the checkpoint {words.sentence(checkpoint).removesuffix('.')}"
+    if any(warning.code == "unread-weights" for warning in checkpoint.warnings):
+        return "not measured", "other weights in its folder were not read. Move the old ones away"
     if isinstance(condition, ClassCondition):
         return _judge_class(condition, checkpoint, results)
     record = getattr(checkpoint, condition.path[0])
@@ -108,6 +128,8 @@ def _judge_class(
     found = f"the class is {verdict.label}"
     if verdict.label not in condition.allowed:
         return "not met", found
+    if verdict.label != "no-op" and any(w.code == "only-cast" for w in checkpoint.warnings):
+        return "uncertain", f"{found}, but only a cast sets its weights apart from the base's"
     if verdict.confidence is None:
         return (
             "not measured",

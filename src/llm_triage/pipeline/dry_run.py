@@ -33,6 +33,7 @@ from llm_triage.models import folders
 from llm_triage.models.compatibility import vocabulary
 from llm_triage.models.devices import context_length, dtype_name, free_memory, pick_devices
 from llm_triage.models.targets import find_targets
+from llm_triage.models.weight_files import weight_files
 from llm_triage.pipeline.audit import open_audit
 from llm_triage.pipeline.driver import input_warnings, plan_evidence
 from llm_triage.results.audit import CorpusInfo
@@ -220,7 +221,7 @@ def _is_configuration_alone(request: Request) -> bool:
     folder = Path(request.base) if isinstance(request.base, str | Path) else None
     if folder is None or not (folder / "config.json").is_file():
         return False
-    return not folders.weight_files(folder, "model", request.runtime)
+    return not weight_files(folder, "model", request.runtime)
 
 
 def _from_configuration(request: Request, folder: Path) -> Forecast:

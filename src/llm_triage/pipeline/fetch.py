@@ -18,7 +18,7 @@ from llm_triage.errors import InputError
 from llm_triage.evidence.kind import Need
 from llm_triage.evidence.registry import KINDS, select
 from llm_triage.models import folders
-from llm_triage.models.hub import HUB_ID, locate
+from llm_triage.models.hub import is_local, locate
 from llm_triage.models.sources import RECORD
 from llm_triage.render.words import plain
 from llm_triage.session.request import Request
@@ -115,7 +115,7 @@ def _stage(need: Need, loading: Loading, more: list[Need]) -> tuple[Status, str]
     if isinstance(need.source, HubData):
         return "staged", _size(hub.fetch(need.source, loading))
     spec, path = need.source, Path(need.source).expanduser()
-    if not path.exists() and (not HUB_ID.fullmatch(spec) or Path(path.parts[0]).exists()):
+    if not path.exists() and is_local(spec):
         return "local", "not on this machine, so not checked"
     folder = locate(spec, loading, weights=need.kind != "tokenizer")
     more += _further(need, spec, folder)

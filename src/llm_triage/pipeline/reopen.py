@@ -94,12 +94,10 @@ def reopen(run: Run, asked: Selection, runtime: Runtime, chosen: Sequence[Checkp
     results, session = run.results, open_session(request_of(run, asked, runtime, chosen))
     check_inputs(results, session)
     drawn = results.inputs and results.inputs.samples_fingerprint
-    _same(session.samples_fingerprint, drawn, "the tokenizer or its chat template has")
+    _unchanged(session.samples_fingerprint == drawn, "the tokenizer or its chat template has")
     for checkpoint in chosen:
-        now = session.fingerprint(session.checkpoints[checkpoint.name].read())
-        _same(
-            now, checkpoint.fingerprint, "this checkpoint has", checkpoint.source or checkpoint.name
-        )
+        same = session.recognises(session.checkpoints[checkpoint.name], checkpoint.fingerprint)
+        _unchanged(same, "this checkpoint has", checkpoint.source or checkpoint.name)
     return session
 
 
@@ -187,12 +185,13 @@ def check_inputs(results: Results, session: Session) -> None:
     """Refuse a session whose base or corpora are not the run's, whatever their names."""
     before, now = ([(c.role, c.fingerprint) for c in x.corpora] for x in (results, session))
     changed = [c.source for c in results.corpora if (c.role, c.fingerprint) not in now]
-    _same(sorted(now), sorted(before), "this corpus has", *changed)
-    _same(session.base_fingerprint, results.base.fingerprint, "this model has", results.base.source)
+    _unchanged(sorted(now) == sorted(before), "this corpus has", *changed)
+    same = session.recognises(session.base, results.base.fingerprint)
+    _unchanged(same, "this model has", results.base.source)
 
 
-def _same(now: object, before: object, what: str, *subjects: object) -> None:
-    if now != before:
+def _unchanged(same: bool, what: str, *subjects: object) -> None:
+    if not same:
         raise InputError(f"{what} changed since the audit. {AUDIT_AGAIN}", *subjects)
 
 

@@ -10,11 +10,14 @@ from pathlib import Path
 
 from llm_triage.core.records import Notice, Tags
 from llm_triage.errors import InputError
+from llm_triage.models.weight_files import STEP, SUFFIXES
 from llm_triage.session import open_unlearning
 
 DEPTH = 4
 WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?")
-BEGUN = (".hydra", "llm_triage.json", "config.json", "adapter_config.json")
+BESIDE_WEIGHTS = ("llm_triage.json", "generation_config.json", "adapter_config.json")
+BEGUN = (*BESIDE_WEIGHTS, "config.json", ".hydra", "trainer_state.json")
+LOGS = ("evals", "logs", "mlruns", "tensorboard", "wandb")
 IN_NAMES = re.compile(
     r"(?<![a-z])(lr|alpha|beta|gamma|rank|layer|seed|epoch|step|checkpoint)s?[-_=]?"
     r"(\d+(?:\.\d+)?(?:e-?\d\d?)?)(?![a-z\d.])"
@@ -27,6 +30,7 @@ class Discovery:
     """By name: those that were given, and those found in folders."""
     found: set[str] = field(default_factory=set)
     unfinished: list[Path] = field(default_factory=list)
+    too_deep: list[Path] = field(default_factory=list)
     misfits: list[str] = field(default_factory=list)
 
     def fits(self, name: str, check: Callable[[], object]) -> bool:
@@ -53,6 +57,11 @@ class Discovery:
         if self.unfinished:
             message = "Folders that hold a run but no weights were left out. Did those runs finish?"
             yield Notice(code="no-weights", message=message, subjects=[*map(str, self.unfinished)])
+        if self.too_deep:
+            message = (
+                f"Checkpoints more than {DEPTH} folders down were left out. Name these folders"
+            )
+            yield Notice(code="too-deep", message=message, subjects=[*map(str, self.too_deep)])
         if self.misfits:
             message = (
                 f"{len(self.misfits)} of the folder's checkpoints do not have the base model's "
@@ -69,7 +78,7 @@ def discover(named: Mapping[str, object], base: object) -> Discovery:
         if (folder := _local(source)) and not is_model(folder):
             seen = {home.resolve() for home in [_local(base)] if home}
             prefix = f"{name}/" * (len(named) > 1)
-            for path in _models(folder, DEPTH, seen, discovery.unfinished):
+            for path in _models(folder, DEPTH, seen, discovery):
                 inside[prefix + path.relative_to(folder).as_posix()] = str(path)
         discovery.found |= inside.keys()
         for key, value in (inside or {name: source}).items():
@@ -105,17 +114,33 @@ def _children(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda p: (re.sub(r"\d+", lambda n: n[0].zfill(20), p.name), p.name))
 
 
-def _models(folder: Path, depth: int, seen: set[Path], unfinished: list[Path]) -> list[Path]:
+def _models(folder: Path, depth: int, seen: set[Path], discovery: Discovery) -> list[Path]:
     """A model's own subfolders are not searched, and a link to one already found is skipped."""
     found: list[Path] = []
     for child in sorted(_children(folder), key=Path.is_symlink):
-        if child.name.startswith(".") or not child.is_dir() or child.resolve() in seen:
+        if child.name.startswith(".") or child.is_file() or child.resolve() in seen:
             continue
         seen.add(child.resolve())
-        if is_model(child):
+        known = len(discovery.unfinished)
+        if not child.is_dir():  # a link to a run that is gone
+            discovery.unfinished.append(child)
+        elif is_model(child):
             found.append(child)
-        elif depth > 1 and (deeper := _models(child, depth - 1, seen, unfinished)):
+        elif depth == 1 and any(WEIGHTS.fullmatch(path.name) for path in child.rglob("*model*")):
+            discovery.too_deep.append(child)
+        elif depth > 1 and (deeper := _models(child, depth - 1, seen, discovery)):
             found += deeper
-        elif any((child / mark).exists() for mark in BEGUN) and child.name != "evals":
-            unfinished.append(child)
+        elif child.name in LOGS:
+            del discovery.unfinished[known:]
+        elif _has_begun(child):
+            discovery.unfinished[known:] = [child]
+    if found and any((folder / name).exists() for name in BESIDE_WEIGHTS):
+        discovery.unfinished.append(folder)  # it has its steps, but not its last weights
     return found
+
+
+def _has_begun(folder: Path) -> bool:
+    """Whether training made this folder. One that failed at once leaves it empty."""
+    paths = _children(folder)
+    marked = any(path.name in BEGUN or path.suffix in SUFFIXES for path in paths)
+    return marked or not paths or bool(STEP.fullmatch(folder.name))

@@ -8,7 +8,7 @@ from llm_triage.core.progress import progress
 from llm_triage.core.records import Notice
 from llm_triage.curvature.weight_change import Movement, movement
 from llm_triage.errors import InputError, NumericalError
-from llm_triage.models.compatibility import check_shapes
+from llm_triage.models.compatibility import check_shapes, only_cast
 from llm_triage.models.devices import dtype_name
 from llm_triage.models.sources import Source
 from llm_triage.models.weights import Weights, behaviour_settings
@@ -31,7 +31,7 @@ def inspect(session: Session, name: str, source: Source) -> Checkpoint:
         kind=source.kind,
         tags=source.tags,
         fingerprint=session.fingerprint(weights),
-        warnings=list(source.notices),
+        warnings=[*source.notices, *(weights.notices or base.notices)],
     )
     add_scores(record)
     try:
@@ -46,8 +46,16 @@ def inspect(session: Session, name: str, source: Source) -> Checkpoint:
         outside=moved.percent(outside),
         by_matrix=[moved.percent([target]) for target in targets],
     )
-    record.warnings += _on_movement(record.weights, moved, outside, weights)
-    record.warnings += _on_storage(session, base, weights, moved)
+    if any(moved.change.values()) and (cast := only_cast(base, weights)):
+        message = (
+            f"Only a cast to {dtype_name(cast)} sets its weights apart from the base's, so any "
+            "shift is rounding. Either training changed nothing, or the wrong folder was named"
+        )
+        record.warnings.append(Notice(code="only-cast", message=message))
+    else:
+        record.warnings += _on_movement(record.weights, moved, outside, weights)
+        record.warnings += _on_storage(session, base, weights, moved)
+    record.warnings += _on_configuration(base, weights)
     return record
 
 
@@ -57,7 +65,17 @@ def inspect_all(session: Session) -> list[Checkpoint]:
         for name, source in session.checkpoints.items():
             checkpoints.append(inspect(session, name, source))
             advance(1)
+    _name_copies(checkpoints)
     return checkpoints
+
+
+def _name_copies(checkpoints: list[Checkpoint]) -> None:
+    """Warn of checkpoints that are copies of each other."""
+    for checkpoint in checkpoints:
+        same = (c for c in checkpoints if c.fingerprint == checkpoint.fingerprint)
+        if twins := [c.name for c in same if c is not checkpoint]:
+            message = "Another checkpoint has the very same weights. Was one saved over the other?"
+            checkpoint.warnings.append(Notice(code="same-weights", message=message, subjects=twins))
 
 
 def check_room(session: Session, virtual_tokens: int, name: str) -> None:
@@ -101,6 +119,9 @@ def _on_storage(
 ) -> Iterator[Notice]:
     """Differences that come from how the model was saved, not from its training."""
     before, after = (w.model.get_parameter(session.matrices[0].name).dtype for w in (base, weights))
+    narrower = before != after and after.itemsize <= before.itemsize and not weights.quantised
+    if narrower and after == session.placement.dtype and not base.quantised:
+        return  # the run rounds the base as the checkpoint was rounded
     if base.quantised != weights.quantised:
         side = "checkpoint" if weights.quantised else "base"
         yield Notice(
@@ -108,11 +129,11 @@ def _on_storage(
             message=f"Only the {side} is quantised, so the shifts include the quantisation. "
             "Compare models that were quantised alike",
         )
-    elif before != after and after.itemsize <= before.itemsize and not weights.quantised:
+    elif narrower:
         yield Notice(
             code="stored-narrower",
             message=f"It is stored in {dtype_name(after)} and the base in {dtype_name(before)}, "
-            "so the shifts may include that rounding",
+            f"so the shifts include that rounding. --dtype {dtype_name(after)} rounds both alike",
         )
     if moved.share_lost > NOTABLE_LOSS:
         yield Notice(
@@ -120,6 +141,9 @@ def _on_storage(
             message=f"Rounding to the run's dtype distorts {moved.share_lost:.0%} of the "
             "update. --dtype float32 with --merge-as float32 measures it whole",
         )
+
+
+def _on_configuration(base: Weights, weights: Weights) -> Iterator[Notice]:
     ours, theirs = (behaviour_settings(w.model.config) for w in (base, weights))
     ignored = ("vocab_size", "tie_word_embeddings")  # the weights show these
     if keys := [k for k in ours if k not in ignored and ours[k] != theirs.get(k, ours[k])]:

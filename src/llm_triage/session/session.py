@@ -26,7 +26,12 @@ from llm_triage.data.pool import Chosen
 from llm_triage.data.sampling import draw
 from llm_triage.errors import InputError
 from llm_triage.inference.prompts import Prompter
-from llm_triage.models.compatibility import check_shapes, check_tokenizer, vocabulary
+from llm_triage.models.compatibility import (
+    check_chat_template,
+    check_shapes,
+    check_tokenizer,
+    vocabulary,
+)
 from llm_triage.models.devices import (
     context_length,
     dtype_name,
@@ -107,6 +112,10 @@ class Session:
     def fingerprint(self, weights: Weights) -> str:
         return self.fingerprinter()(weights)
 
+    def recognises(self, source: Source, fingerprint: str | None) -> bool:
+        """Whether a stored run with that fingerprint measured this model."""
+        return self.fingerprinter().recognises(source.read(), fingerprint)
+
     @cached_property
     def base_fingerprint(self) -> str:
         return self.fingerprint(self.base.read())
@@ -129,7 +138,7 @@ class Session:
             return None
         with suppress(InputError):
             source = self._open_reference(where_now(earlier.reference.source or "", earlier.inputs))
-            if self.fingerprint(source.read()) == earlier.reference.fingerprint:
+            if self.recognises(source, earlier.reference.fingerprint):
                 return source
         logger.warning(
             "the audit's reference model is gone or has changed. Name one with --reference"
@@ -204,6 +213,7 @@ def open_session(request: Request) -> Session:
         if not found.fits(name, partial(check_shapes, base.shape, source.shape, name)):
             continue
         notices = source.notices + check_tokenizer(tokenizer, base, source, name, runtime)
+        notices += check_chat_template(tokenizer, source) if protocol.chat_template else []
         tags = found.tags(name) | source.tags
         checkpoints[name] = replace(
             source,

@@ -62,6 +62,8 @@ class StartingModel:
         master = not self.training.lora and self.dtype.itemsize == 2
         dtype: Any = "float32" if master else dtype_name(self.dtype)
         weights = self._source.read()
+        for warning in self._source.notices + weights.notices:
+            logger.warning(warning)
         if weights.quantised:
             logger.warning("the model is quantised. It is trained dequantised, at its full size")
         model = private_copy(weights, self.runtime, dtype)
