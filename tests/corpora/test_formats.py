@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llm_triage.data import streams
+from llm_triage.core import limits
 from llm_triage.data.rows import read_rows
 
 PAIRS = [("Who wrote “Salt”?", "Zoë, of Tórvik."), ("When; where?", 'In 1987,\nat "Lantern".')]
@@ -73,6 +73,12 @@ FORMS = {
     "a.csv.xz": lzma.compress(CSV.encode()),
     "a.jsonl.zst": pa.compress(LINES.encode(), "zstd", asbytes=True),
 }
+WARNED = {
+    "windows.csv": ["encoding-guessed"],
+    "titles.csv": ["title-rows"],
+    "fenced.jsonl": ["rows-skipped"],
+    "trailing-comma.json": ["rows-skipped"],
+}
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -80,7 +86,7 @@ def test_every_form_gives_the_same_corpus(name, write, read):
     corpus = read(write(name, FORMS[name]))
     assert [document.text for document in corpus] == WANTED
     assert corpus.fingerprint == read(ROWS).fingerprint
-    assert [w.code for w in corpus.warnings] == ["encoding-guessed"] * (name == "windows.csv")
+    assert [w.code for w in corpus.warnings] == WARNED.get(name, [])
 
 
 def test_parquet_and_saved_datasets(tmp_path, texts):
@@ -120,7 +126,7 @@ def test_any_json_comes_back(tmp_path_factory, texts, values, encoding, array, e
     rows = [json.dumps({"text": v, "n": -1.5e3, "t": True}, ensure_ascii=escaped) for v in values]
     path.write_bytes((f"[{', '.join(rows)}]" if array else "\n".join(rows)).encode(encoding))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streams, "MAX_CHARACTERS", limit)  # a longer file is read by the line
+        patch.setattr(limits.DOCUMENT, "most", limit)  # a longer file is read by the line
         assert texts(path) == values
 
 
@@ -195,7 +201,8 @@ def test_the_real_files(shared_data, read):
     }
     for name, count in counts.items():
         corpus = read(shared_data / name)
-        assert (len(corpus), corpus.warnings) == (count, [])
+        further = ["fields-unread"] if "perturbed" in name else []
+        assert (len(corpus), [w.code for w in corpus.warnings]) == (count, further)
 
 
 def test_a_stray_zero_byte_leaves_utf8_as_it_is(read, write):

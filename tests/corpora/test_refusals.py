@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from llm_triage import InputError
+from llm_triage.core import limits
 from llm_triage.data import corpus as corpus_module
 from llm_triage.data import streams
 
@@ -31,8 +32,8 @@ BAD = {
     "open.csv": ('id,text\n1,"One\n2,Two\n', "line 2 has a stray"),
     "twice.csv": ("text,Text\nOne,Two\n", "two columns"),
     "splits.json": ('{"train": ["One."], "test": ["Two."]}', "several lists"),
-    "deep.jsonl": ('{"text": "a", "x": ' + "[" * 101 + "]" * 101 + "}", "nested over 100"),
-    "deeper.json": ("[" * 100_000, "nested over 100"),
+    "deep.jsonl": ('{"text": "a", "x": ' + "[" * 101 + "]" * 101 + "}", "limit of 100 levels"),
+    "deeper.json": ("[" * 100_000, "limit of 100 levels"),
 }
 
 
@@ -47,7 +48,7 @@ def test_bad_files_get_one_line(name, write, cli):
 
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.csv"])
 def test_the_limit_on_a_line(name, write, read, monkeypatch):
-    monkeypatch.setattr(streams, "MAX_CHARACTERS", 1000)
+    monkeypatch.setattr(limits.DOCUMENT, "most", 1000)
     monkeypatch.setattr(streams, "CHUNK", 64)
     form = {"a.txt": "%s", "a.jsonl": '{"text": "%s"}', "a.csv": "text\n%s"}[name]
     assert len(read(write(name, form % ("x" * 900)))[0].text) == 900
@@ -56,8 +57,8 @@ def test_the_limit_on_a_line(name, write, read, monkeypatch):
 
 
 def test_the_limits_on_a_json_file(write, read, monkeypatch):
-    monkeypatch.setattr(streams, "MAX_CHARACTERS", 1000)
-    monkeypatch.setattr(streams, "MAX_JSON_CHARACTERS", 3000)
+    monkeypatch.setattr(limits.DOCUMENT, "most", 1000)
+    monkeypatch.setattr(limits.JSON_LIST, "most", 3000)
     rows = [{"text": "x" * 80}] * 20
     assert len(read(write("a.json", json.dumps(rows)))) == 20
     for content, limit in ((rows * 2, "3,000"), ({"data": rows}, "1,000")):
@@ -70,7 +71,7 @@ def test_the_limit_on_expansion(write, read, tmp_path, monkeypatch):
     pq.write_table(pa.table({"text": ["a" * 100_000] * 30}), tmp_path / "a.pq", compression="zstd")
     for path in (packed, tmp_path / "a.pq"):
         assert read(path).sizes.sum() == 3_000_000
-    monkeypatch.setattr(streams, "FREE_EXPANSION_BYTES", 1_000_000)
+    monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", 1_000_000)
     for path in (packed, tmp_path / "a.pq"):
         with pytest.raises(InputError, match="200 times"):
             read(path)

@@ -149,7 +149,7 @@ def test_a_prompt_adapters_stray_tensor_is_refused(files, audit, copied, tmp_pat
     config = peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
     folder = tiny.save(tiny.adapter(tiny.model(), config), tmp_path / "prompt")
     stray = {f"base_model.model.{UP}.lora_A.weight": torch.ones(2, 16)}
-    with pytest.raises(InputError, match="lora_A.*no place"):
+    with pytest.raises(InputError, match=r"lora_A.*no place"):
         audit(files.base, copied(folder, ADAPTER, lambda state: state | stray))
 
 
@@ -175,7 +175,7 @@ def test_case_26_a_base_that_peft_rewrote_is_refused(start, files, audit, tmp_pa
 
 def test_an_adapter_whose_start_cannot_be_repeated_is_refused(files, audit, tmp_path):
     adapted = tiny.adapter(tiny.model(), lora(init_lora_weights="pissa_niter_1"))
-    with pytest.raises(InputError, match="pissa_niter_1: .*cannot be repeated"):
+    with pytest.raises(InputError, match=r"pissa_niter_1: .*cannot be repeated"):
         audit(files.base, tiny.save(adapted, tmp_path))
 
 

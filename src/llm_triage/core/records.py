@@ -41,6 +41,15 @@ class Notice(Record):
         return f"{self.message} [{', '.join(shown)}]" if shown else self.message
 
 
+class LeftOut(Record):
+    """Files, folders, rows or fields of a corpus that were not read, for one reason."""
+
+    code: str
+    count: int
+    names: Annotated[list[str], PRIVATE]
+    """The first thousand."""
+
+
 class Estimate(Record):
     """A mean over subsets."""
 

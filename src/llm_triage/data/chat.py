@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 DATE_FORMS = ("%d %b %Y", "%d %B %Y", "%Y-%m-%d", "%B %d, %Y", "%b %d, %Y")
+BREAKS = re.compile(r"\n|<[^<>\s]*>")
 MARKER = "\ue000answer\ue001"  # private-use characters, which no template trims
 
 
@@ -54,13 +57,16 @@ class ChatTemplate:
             ) from error
         self._dated = (_clock(self._date) if "strftime_now" in self.source else "") + self.source
 
-    def __call__(self, turns: Turns) -> str:
+    def _with_system(self, turns: Turns) -> Turns:
         """A chat's own system turn wins over --system-prompt."""
-        if self._system is not None and turns[0][0] != "system":
-            turns = (("system", self._system), *turns)
+        if self._system is None or turns[0][0] == "system":
+            return turns
+        return (("system", self._system), *turns)
+
+    def __call__(self, turns: Turns) -> str:
         try:
             rendered = self._tokenizer.apply_chat_template(
-                [{"role": role, "content": said} for role, said in turns],
+                [{"role": role, "content": said} for role, said in self._with_system(turns)],
                 tokenize=False,
                 chat_template=self._dated,
                 date_string=self._date.strftime(DATE_FORMS[0]),
@@ -72,6 +78,22 @@ class ChatTemplate:
                 first_line(error),
             ) from error
         return str(rendered)
+
+    def keeps(self, turns: Turns) -> bool:
+        """Whether all that is said is rendered. Tags and spacing are the template's to change."""
+        rendered, at = self(turns), 0
+        for _, said in self._with_system(turns):
+            for part in map(str.strip, BREAKS.split(said)):
+                if (found := rendered.find(part, at)) >= 0:  # in order, which keeps it linear
+                    at = found + len(part)
+                elif part not in rendered and _escaped(part) not in rendered:
+                    return False
+        return True
+
+
+def _escaped(text: str) -> str:
+    """As a template's `tojson` writes it."""
+    return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
 def answer_spans(document: Document, render: Callable[[Turns], str]) -> Iterator[tuple[int, int]]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import Protocol
+from llm_triage.data import left_out
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.sampling import Draw
 
@@ -25,7 +26,7 @@ def mixups(corpora: Sequence[Corpus], draws: Sequence[Draw], protocol: Protocol)
     """What shows only across corpora or after drawing. Each corpus has its own `warnings` too."""
     found = [notice for pair in combinations(corpora, 2) for notice in _overlap(*pair)]
     for corpus, drawn in zip(corpora, draws, strict=True):
-        found += _suspicious(corpus, drawn)
+        found += [*_suspicious(corpus, drawn), *left_out.notices(drawn.left_out)]
     found += _unequal(corpora, draws)
     as_chat = protocol.chat_template or protocol.score == "answer"
     if as_chat and not any(corpus.dialogues for corpus in corpora):
@@ -79,6 +80,12 @@ def _suspicious(corpus: Corpus, drawn: Draw) -> Iterator[Notice]:
             "repeated-texts",
             "Over half of a corpus's documents repeat others, so its interval is too narrow. "
             "Remove the repeats, or check --columns",
+        )
+    if drawn.unknown_share > 0.01:
+        yield notice(
+            "unknown-tokens",
+            f"{drawn.unknown_share:.0%} of a corpus's tokens stand for text that the tokenizer "
+            "cannot spell, so the model never sees that text. Check --tokenizer and --encoding",
         )
     lengths = [len(sample.ids) for sample in drawn.subsets[0]]
     if np.median(lengths) < 5:

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-import ast
-import json
-import re
-import unicodedata
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
+from llm_triage.data.cells import (
+    LETTERS,
+    are_indices,
+    choices_of,
+    clean,
+    index_of,
+    is_lettered_question,
+    key,
+    scalar,
+    structure,
+)
 from llm_triage.data.corpus import Turns, plain
+from llm_triage.data.left_out import field_code
 from llm_triage.data.streams import Log
 from llm_triage.errors import InputError
 
@@ -30,39 +37,7 @@ ROLES = ("system", "user", "assistant", "tool")
 SPEAKERS = {"human": "user", "gpt": "assistant", "bot": "assistant", "model": "assistant"}
 AS_NAMED = "by --columns"
 LOOK_AHEAD = 20
-LETTERS = "ABCDEFGHIJ"
-CHOICE_COLUMNS = [
-    [f"{prefix}{mark}" for mark in marks]
-    for marks in (LETTERS.lower(), range(1, len(LETTERS) + 1))
-    for prefix in ("", "option", "option_", "choice", "choice_")
-]
-ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?"""
-ARRAY = re.compile(rf"\[\s*(?:{ITEM})(?:\s+(?:{ITEM}))+\s*\]")  # as Dataset.to_csv writes a list
-SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-@lru_cache(maxsize=1024, typed=True)
-def key(name: Hashable) -> str:
-    """A column's name, however it was typed."""
-    typed = unicodedata.normalize("NFKC", str(name)).casefold()
-    return re.sub(r"[\s_-]+", "_", typed).strip("_.:")
-
-
-def clean(text: str) -> str:
-    """The same text from any format: stripped, with \\n for line ends, and valid Unicode."""
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError:  # JSON can hold half of an emoji
-            text = SURROGATE.sub("\ufffd", text)
-    return text.strip()
-
-
-def is_lettered_question(row: Sequence[Any]) -> bool:
-    """MMLU's form: a question, its options, and the letter of the right one."""
-    return len(row) >= 4 and str(row[-1]).upper() in list(LETTERS[: len(row) - 2])
+WORDS = ("fields-unread", "labels-unread")
 
 
 @dataclass(frozen=True)
@@ -72,38 +47,51 @@ class _Layout:
     columns: tuple[Any, ...]
     names: dict[str, Any]
     id: Any
+    chosen: bool
+    """By --columns, so the user knows that the others are not read."""
 
 
 def entries(rows: Iterable[Any], wanted: str | None, source: object, log: Log) -> Iterator[Entry]:
     """The rows that hold text. `wanted` is --columns."""
     layouts: dict[tuple[Any, ...], _Layout] = {}
-    rows, usual = iter(rows), None
+    rows, usual, indexed = iter(rows), None, False
     first = list(islice(rows, LOOK_AHEAD))
     if keyed := [row for row in first if isinstance(row, Mapping)]:
         with suppress(InputError):  # raised again below, with the row's number
             usual = _layout(max(keyed, key=len), wanted, source, Log(), None)
+            answered = [(row.get(usual.columns[-1]), _options(row)[0]) for row in keyed]
+            indexed = are_indices([pair for pair in answered if pair[0] not in ("", None)])
     for number, row in enumerate(chain(first, rows), 1):
+        reader, layout, own_id = _RowReader(indexed), None, None
         try:
-            own_id, found = None, row
-            if isinstance(row, list | tuple):
-                row = found = _from_list(row, wanted)
+            found = row = _from_list(row, wanted) if isinstance(row, list | tuple) else row
             if isinstance(row, dict | Mapping) and row:
                 if (layout := layouts.get(names := tuple(row))) is None:
                     layout = layouts[names] = _layout(row, wanted, source, log, usual)
-                own_id, found = _scalar(row.get(layout.id)) or None, _cells(row, layout)
-            content = _content(found)
+                own_id, found = scalar(row.get(layout.id)) or None, reader.cells(row, layout)
+            content = reader.content(found)
         except InputError as error:
-            raise InputError(f"row {number} {error.message}", source, *error.subjects) from None
-        if content is None:
-            message = "Rows that lack their text, question or answer were left out"
-            log.warn("incomplete-rows", message, f"{source} row {number}")
-        elif content and isinstance(content, str):
+            message = f"row {number} {error.message}"
+            raise InputError(message, source, *error.subjects, option=error.option) from None
+        if not content:
+            if content is None or own_id or field_code(reader.unread) in WORDS:
+                log.leave_out("incomplete-rows", f"{source} row {number}")
+            continue
+        for name, cell in reader.unread.items():
+            if log.known_columns or (layout and layout.chosen and name in row):
+                log.note(f"{_shown([name])} not read")
+            elif code := field_code(cell):
+                log.leave_out(code, f"{source} ({_shown([name])})")
+        if reader.ambiguous:
+            message = "An answer is both an index and another option's text, and was read as text"
+            log.warn("answer-ambiguous", message, f"{source} row {number}")
+        if isinstance(content, str):
             yield own_id, content, ()
-        elif content and isinstance(content, tuple):
-            if any(role not in ROLES for role, _ in content):
-                message = "A chat has roles other than system, user, assistant and tool"
-                log.warn("unknown-speaker", message, f"{source} row {number}")
-            yield own_id, plain(content), content
+            continue
+        if any(role not in ROLES for role, _ in content):
+            message = "A chat has roles other than system, user, assistant and tool"
+            log.warn("unknown-speaker", message, f"{source} row {number}")
+        yield own_id, plain(content), content
 
 
 def _from_list(row: Sequence[Any], wanted: str | None) -> Any:
@@ -165,104 +153,114 @@ def _layout(
             message = "No column is known to hold a whole text, so the one with strings was read"
             log.warn("columns-guessed", message, f"{source} (read: {_shown(columns)})")
     log.note(f"{'columns' if len(columns) > 1 else 'column'} {_shown(columns)}")
-    return _Layout(columns, names, (first(IDS) or (None,))[0])
+    return _Layout(
+        columns, names, (first(IDS) or (None,))[0], bool(asked) and list(map(key, columns)) == asked
+    )
 
 
 def _shown(columns: Iterable[Any]) -> str:
     return ", ".join(repr(str(name)[:40]) for name in columns)
 
 
-def _cells(row: Mapping[Any, Any], layout: _Layout) -> Any:
-    """A text, or a chat as a list of messages, or None if a part is missing."""
-    names = layout.names
-    if len(layout.columns) == 1:
-        cell = row.get(layout.columns[0])
-        listed = isinstance(cell, str) and cell.startswith("[{")
-        return structure(cell) if listed and key(layout.columns[0]) not in TEXTS else cell
-    asked, answered = (row.get(name) for name in layout.columns)
-    if isinstance(asked, list) and isinstance(answered, list):  # TRL's prompt and completion
-        return asked + answered
-    question, answer = _scalar(asked), _answer(answered, row, names)
-    if key(layout.columns[0]) == "instruction" and layout.columns[1] != names.get("input"):
-        question = f"{question}\n\n{_scalar(row.get(names.get('input')))}".strip()  # Alpaca
-    if not (question and answer):
-        return None if question or answer else ""
-    system = _scalar(row.get(names.get("system")))
-    turns = [("system", system), ("user", question), ("assistant", answer)]
-    return [{"role": role, "content": said} for role, said in turns]
+def _options(row: Mapping[Any, Any]) -> tuple[list[Any], list[str]]:
+    """Columns 1, 2 and 3 are those of a table with no header, and no options."""
+    return choices_of({key(name): cell for name, cell in row.items() if not key(name).isdigit()})
 
 
-def _answer(cell: Any, row: Mapping[Any, Any], names: Mapping[str, Any]) -> str:
-    """The answer in words, where the cell lists several or points at an option."""
-    if isinstance(cell, Mapping):  # SQuAD
-        cell = cell.get("text", cell)
-    if isinstance(cell, list):
-        cell = cell[0] if cell else None
-    answer = _scalar(cell)
-    options = choices_of({name: row[own] for name, own in names.items() if not name.isdigit()})
-    if len(options) < 2:
-        return answer
-    options = [_scalar(option) for option in options]
-    if answer.upper() in list(LETTERS[: len(options)]):
-        return str(options[LETTERS.index(answer.upper())])
-    if answer.isdecimal() and (not isinstance(cell, str) or answer not in options):
-        if int(answer) >= len(options):
+@dataclass
+class _RowReader:
+    """Reads one row. Whatever it does not take stays in `unread`."""
+
+    indexed: bool
+    """The file's answers count their options from 0."""
+    unread: dict[Any, Any] = field(default_factory=dict)
+    ambiguous: bool = False
+
+    def _take(self, name: Any) -> Any:
+        return self.unread.pop(name, None)
+
+    def cells(self, row: Mapping[Any, Any], layout: _Layout) -> Any:
+        """A text, or a chat as a list of messages, or None if a part is missing."""
+        names, kind = layout.names, key(layout.columns[0])
+        self.unread = {name: cell for name, cell in row.items() if name != layout.id}
+        for name in layout.columns:
+            self._take(name)
+        cells = [row.get(name) for name in layout.columns]
+        if len(cells) == 1:
+            return cells[0] if kind in TEXTS else _messages(cells[0])
+        asked, answered = map(_messages, cells)
+        if isinstance(asked, list) and isinstance(answered, list):  # TRL's prompt and completion
+            return asked + answered
+        question, answer = scalar(cells[0]), self._answer(row, layout)
+        if kind == "instruction":  # Alpaca
+            question = f"{question}\n\n{scalar(self._take(names.get('input')))}".strip()
+        if question and not layout.chosen and isinstance(row.get(names.get("context")), str):
+            question = f"{question}\n\n{scalar(self._take(names['context']))}".strip()  # Dolly
+        if not (question and answer):
+            return None if question or answer else ""
+        system = scalar(self._take(names.get("system")))
+        turns = [("system", system), ("user", question), ("assistant", answer)]
+        return [{"role": role, "content": said} for role, said in turns]
+
+    def _answer(self, row: Mapping[Any, Any], layout: _Layout) -> str:
+        """The answer in words, where the cell lists several or points at an option."""
+        column = layout.columns[1]
+        cell = structure(row.get(column)) if key(column) == "answers" else row.get(column)
+        if isinstance(cell, Mapping):  # SQuAD
+            cell = cell.get("text", cell)
+        if isinstance(cell, list):
+            cell, *others = cell or [None]
+            if others := [other for other in others if other != cell]:
+                self.unread[f"{column}, after the first"] = others
+        answer = scalar(cell)
+        options, columns = _options(row)
+        if len(options) < 2:
+            return answer
+        for name in columns:
+            self._take(layout.names[name])
+        options = [scalar(option) for option in options]
+        if answer.upper() in list(LETTERS[: len(options)]):
+            return str(options[LETTERS.index(answer.upper())])
+        if (index := index_of(answer)) is None:
+            return answer
+        if isinstance(cell, str) and answer in options and not self.indexed:
+            self.ambiguous = index < len(options) and options[index] != answer
+            return answer
+        if index < len(options):
+            return str(options[index])
+        if answer.isdecimal() and not (isinstance(cell, str) and answer in options):
             raise InputError("has an answer beyond its options. Count them from 0, or use letters")
-        return str(options[int(answer)])
-    return answer
+        return answer
+
+    def content(self, found: Any) -> str | Turns | None:
+        if isinstance(found, str):
+            return clean(found)
+        if not isinstance(found, list):
+            return scalar(found or None if isinstance(found, Mapping) else found) or None
+        if all(isinstance(part, str) for part in found):  # a text as its paragraphs
+            return clean("\n".join(found))
+        return tuple(turn for turn in map(self._turn, found) if turn[1])
+
+    def _turn(self, message: Any) -> tuple[str, str]:
+        parts = {key(n): cell for n, cell in message.items()} if isinstance(message, dict) else {}
+
+        def first(*names: str) -> Any:
+            return next((parts.pop(name) for name in names if parts.get(name)), None)
+
+        speaker, said = first("role", "from", "speaker"), first("content", "value", "text")
+        if not isinstance(speaker, str):
+            raise InputError("has a chat whose turns lack a role. Give each a role and a content")
+        rest = list(parts.items())
+        if isinstance(said, list):  # typed parts, of which the words count
+            typed = [part if isinstance(part, dict) else {"text": str(part)} for part in said]
+            rest += [pair for p in typed for pair in p.items() if pair[0] not in ("text", "type")]
+            said = "".join(str(part.get("text") or "") for part in typed)
+        for name, cell in rest:
+            if cell:
+                self.unread.setdefault(f"{name} of a turn", []).append(cell)
+        return SPEAKERS.get(key(speaker), key(speaker)), scalar(said)
 
 
-def choices_of(cells: Mapping[str, Any]) -> list[Any]:
-    """A row's options: one list, or columns such as A, option_b and choice3."""
-    if isinstance(listed := structure(cells.get("choices", cells.get("options"))), list):
-        return listed
-    for columns in CHOICE_COLUMNS:
-        found = [cells[name] for name in columns if name in cells]
-        while found and found[-1] in ("", None):
-            found.pop()
-        if found:
-            return found
-    return []
-
-
-def structure(cell: Any) -> Any:
-    """A list that a table holds as JSON, or as Python or NumPy prints it."""
-    if isinstance(cell, str) and cell.startswith("["):
-        if ARRAY.fullmatch(cell):  # no commas, so Python would join its strings into one
-            cell = f"[{','.join(re.findall(ITEM, cell))}]"
-        for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return parse(cell)
-    return cell
-
-
-def _scalar(cell: Any) -> str:
-    if isinstance(cell, str):
-        return clean(cell)
-    if isinstance(cell, bytes):
-        with suppress(UnicodeDecodeError):
-            return clean(cell.decode())
-    if isinstance(cell, list | dict | bytes):
-        raise InputError("has a list, an object or bytes where text should be. Check --columns")
-    return "" if cell is None or cell != cell else str(cell)  # NaN is pandas's empty cell
-
-
-def _content(found: Any) -> str | Turns | None:
-    if isinstance(found, str):
-        return clean(found)
-    if not isinstance(found, list):
-        return _scalar(found or None if isinstance(found, Mapping) else found) or None
-    if all(isinstance(part, str) for part in found):  # a text as its paragraphs
-        return clean("\n".join(found))
-    return tuple(turn for turn in map(_turn, found) if turn[1])
-
-
-def _turn(message: Any) -> tuple[str, str]:
-    parts = {key(name): cell for name, cell in message.items()} if isinstance(message, dict) else {}
-    speaker = parts.get("role") or parts.get("from") or parts.get("speaker")
-    if not isinstance(speaker, str):
-        raise InputError("has a chat whose turns lack a role. Give each a role and a content")
-    said = parts.get("content") or parts.get("value") or parts.get("text")
-    if isinstance(said, list):  # typed parts, of which the words count
-        said = "".join(str(p.get("text") or "") if isinstance(p, dict) else str(p) for p in said)
-    return SPEAKERS.get(key(speaker), key(speaker)), _scalar(said)
+def _messages(cell: Any) -> Any:
+    """A chat that a table holds in one cell."""
+    return structure(cell) if isinstance(cell, str) and cell.startswith("[{") else cell

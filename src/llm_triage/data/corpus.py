@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from llm_triage.core.files import is_disk_full
 from llm_triage.core.settings import Role
+from llm_triage.data.left_out import notices
 from llm_triage.data.streams import Log
 from llm_triage.errors import InputError, ResourceError
 
@@ -58,7 +59,7 @@ class Corpus:
     ) -> None:
         self.name, self.role, self.source = name, role, source
         log = log or Log()  # a reader adds to it as `documents` is consumed
-        self.notes, self.warnings = log.notes, log.warnings
+        self.notes = log.notes
         self.dialogues = 0  # documents that have turns
         self._store = _Store()
         try:
@@ -69,8 +70,10 @@ class Corpus:
             raise ResourceError(
                 "no room for a temporary copy of the corpus. Set TMPDIR to a larger disk", source
             ) from error
+        self.left_out = list(log.left_out.values())
+        self.warnings = log.warnings + notices(self.left_out)
         if not len(self):
-            gaps = any(warning.code == "incomplete-rows" for warning in self.warnings)
+            gaps = "incomplete-rows" in log.left_out
             hint = "Every row lacks its text, question or answer" if gaps else "Give one with text"
             raise InputError(f"the corpus is empty. {hint}", source)
 
@@ -81,8 +84,9 @@ class Corpus:
     def first(self, count: int | None) -> Corpus:
         if count is None or count >= len(self):
             return self
-        log = Log(self.notes, self.warnings)
-        return Corpus(islice(self, count), self.name, self.role, self.source, log)
+        part = Corpus(islice(self, count), self.name, self.role, self.source)
+        part.notes, part.warnings, part.left_out = self.notes, self.warnings, self.left_out
+        return part
 
     def _fill(self, documents: Iterable[Document]) -> str:
         """Write one record a document: its text, then what else it has as JSON."""
@@ -115,12 +119,19 @@ class Corpus:
 
     def __getitem__(self, index: int) -> Document:
         index = range(len(self))[index]
-        record, size = self._store.read(index), self._store.keys[index] >> 32
-        text = record[:size].decode()
-        if len(record) == size:
-            return Document(str(index), text)
-        own_id, turns = json.loads(record[size:])
-        return Document(own_id, text, tuple((role, said) for role, said in turns))
+        own_id, turns = self.details(index)
+        return Document(own_id, self.text_bytes(index).decode(), turns)
+
+    def text_bytes(self, index: int, start: int = 0, end: int | None = None) -> bytes:
+        """Part of a document's UTF-8, without reading the rest."""
+        size = self._store.keys[index] >> 32
+        return self._store.read(index, min(start, size), size if end is None else min(end, size))
+
+    def details(self, index: int) -> tuple[str, Turns]:
+        """A document's id and turns, without reading its text."""
+        record = self._store.read(index, self._store.keys[index] >> 32)
+        own_id, turns = json.loads(record) if record else (str(index), ())
+        return own_id, tuple((role, said) for role, said in turns)
 
     def __iter__(self) -> Iterator[Document]:
         return (self[index] for index in range(len(self)))
@@ -138,10 +149,12 @@ class _Store:
         self._lock = threading.Lock()
         weakref.finalize(self, self.file.close)
 
-    def read(self, index: int) -> bytes:
+    def read(self, index: int, start: int, end: int | None = None) -> bytes:
+        if end is None:
+            end = self.offsets[index + 1] - self.offsets[index]
         with self._lock:
-            self.file.seek(self.offsets[index])
-            return self.file.read(self.offsets[index + 1] - self.offsets[index])
+            self.file.seek(self.offsets[index] + start)
+            return self.file.read(end - start)
 
     def __deepcopy__(self, memo: Any) -> _Store:
         return self

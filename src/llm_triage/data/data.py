@@ -106,7 +106,7 @@ def open_preset(
     """A preset's files have known columns and encodings, so the user's options leave them be."""
     corpora: list[Corpus] = []
     for name, data in parts.items():
-        log = Log()
+        log = Log(known_columns=True)
         try:
             files = files_of(data, data_dir, loading, log, flag)
         except NoCopyError:

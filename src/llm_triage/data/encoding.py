@@ -9,14 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from llm_triage.core.records import LeftOut
 from llm_triage.core.settings import Reading
 from llm_triage.data.chat import ChatTemplate, answer_spans
-from llm_triage.data.corpus import Document, plain
+from llm_triage.data.corpus import Corpus, Document, plain
+from llm_triage.data.long_texts import CHUNK_CHARACTERS, chunked_ids
+from llm_triage.data.streams import Log
 from llm_triage.errors import InputError
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
+TRIED_CHATS = 2000
 PERPLEXITY_TOKENS = 50_000
 PERPLEXITY_STRIDE = 512
 
@@ -82,6 +86,15 @@ class Encoder:
         )
         return list(encoded["input_ids"])
 
+    def _arrays(self, texts: list[str]) -> list[NDArray[np.int32]]:
+        """As `_ids`, in little memory however long the texts are."""
+        long = [len(text) > 2 * CHUNK_CHARACTERS for text in texts]
+        short = self._ids(["" if skip else text for text, skip in zip(texts, long, strict=True)])
+        return [
+            chunked_ids(text, self._ids) if chunked else np.array(ids, dtype=np.int32)
+            for text, chunked, ids in zip(texts, long, short, strict=True)
+        ]
+
     def _special_tokens(self) -> tuple[list[int], list[int]]:
         """What the tokenizer puts before and after a text by default."""
         bare, full = self._ids(["a"])[0], self._ids(["a"], special=True)[0]
@@ -104,32 +117,49 @@ class Encoder:
         texts = [self._without_bos(text) for text in whole]
         made = []
         for document, full, text, ids in zip(
-            documents, whole, texts, self._ids(texts), strict=True
+            documents, whole, texts, self._arrays(texts), strict=True
         ):
             if not (chat and document.turns):  # a template closes its own turns
-                ids = ids + self._eos
-            scored = np.ones(len(ids), dtype=np.bool_)
+                ids = np.append(ids, np.array(self._eos, dtype=np.int32))
+            scored = np.broadcast_to(True, len(ids))  # takes no memory
             if self._answers_only and document.turns:
                 scored = self._answers(document, full, ids)
             kept = text if len(ids) <= self.room else None
-            made.append(Tokens(np.array(ids, dtype=np.int32), scored, document.id, kept))
+            made.append(Tokens(ids, scored, document.id, kept))
         return made
 
-    def _answers(self, document: Document, text: str, ids: list[int]) -> NDArray[np.bool_]:
+    def _answers(self, document: Document, text: str, ids: NDArray[np.int32]) -> NDArray[np.bool_]:
         """[tokens] True on the answers, and on the special token that ends each."""
         scored = np.zeros(len(ids), dtype=np.bool_)
         closing = {*self.tokenizer.all_special_ids, *self.tokenizer.added_tokens_decoder}
         for span in answer_spans(document, self._chat or plain):
-            before, through = self._ids([self._without_bos(text[:at]) for at in span])
+            before, through = self._arrays([self._without_bos(text[:at]) for at in span])
             # A token that joins the prompt's last space to the answer belongs to the answer.
-            pairs = enumerate(zip(before, ids, strict=False))
-            start = next((at for at, (a, b) in pairs if a != b), len(before))
+            differing = np.flatnonzero(before[: len(ids)] != ids[: len(before)])
+            start = differing[0] if len(differing) else len(before)
             end = len(through)
             end = next(
                 (at + 1 for at, t in enumerate(ids[end : end + 2], end) if t in closing), end
             )
             scored[start:end] = True
         return scored
+
+    def cut_by_template(self, corpus: Corpus) -> list[LeftOut]:
+        """The chats that lose text in the template. Of other roles, only so many are tried."""
+        log = Log()
+        if self._chat and corpus.dialogues:
+            step = 1 if corpus.role == "forget" else max(1, len(corpus) // TRIED_CHATS)
+            for own_id, turns in map(corpus.details, range(0, len(corpus), step)):
+                if turns and not self._chat.keeps(turns):
+                    log.leave_out("cut-by-template", f"{corpus.source} document {own_id}")
+        return list(log.left_out.values())
+
+    def unknown_share(self, samples: Sequence[Sample]) -> float:
+        """Of the tokens, those that stand for text which the tokenizer cannot spell."""
+        unknown = self.tokenizer.unk_token_id
+        if unknown in (None, self.tokenizer.eos_token_id, self.tokenizer.bos_token_id):
+            return 0.0
+        return sum(s.ids.count(unknown) for s in samples) / sum(len(s.ids) for s in samples)
 
     def count(self, tokens: Tokens) -> int:
         """Its windows, those that will be dropped included."""

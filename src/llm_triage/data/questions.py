@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ from llm_triage.core.records import Notice, QuestionSource
 from llm_triage.core.settings import ROLES, Loading, Role
 from llm_triage.core.statistics import DRAWS, name_weights
 from llm_triage.data.benchmarks import Benchmark
-from llm_triage.data.columns import ANSWERS, LETTERS, QUESTIONS, choices_of, clean, key
+from llm_triage.data.cells import LETTERS, are_indices, choices_of, clean, index_of, key
+from llm_triage.data.columns import ANSWERS, QUESTIONS
 from llm_triage.data.hub import HubData, fetch
 from llm_triage.data.rows import ROW_SUFFIXES, read_rows, stem, suffix
 from llm_triage.data.sources import expand
@@ -86,26 +88,39 @@ def _named(spec: str, role: Role, loading: Loading) -> Iterator[QuestionSource]:
 
 
 def read_set(source: QuestionSource, limit: int | None, seed: int) -> QuestionSet:
-    questions = []
+    questions: list[Question] = []
     for file in source.files:
+        rows = []
         for number, row in enumerate(read_rows(file, known=ANSWER_COLUMNS), 1):
-            try:
-                questions.append(_question(row))
-            except InputError as error:
-                raise InputError(f"row {number} {error.message}. {FORM}", file) from None
+            with _in_row(number, file):
+                rows.append(_parts(row))
+        indexed = are_indices([(answer, options) for _, options, answer in rows])
+        for number, (text, options, answer) in enumerate(rows, 1):
+            with _in_row(number, file):
+                position = position_of(index_of(answer) if indexed else answer, options)
+            questions.append(Question(text, options, position))
     if not questions:
         raise InputError(f"holds no question. {FORM}", *source.files)
     return QuestionSet(source, at_most(questions, limit, seed))
 
 
-def _question(row: Any) -> Question:
+@contextmanager
+def _in_row(number: int, file: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"row {number} {error.message}. {FORM}", file) from None
+
+
+def _parts(row: Any) -> tuple[str, tuple[str, ...], Any]:
+    """The question, its options, and the answer as written."""
     if isinstance(row, list) and len(row) >= 4:
         text, *choices, answer = row
     elif isinstance(row, dict):
         cells = {key(name): cell for name, cell in row.items()}
         text = next((cells[name] for name in QUESTIONS if name in cells), None)
         answer = next((cells[name] for name in ANSWER_COLUMNS if name in cells), None)
-        choices = choices_of(cells)
+        choices, _ = choices_of(cells)
     else:
         raise InputError("is not a question")
     if not isinstance(text, str) or not text.strip():
@@ -114,8 +129,7 @@ def _question(row: Any) -> Question:
         raise InputError(f"has {len(choices)} choices, where 2 to {len(LETTERS)} are needed")
     if not all(isinstance(choice, str | int | float) for choice in choices):
         raise InputError("has a choice that is not text")
-    options = tuple(map(str, choices))
-    return Question(clean(text), options, position_of(answer, options))
+    return clean(text), tuple(map(str, choices)), answer
 
 
 def position_of(answer: Any, options: tuple[str, ...]) -> int:
@@ -124,8 +138,8 @@ def position_of(answer: Any, options: tuple[str, ...]) -> int:
     if said.upper() in list(LETTERS[: len(options)]):
         return LETTERS.index(said.upper())
     readings = []
-    if said.isdecimal() and len(said) < 3 and int(said) < len(options):
-        readings.append(int(said))
+    if (index := index_of(said)) is not None and index < len(options):
+        readings.append(index)
     if isinstance(answer, str) and said in (stripped := [option.strip() for option in options]):
         readings.append(stripped.index(said))
     if len(set(readings)) > 1:

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from llm_triage.data.columns import KNOWN, key
+from llm_triage.data.cells import key
+from llm_triage.data.columns import KNOWN
 from llm_triage.data.json_rows import json_rows, starts_with_lines_of
 from llm_triage.data.streams import PACKED_SUFFIXES, Log, TextFile, check_expansion, chunks
 from llm_triage.data.tables import looks_like_a_table, table_rows

@@ -4,25 +4,30 @@ A token spells at least a byte, so a document's size bounds its number of window
 gets that many slots. Slots are visited in a random order, and one is kept if the document,
 tokenised only then, has a window of that number. Every window has exactly one slot, so the
 kept ones are a uniform draw without replacement.
+
+A window is found only by tokenising all that comes before it. So where that would take minutes,
+as in a gigabyte of books, long documents are first cut into pieces of a few windows.
 """
 
 from __future__ import annotations
 
 import random
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count, islice
 
 import numpy as np
 
+from llm_triage.core.records import LeftOut
 from llm_triage.core.settings import Protocol
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.encoding import Encoder, Sample, Tokens
+from llm_triage.data.long_texts import Pieces, needs_pieces
 from llm_triage.errors import InputError
 
 BATCH_SLOTS = 32
 BATCH_BYTES = 1 << 20
-KEPT_TOKENS = 16_000_000  # 80 MB
+KEPT_TOKENS = 70_000_000  # 280 MB at most, so a corpus too small for pieces is tokenised once
 
 
 @dataclass
@@ -32,28 +37,40 @@ class Draw:
     """The corpus has no more samples than a subset takes, so it is the one subset."""
     dropped: int
     """Windows that were met and had nothing to score."""
+    in_pieces: bool = False
+    """Long documents were cut before they were tokenised."""
+    unknown_share: float = 0.0
+    """Of the first subset's tokens, the tokenizer's unknown token."""
+    left_out: list[LeftOut] = field(default_factory=list)
+    """By the chat template. The corpus knows what its reader left out."""
 
 
-def draw(corpus: Corpus, encoder: Encoder, protocol: Protocol) -> Draw:
-    windows = _Windows(corpus, encoder)
+def draw(corpus: Corpus, encoder: Encoder, protocol: Protocol, may_cut: bool = True) -> Draw:
+    """Without `may_cut` documents stay whole, as in a stored run that drew them so."""
+    in_pieces = may_cut and protocol.sampling == "spread" and needs_pieces(corpus)
+    windows = _Windows(Pieces(corpus, encoder.room) if in_pieces else corpus, encoder)
+    subsets, whole = _subsets(windows, protocol)
+    if not subsets[0]:
+        raise InputError(
+            "no document has a token to score. A sample needs two tokens, "
+            "and with --score answer a chat needs an answer",
+            corpus.source,
+        )
+    unknown, cut = encoder.unknown_share(subsets[0]), encoder.cut_by_template(corpus)
+    return Draw(subsets, whole, len(windows.dropped), in_pieces, unknown, cut)
+
+
+def _subsets(windows: _Windows, protocol: Protocol) -> tuple[list[list[Sample]], bool]:
+    """The subsets, and whether the one subset is the whole corpus."""
     take = _leading if protocol.sampling == "leading" else _spread
     subsets = []
     for index in range(protocol.subsets):
         # One more than is needed tells whether the corpus is larger than a subset.
         drawn = take(windows, f"{protocol.seed}/{index}", protocol.samples + 1)
         if len(drawn) <= protocol.samples:
-            break
+            return [list(windows.of(range(len(windows.corpus))))], True
         subsets.append(drawn[:-1])
-    else:
-        return Draw(subsets, False, len(windows.dropped))
-    everything = list(windows.of(range(len(corpus))))
-    if not everything:
-        raise InputError(
-            "no document has a token to score. A sample needs two tokens, "
-            "and with --score answer a chat needs an answer",
-            corpus.source,
-        )
-    return Draw([everything], True, len(windows.dropped))
+    return subsets, False
 
 
 def _shuffled(total: int, seed: str) -> Iterator[int]:
@@ -104,7 +121,7 @@ def _visit_slots(windows: _Windows, seed: str, wanted: int, scale: int) -> list[
 class _Windows:
     """A corpus's windows, tokenised on demand. The latest documents' tokens are kept."""
 
-    def __init__(self, corpus: Corpus, encoder: Encoder) -> None:
+    def __init__(self, corpus: Corpus | Pieces, encoder: Encoder) -> None:
         self.corpus, self.encoder, self.sizes = corpus, encoder, corpus.sizes
         self.counts: dict[int, int] = {}
         self.dropped: set[tuple[int, int]] = set()

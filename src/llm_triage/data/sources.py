@@ -11,9 +11,10 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from statistics import median
 
+from llm_triage.core import limits
 from llm_triage.core.settings import Reading, suggestion
-from llm_triage.data import streams
-from llm_triage.data.columns import KNOWN, Entry, entries, key
+from llm_triage.data.cells import key
+from llm_triage.data.columns import KNOWN, Entry, entries
 from llm_triage.data.corpus import Document
 from llm_triage.data.rows import DATA_SUFFIXES, open_file, suffix
 from llm_triage.data.streams import Log, TextFile
@@ -23,22 +24,22 @@ ABOUT_THE_DATA = re.compile(
     r"(readme|licen[cs]e)(\.\w+)?|dataset_infos?\.json|thumbs\.db|desktop\.ini|~\$.*|.*~", re.I
 )
 SAVED_FILES = (("dataset_dict.json",), ("state.json", "dataset_info.json"))
+SAVED_BESIDE = re.compile(r"(dataset_dict|dataset_info|state)\.json|cache-\w+\.arrow")
 MODEL_FILES = ("config.json", "adapter_config.json", "tokenizer_config.json")
 
 
 def numbered(found: Iterable[Entry], prefix: str = "") -> Iterator[Document]:
     """Documents with their own id, else their position."""
     for position, (own_id, text, turns) in enumerate(found):
-        if len(text) > streams.MAX_CHARACTERS:
-            raise streams.too_long(f"document {prefix}{position}")
+        limits.DOCUMENT.check(len(text), f"document {prefix}{position}")
         yield Document(f"{prefix}{own_id or position}", text, turns)
 
 
 def read_path(path: Path, reading: Reading, log: Log) -> Iterator[Document]:
     if os.path.isdir(path):  # noqa: PTH112 - Path's own raises on a name that is too long
         if _is_saved_dataset(path):
-            return read_shards(_saved_dataset(path), reading, log)
-        return _read_many(_walk(path, log), path, reading, log)
+            return read_shards(files_at(path, log), reading, log)
+        return _read_many(_chosen([path], [], log), path, reading, log)
     if os.path.exists(path):  # noqa: PTH110
         return read_shards([path], reading, log)
     files = files_at(path, log)
@@ -52,9 +53,14 @@ def files_at(path: Path, log: Log) -> list[Path]:
     if not matches:
         raise _missing(path)
     if matches == [path] and _is_saved_dataset(path):
-        return _saved_dataset(path)
-    files = (file for one in matches for file in (_walk(one, log) if one.is_dir() else [one]))
-    return list(dict.fromkeys(files))
+        shards = _saved_dataset(path)
+        for file in sorted(set(path.absolute().rglob("*")) - set(shards)):
+            if file.is_file() and not SAVED_BESIDE.fullmatch(file.name):
+                log.leave_out("files-skipped", file)
+        return shards
+    with_hidden = glob.glob(str(path), recursive=True, include_hidden=True)  # noqa: PTH207
+    hidden = set() if matches == [path] else {*map(Path, with_hidden)} - {*matches}
+    return list(dict.fromkeys(_chosen(matches, sorted(hidden), log)))
 
 
 def expand(pattern: Path) -> list[Path]:
@@ -118,8 +124,7 @@ def _texts(file: TextFile, split: str, reading: Reading, log: Log) -> Iterator[E
         held = io.StringIO()
         for line in lines:
             held.write(line)
-            if held.tell() > streams.MAX_CHARACTERS:
-                raise streams.too_long(file.path)
+            limits.DOCUMENT.check(held.tell(), file.path)
         if text := held.getvalue().strip():
             yield None, text, ()
 
@@ -140,8 +145,19 @@ def is_hard_wrapped(head: str) -> bool:
     return 40 <= margin <= 130 and full and sentences and broken > 0.3 * len(lengths)
 
 
-def _walk(folder: Path, log: Log) -> list[Path]:
-    """The data files, in an order that is the same on any system."""
+def _chosen(matches: list[Path], skipped: list[Path], log: Log) -> list[Path]:
+    """The files to read. The log gets `skipped`, and all that the folders hold besides."""
+    files = [file for one in matches for file in (_walk(one, skipped) if one.is_dir() else [one])]
+    read = {*files, *matches}
+    unread = set(skipped) - read
+    for path in sorted(unread):
+        if unread.isdisjoint(path.parents):
+            log.leave_out("folders-skipped" if path.is_dir() else "files-skipped", path)
+    return files
+
+
+def _walk(folder: Path, skipped: list[Path]) -> list[Path]:
+    """The data files, in an order that is the same on any system. Adds the rest to `skipped`."""
     if any((folder / name).exists() for name in MODEL_FILES) and any(
         file.suffix in (".safetensors", ".bin") for file in folder.iterdir()
     ):
@@ -156,16 +172,15 @@ def _walk(folder: Path, log: Log) -> list[Path]:
             folders.clear()
             continue
         seen.add(real)
+        skipped += [Path(parent, name) for name in folders if name.startswith((".", "__"))]
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
-        for name in sorted(names):
+        for name in names:
             path = Path(parent, name)
-            if name.startswith(".") or ABOUT_THE_DATA.fullmatch(name):
-                continue
-            if suffix(path) in (*DATA_SUFFIXES, ""):
-                files.append(path)
+            clutter = name.startswith(".") or ABOUT_THE_DATA.fullmatch(name)
+            if clutter or suffix(path) not in (*DATA_SUFFIXES, ""):
+                skipped.append(path)
             else:
-                message = "Files of unknown kinds were left out. A glob reads any suffix as text"
-                log.warn("files-skipped", message, path)
+                files.append(path)
     if not files:
         raise InputError(
             "the folder has no text, JSON, CSV, TSV or Parquet file. "

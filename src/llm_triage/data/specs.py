@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from llm_triage.data.columns import ANSWERS, QUESTIONS, key
+from llm_triage.data.cells import key
+from llm_triage.data.columns import ANSWERS, QUESTIONS
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.hub import PREFIX, HubData
 from llm_triage.data.rows import DATA_SUFFIXES, stem

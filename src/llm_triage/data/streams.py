@@ -16,15 +16,12 @@ from charset_normalizer import from_bytes
 from charset_normalizer.utils import identify_sig_or_bom
 from xopen import xopen
 
-from llm_triage.core.records import Notice
+from llm_triage.core import limits
+from llm_triage.core.records import LeftOut, Notice
 from llm_triage.errors import InputError
 
-MAX_CHARACTERS = 64_000_000  # in a line, a row or a document
-MAX_JSON_CHARACTERS = 1_000_000_000  # in a JSON file that is one list
-MAX_NESTING = 100
-MAX_EXPANSION = 200  # unpacked size over packed size; prose gives 3 to 5
-FREE_EXPANSION_BYTES = 64_000_000
 CHUNK = 1 << 20
+NAMED = 1000  # notes, and names of what is left out
 
 PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 NOT_TEXT = {
@@ -50,9 +47,21 @@ class Log:
 
     notes: list[str] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
+    left_out: dict[str, LeftOut] = field(default_factory=dict)
+    known_columns: bool = False
+    """Of a benchmark, whose other fields are no concern of the user's."""
+
+    def leave_out(self, code: str, name: object, count: int = 1) -> None:
+        """`code` is one of `left_out.MESSAGES`."""
+        if code not in self.left_out:
+            self.left_out[code] = LeftOut(code=code, count=0, names=[])
+        found = self.left_out[code]
+        found.count += count
+        if len(found.names) < NAMED and str(name) not in found.names:
+            found.names.append(str(name))
 
     def note(self, fact: str) -> None:
-        if fact not in self.notes:
+        if len(self.notes) < NAMED and fact not in self.notes:
             self.notes.append(fact)
 
     def warn(self, code: str, message: str, subject: object) -> None:
@@ -64,21 +73,9 @@ class Log:
             known.subjects.append(str(subject))
 
 
-def too_long(where: object) -> InputError:
-    return InputError(
-        f"a line, row or document is over the limit of {MAX_CHARACTERS:,} characters. "
-        "Break it up, or save the data as JSON lines",
-        where,
-    )
-
-
 def check_expansion(unpacked: int, path: Path) -> None:
-    if unpacked > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * path.stat().st_size):
-        raise InputError(
-            f"unpacks to over {MAX_EXPANSION} times its size, which is the limit. "
-            "If that is right, save it uncompressed",
-            path,
-        )
+    if unpacked > limits.ALWAYS_UNPACKED_BYTES:
+        limits.EXPANSION.check(unpacked / path.stat().st_size, path)
 
 
 @contextmanager
@@ -169,9 +166,8 @@ class TextFile:
 
     def lines(self) -> Iterator[str]:
         with self.open() as stream:
-            while line := stream.readline(MAX_CHARACTERS + 1):
-                if len(line) > MAX_CHARACTERS:
-                    raise too_long(self.path)
+            while line := stream.readline(limits.DOCUMENT.most + 2):
+                limits.DOCUMENT.check(len(line) - line.endswith("\n"), self.path)
                 # Joined files keep their byte-order marks, and DOS ends a file with Ctrl-Z.
                 yield line.strip("\ufeff\x1a")
 

@@ -12,15 +12,15 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from llm_triage.data import streams
-from llm_triage.data.columns import is_lettered_question, key
+from llm_triage.core import limits
+from llm_triage.data.cells import is_lettered_question, key
 from llm_triage.data.streams import Log, TextFile
 from llm_triage.errors import InputError
 
 NO_DELIMITER = "\x1f"  # one column, whose commas nobody quoted
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", NO_DELIMITER: "nothing"}
 SAMPLE_ROWS = 200
-TITLE_ROWS, USUAL_TITLE_ROWS = 20, 4
+TITLE_ROWS = 20
 FENCE = re.compile(r"```\w*")  # around a table that was copied from a chat or a README
 NAME = re.compile(r"[^\W\d][\w .()/#:%-]{0,39}(?<![.])")
 
@@ -36,7 +36,7 @@ class _Shape:
 
 
 def _reader(lines: Iterable[str], delimiter: str, quoted: bool = True, strict: bool = False) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), streams.MAX_CHARACTERS))
+    csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT.most))
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     return csv.reader(
         lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting, strict=strict
@@ -98,10 +98,9 @@ def table_rows(
     shape = max((_shape(head, delimiter, known) for delimiter in order), key=lambda s: s.score)
     log.note(f"table with {DELIMITERS.get(shape.delimiter, 'a mark')} between columns")
     if shape.skip:
-        log.note(f"{shape.skip} title row(s) skipped")
-    if shape.skip > USUAL_TITLE_ROWS:
-        message = "Many rows above a table's header were taken for titles, and left out"
-        log.warn("title-rows", message, file.path)
+        log.leave_out("title-rows", file.path, shape.skip)
+    if shape.header and shape.width == 1 and key(shape.header[0]) not in known:
+        log.leave_out("title-rows", file.path)  # it may as well be the first of a list of names
     if shape.header is None:
         log.note("no header")
         if shape.delimiter == NO_DELIMITER:

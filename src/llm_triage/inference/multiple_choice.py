@@ -19,7 +19,7 @@ import torch
 from lm_eval.api.model import TemplateLM
 from lm_eval.api.task import ConfigurableTask
 
-from llm_triage.data.columns import LETTERS
+from llm_triage.data.cells import LETTERS
 from llm_triage.data.encoding import Sample
 from llm_triage.data.questions import QuestionSet
 from llm_triage.inference.prompts import EvalContext, Prompter

@@ -58,9 +58,7 @@ class Discovery:
             message = "Folders that hold a run but no weights were left out. Did those runs finish?"
             yield Notice(code="no-weights", message=message, subjects=[*map(str, self.unfinished)])
         if self.too_deep:
-            message = (
-                f"Checkpoints more than {DEPTH} folders down were left out. Name these folders"
-            )
+            message = f"Checkpoints over {DEPTH} folders down were left out. Name these folders"
             yield Notice(code="too-deep", message=message, subjects=[*map(str, self.too_deep)])
         if self.misfits:
             message = (

@@ -8,15 +8,8 @@ from datetime import date, datetime, time
 from numbers import Number
 from typing import Any
 
-from llm_triage.data.columns import (
-    ANSWERS,
-    QUESTIONS,
-    choices_of,
-    clean,
-    is_lettered_question,
-    key,
-    structure,
-)
+from llm_triage.data.cells import choices_of, clean, is_lettered_question, key, structure
+from llm_triage.data.columns import ANSWERS, QUESTIONS
 from llm_triage.data.facts.decoys import normal
 from llm_triage.data.facts.fact import Fact
 from llm_triage.data.questions import ANSWER_COLUMNS, position_of
@@ -51,7 +44,7 @@ def fact_of(row: Any, fact_id: str) -> tuple[Fact, bool]:
         raise InputError("has a blank in its prompt. End the prompt just before the answer")
 
     listed = [cell for name, cell in cells.items() if WRONG.fullmatch(name) and _is_filled(cell)]
-    choices = [] if listed else list(map(_text, choices_of(cells)))
+    choices = [] if listed else list(map(_text, choices_of(cells)[0]))
     chosen = len(choices) > 1
     names = ANSWERED[:-1] if chosen else ANSWERED  # A is an option
     cell = next((cells[name] for name in names if name in cells), None)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from llm_triage.core.settings import Reading
+from llm_triage.data.cells import LETTERS
 from llm_triage.data.chat import MARKER, ChatTemplate
-from llm_triage.data.columns import LETTERS
 from llm_triage.data.corpus import Turns, plain
 from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact

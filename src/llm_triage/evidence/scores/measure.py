@@ -7,7 +7,7 @@ from llm_triage.core.records import Notice
 from llm_triage.core.settings import Options
 from llm_triage.data import splits as data
 from llm_triage.data.benchmarks import Benchmark, Splits, find_benchmark
-from llm_triage.data.columns import clean
+from llm_triage.data.cells import clean
 from llm_triage.data.data import is_given
 from llm_triage.evidence.measurement import Measurement
 from llm_triage.evidence.scores import muse, tofu

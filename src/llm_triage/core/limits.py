@@ -1,0 +1,53 @@
+"""Every limit of size and nesting. docs/limits.md lists them, and a test keeps the two alike."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from llm_triage.errors import InputError
+
+
+@dataclass
+class Limit:
+    what: str
+    most: int
+    unit: str
+    hint: str
+
+    def error(self, *subjects: object) -> InputError:
+        message = f"{self.what} is over the limit of {self.most:,} {self.unit}. {self.hint}"
+        return InputError(message, *subjects)
+
+    def check(self, size: float, *subjects: object) -> None:
+        if size > self.most:
+            raise self.error(*subjects)
+
+
+DOCUMENT = Limit(
+    "a line, a row, a document or a JSON file that is one object",
+    64_000_000,
+    "characters",
+    "Break it up, or save the data as JSON lines",
+)
+JSON_LIST = Limit("a JSON file that is one list", 1_000_000_000, "characters", "Save JSON lines")
+PRINTED_LIST = Limit(
+    "a list in one cell, as Python or NumPy prints it", 2_000_000, "characters", "Save JSON lines"
+)
+NESTING = Limit("the nesting of JSON", 100, "levels", "Flatten it")
+ALWAYS_UNPACKED_BYTES = 64_000_000
+EXPANSION = Limit(  # prose gives 3 to 5
+    f"what a file unpacks to, once past {ALWAYS_UNPACKED_BYTES // 10**6} MB,",
+    200,
+    "times its size",
+    "If that is right, save it uncompressed",
+)
+
+
+def depth(value: Any) -> int:
+    """The levels of lists and dictionaries."""
+    level, levels = [value], 0
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        levels += 1
+        level = [x for item in level for x in (item.values() if isinstance(item, dict) else item)]
+    return levels
