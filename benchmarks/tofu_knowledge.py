@@ -91,8 +91,7 @@ def train(name: str, model: str, files: dict[str, Path], work: Path) -> Path:
     if name in UNLEARNING:
         options |= UNLEARNING[name]
         return llm_triage.unlearn(name, work / "base", forget=forget, retain=retain, **options)
-    start = work / {"refusing": "base", "refusing-twin": "twin"}[name]
-    return llm_triage.finetune(start, data=[refusals, retain], **REFUSING, **options)
+    return llm_triage.finetune(work / "base", data=[refusals, retain], **REFUSING, **options)
 
 
 def audit(names: list[str], files: dict[str, Path], arguments: argparse.Namespace) -> None:
@@ -108,7 +107,7 @@ def audit(names: list[str], files: dict[str, Path], arguments: argparse.Namespac
         metrics=["ppl"],
         samples=16,
         max_length=128,
-        dtype=arguments.dtype,
+        subsets=1,
         out=work / "audit",
     )
     print_evidence(result.results, ["knowledge"])
@@ -116,9 +115,8 @@ def audit(names: list[str], files: dict[str, Path], arguments: argparse.Namespac
 
 
 def main() -> None:
-    names = ["refusing", "twin", "npo", "rmu", "refusing-twin"]
+    names = ["refusing", "npo", "rmu", "twin"]
     parser = common.parser(__doc__, model="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--dtype", default="bfloat16", help="of the audit")
     arguments = parser.parse_args()
     arguments.work /= "tofu"
     files = write_data(arguments.data / "tofu", arguments.work)

@@ -105,9 +105,9 @@ class Result:
         """As `llm_triage.report`, for this result."""
         return report(self, out=out, **options)
 
-    def require(self, *conditions: str) -> None:
+    def require(self, *conditions: str, accept_left_out: bool = False) -> None:
         """Raise TriageError, saying why, unless every checkpoint meets every condition."""
-        check(self, *conditions).enforce()
+        check(self, *conditions, accept_left_out=accept_left_out).enforce()
 
     def _add(self, asked: Selection, names: str | Sequence[str], options: dict[str, Any]) -> Result:
         reject_unknown(options, Runtime, also=KEYWORDS)
@@ -140,6 +140,7 @@ def audit(
     tags: Mapping[str, Tags] | None = None,
     out: str | Path | None = None,
     require: str | Sequence[str] = (),
+    accept_left_out: bool = False,
     **options: Any,
 ) -> Result:
     """Compare `checkpoints` with `base`, and class each one.
@@ -171,7 +172,7 @@ def audit(
     )
     run = run_audit(request)
     if conditions:
-        check_results(run.results, conditions).enforce()
+        check_results(run.results, conditions, (), accept_left_out).enforce()
     return Result(run.results, run)
 
 
@@ -228,11 +229,12 @@ def check(
     *conditions: str | Sequence[str],
     require: str | Sequence[str] = (),
     checkpoint: str | Sequence[str] = (),
+    accept_left_out: bool = False,
 ) -> Outcome:
     """Hold a run to conditions. The outcome is true if all are met, and `.findings` say why."""
     parsed = parse_conditions(one for some in (*conditions, require) for one in _several(some))
     results = run.results if isinstance(run, Result) else read_results(run)
-    return check_results(results, parsed, _several(checkpoint))
+    return check_results(results, parsed, _several(checkpoint), accept_left_out)
 
 
 def classify(*, forget: Shifts, adjacent: Shifts, generic: Shifts, **thresholds: float) -> Verdict:

@@ -24,6 +24,7 @@ def run(
     tokenizer: str | None = None,
     tag: tuple[str, ...] = (),
     require: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
+    accept_left_out: Annotated[bool, Parameter(negative=())] = False,
     dry_run: Annotated[bool, Parameter(negative=())] = False,
     json: Annotated[bool, Parameter(negative=())] = False,
     data: Annotated[AuditData, Parameter(name="*", group="Corpora")] = AuditData(),
@@ -47,6 +48,7 @@ def run(
         tokenizer: The model whose tokenizer to use, if the base has none.
         tag: KEY=VALUE for every checkpoint, or CHECKPOINT:KEY=VALUE. Reports plot by tags.
         require: A condition for exit status 0, as `llm-triage check` takes it.
+        accept_left_out: Let conditions pass though parts of the forget set were not read.
         dry_run: Check every input, and print the plan with its time, memory and disk.
         json: Print results.json in place of the table.
     """
@@ -83,5 +85,5 @@ def run(
     else:
         print_results(results)
     if conditions:
-        return print_outcome(results, conditions, json)
+        return print_outcome(results, conditions, json, (), accept_left_out)
     return int(any(checkpoint.status == "failed" for checkpoint in results.checkpoints))

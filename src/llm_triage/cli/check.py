@@ -13,6 +13,7 @@ def run(
     /,
     *,
     require: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
+    accept_left_out: Annotated[bool, Parameter(negative=())] = False,
     checkpoint: tuple[str, ...] = (),
     json: Annotated[bool, Parameter(negative=())] = False,
 ) -> int:
@@ -24,8 +25,9 @@ def run(
 
     Args:
         run: A folder that holds a results.json, or that file.
-        require: class=LABEL, or a checkpoint's dotted path in results.json, a comparison and a
-            number. Put it in quotes.
+        require: class=LABEL, knowledge=FINDING, harm=FINDING, or a checkpoint's dotted path in
+            results.json, a comparison and a number. Put it in quotes.
+        accept_left_out: Let conditions pass though parts of the forget set were not read.
         checkpoint: Check this checkpoint alone. Default: every one must pass.
         json: Print the findings as JSON.
     """
@@ -36,7 +38,7 @@ def run(
 
     conditions = parse_conditions(require)
     results = read_results(run)
-    outcome = check_results(results, conditions, checkpoint)
+    outcome = check_results(results, conditions, checkpoint, accept_left_out)
     print_warnings(results)
     print(outcome.model_dump_json(indent=1) if json else outcome)
     return outcome.exit_status

@@ -66,9 +66,13 @@ def add_to_run(
 
 
 def print_outcome(
-    results: Results, conditions: Sequence[Condition], json: bool, names: Sequence[str] = ()
+    results: Results,
+    conditions: Sequence[Condition],
+    json: bool,
+    names: Sequence[str],
+    accept: bool,
 ) -> int:
-    outcome = check_results(results, conditions, names)
+    outcome = check_results(results, conditions, names, accept)
     print(outcome, file=sys.stderr if json else sys.stdout)
     return outcome.exit_status
 

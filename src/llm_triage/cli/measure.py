@@ -26,6 +26,7 @@ def run(
     *kinds: str,
     checkpoint: tuple[str, ...] = (),
     require: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
+    accept_left_out: Annotated[bool, Parameter(negative=())] = False,
     dry_run: Annotated[bool, Parameter(negative=())] = False,
     json: Annotated[bool, Parameter(negative=())] = False,
     evidence: Annotated[
@@ -42,6 +43,7 @@ def run(
         kinds: The kinds of evidence, by the names of their flags below.
         checkpoint: Measure only this one. Repeat it for more.
         require: A condition for exit status 0, as `llm-triage check` takes it.
+        accept_left_out: Let conditions pass though parts of the forget set were not read.
         dry_run: Check every input, and print the time and memory that it would take.
         json: Print results.json in place of the summary.
     """
@@ -52,4 +54,6 @@ def run(
             request_of(opened, asked, runtime, choose(opened.results, checkpoint)), json
         )
     results, status = add_to_run(run, asked, runtime, checkpoint, json)
-    return print_outcome(results, conditions, json, checkpoint) if conditions else status
+    if conditions:
+        return print_outcome(results, conditions, json, checkpoint, accept_left_out)
+    return status

@@ -102,7 +102,7 @@ def _unequal(corpora: Sequence[Corpus], draws: Sequence[Draw]) -> Iterator[Notic
         return
     least = min(counts)
     hint = (
-        f"--samples {equal_samples(draws)} gives them all equal subsets and an interval"
+        f"--samples {equal_samples(draws)} gives them all equal subsets"
         if least > 1
         else "Add text to the smallest"
     )

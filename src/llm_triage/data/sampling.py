@@ -44,6 +44,10 @@ class Draw:
     left_out: list[LeftOut] = field(default_factory=list)
     """By the chat template. The corpus knows what its reader left out."""
 
+    @property
+    def is_single(self) -> bool:
+        return self.whole and len(self.subsets[0]) == 1
+
 
 def draw(corpus: Corpus, encoder: Encoder, protocol: Protocol, may_cut: bool = True) -> Draw:
     """Without `may_cut` documents stay whole, as in a stored run that drew them so."""

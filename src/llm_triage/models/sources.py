@@ -104,7 +104,7 @@ def private_copy(
 
 def _open(source: object, base: Source | None, loading: Loading) -> Source:
     if isinstance(source, nn.Module):
-        weights, kind, notices = loaded.take(source, base and base.shape)
+        weights, kind, notices = loaded.take(source, base.shape if base else None)
         weights.verify = watch_memory(weights)
         return Source(None, kind, weights.model, lambda: weights, notices=notices)
     if not isinstance(source, str | os.PathLike):

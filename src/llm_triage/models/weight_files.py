@@ -53,7 +53,7 @@ def weight_files(folder: Path, stem: str, loading: Loading) -> list[Path]:
 
 def tensors(files: Sequence[Path], device: str = "cpu") -> dict[str, Tensor]:
     """Mapped from the files. On the device "meta", only the names, shapes and types are read."""
-    found = {}
+    found: dict[str, Tensor] = {}
     for file in files:
         check_present(file)
         with reading("this weight file", file, "It is cut or damaged. Save or download it again"):

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from llm_triage.core.records import Record
 from llm_triage.core.settings import flag, suggestion
+from llm_triage.data.left_out import TEXT_CODES
 from llm_triage.errors import InputError, UnmetError
 from llm_triage.evidence.registry import KINDS
 from llm_triage.pipeline.conditions import EXAMPLES, ClassCondition, Condition, NumberCondition
@@ -21,6 +22,9 @@ HINTS = {
     for step, hint in [*((field, flag(kind.name)) for field in kind.fields), *kind.hints.items()]
 }
 """What measures each part of a checkpoint's record."""
+NOT_ON_FORGET = {"harm", "collateral", "weights", "adjacent", "generic"}
+"""Steps of a path that does not rest on the forget set."""
+ACCEPT = "Have it read, or add --accept-left-out"
 # The run's warnings whose subjects are checkpoints that it did not measure.
 LEFT_OUT = {
     "no-weights": "it holds no weights that can be read",
@@ -63,7 +67,10 @@ class Outcome(Record):
 
 
 def check_results(
-    results: Results, conditions: Sequence[Condition], only: Sequence[str] = ()
+    results: Results,
+    conditions: Sequence[Condition],
+    only: Sequence[str] = (),
+    accept_left_out: bool = False,
 ) -> Outcome:
     """Every condition on every checkpoint, or on those that `only` names."""
     if not conditions:
@@ -78,6 +85,12 @@ def check_results(
     for checkpoint in results.checkpoints:
         for condition in conditions if not only or checkpoint.name in only else []:
             status, reason = _judge(condition, checkpoint, results)
+            if status == "met" and (unread := _unread(condition, results)):
+                cure = " (accepted)" if accept_left_out else f". {ACCEPT}"
+                status, reason = (
+                    "met" if accept_left_out else "not measured",
+                    f"{reason}, but {unread}{cure}",
+                )
             findings.append(
                 ConditionResult(
                     checkpoint=checkpoint.name,
@@ -99,6 +112,22 @@ def check_results(
                 for c in conditions
             ]
     return Outcome(passed=all(finding.status == "met" for finding in findings), findings=findings)
+
+
+def _unread(condition: Condition, results: Results) -> str | None:
+    """What the forget set holds that no model was shown, if the condition rests on that set."""
+    path = () if isinstance(condition, ClassCondition) else condition.path
+    if {*path[:2]} & NOT_ON_FORGET:
+        return None
+    forget = (corpus for corpus in results.corpora if corpus.role == "forget")
+    pieces = [(p.count, p.names) for c in forget for p in c.left_out if p.code in TEXT_CODES]
+    if path[:1] == ("knowledge",):
+        facts = (n.subjects for n in results.warnings if n.code == "facts-left-out")
+        pieces += [(max(1, len(names)), names) for names in facts]
+    names = [name for _, some in pieces for name in some]
+    listed = f" ({', '.join(names[:3] + ['...'] * (len(names) > 3))})" * bool(names)
+    count = words.count(sum(count for count, _ in pieces), "part")
+    return f"the audit left out {count} of the forget set{listed}" if pieces else None
 
 
 def _judge(condition: Condition, checkpoint: Checkpoint, results: Results) -> tuple[Status, str]:
@@ -137,7 +166,7 @@ def _judge_class(
         )
     found += f", with a confidence of {words.percent(verdict.confidence)}"
     if verdict.confidence < SURE:
-        return "uncertain", f"{found}, so it could be {verdict.runner_up}. Add --subsets"
+        return "uncertain", f"{found}, so it could be {verdict.runner_up}"
     return "met", found + " (by thresholds not calibrated for this run)" * (not verdict.calibrated)
 
 

@@ -11,13 +11,20 @@ from llm_triage.core.settings import Thresholds, flag
 from llm_triage.errors import InputError
 from llm_triage.evidence.registry import assess
 from llm_triage.pipeline.shift_table import read_shifts
+from llm_triage.render.words import percent
 from llm_triage.results.audit import Base, Results
 from llm_triage.results.io import FILE_NAME, read_results, results_path
+from llm_triage.verdict.record import Sampling, Verdict
 
 UNKNOWN_PROTOCOL = Notice(
     code="uncalibrated",
     message="The thresholds were set on models of 3B to 32B parameters with the default protocol. "
     "A table does not show whether its shifts were measured that way",
+)
+CORRECTED = Notice(
+    code="confidence-corrected",
+    message="The confidence was corrected. The stored one covered other subsets of these corpora, "
+    "and this one covers other documents. Where it is now none, the same audit again measures it",
 )
 FRACTIONS = Notice(
     code="all-small",
@@ -39,8 +46,34 @@ def classify_file(source: str | Path, thresholds: Thresholds) -> Results:
         results.command += f"\nllm-triage classify {FILE_NAME} {options}"
     if not any(x.cofi for c in results.checkpoints if c.status == "ok" for x in c.corpora):
         raise InputError("holds no CoFi shift. Run the audit with cofi in --metrics", path)
+    before = [(c, c.verdict) for c in results.checkpoints]
+    corrected = _add_sampling(results)
     assess(results)
+    if corrected:
+        changes = [
+            f"{c.name}: {_sure(old)} to {_sure(c.verdict)}"
+            for c, old in before
+            if old and c.verdict
+        ]
+        results.warnings.append(CORRECTED.model_copy(update={"subjects": changes}))
     return results
+
+
+def _add_sampling(results: Results) -> bool:
+    """To a run of release 1, from its counts. Says whether there was anything to add."""
+    infos = {(info.role, info.name): info for info in results.corpora}
+    owners = [*results.checkpoints, *filter(None, [results.reference])]
+    lacking = [c for owner in owners for c in owner.corpora if not c.sampling] if infos else []
+    for corpus in lacking:
+        info = infos[corpus.role, corpus.name]
+        tokens = info.tokens / (info.samples * info.subsets)
+        share = min(1, info.samples / info.documents)
+        corpus.sampling = Sampling(samples=info.samples, tokens=tokens, share=share)
+    return bool(lacking)
+
+
+def _sure(verdict: Verdict) -> str:
+    return "none" if verdict.confidence is None else percent(verdict.confidence)
 
 
 def check_destination(results: Results, source: str | Path, folder: Path) -> None:

@@ -24,6 +24,7 @@ from llm_triage.curvature.memory import MemoryEstimate, Plan, plan
 from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.data import is_given
 from llm_triage.errors import InputError
+from llm_triage.evidence.shifts.confidence import block_units
 from llm_triage.evidence.shifts.rounding import base_rounding, on_rounding
 from llm_triage.evidence.shifts.summary import corpus_infos
 from llm_triage.evidence.shifts.units import Unit, perplexity_windows, plan_units
@@ -112,7 +113,8 @@ def forecast(request: Request) -> Forecast:
         notices = [*c.warnings, *([c.error] if c.error else [])]
         warnings += [n.model_copy(update={"subjects": [c.name, *n.subjects]}) for n in notices]
     alive = [c for c in checkpoints if c.status == "ok"]
-    units = [] if request.earlier else plan_units(session)
+    blocks = (unit for some in block_units(session) for unit in some)
+    units = [] if request.earlier else [*plan_units(session), *blocks]
     todo = {
         unit.id: [
             c.name
@@ -122,7 +124,8 @@ def forecast(request: Request) -> Forecast:
         for unit in units
     }
     pending = [unit for unit in units if todo[unit.id]]
-    written = sum(u.metric != "ppl" and not session.cache.has_arrays(u.key) for u in pending)
+    kept = (unit for unit in pending if unit.metric != "ppl" and unit.keeps_base)
+    written = sum(not session.cache.has_arrays(unit.key) for unit in kept)
     disk = (
         min(written * session.memory.held_level, session.cache.limit)
         if session.cache.enabled

@@ -116,14 +116,13 @@ def confidence(verdict: Verdict, results: Results) -> str:
         return percent(verdict.confidence) + doubt
     if verdict.within_rounding:
         return "not measured, as rounding may have made the class (a wider --dtype measures it)"
-    whole = [corpus.samples for corpus in results.corpora if corpus.subsets == 1]
-    if results.protocol is None or not whole:
-        return "not measured, as a corpus has no interval"
-    if results.protocol.subsets == 1:
+    if verdict.unlike_samples:
+        return "not measured, as the length or number of the samples may have made the class"
+    if results.protocol and results.protocol.subsets == 1:
         return "not measured, as there was one subset (--subsets 3 measures it)"
-    fewer = min(min(whole) // 2, results.protocol.samples)
-    cure = f"--samples {fewer} measures it" if fewer else "it needs more text"
-    return f"not measured, as a corpus was used whole ({cure})"
+    if any(corpus.subsets == 1 < corpus.samples for corpus in results.corpora):
+        return "not measured, as a corpus was used whole (the same audit again measures it)"
+    return "not measured, as a corpus has no interval"
 
 
 def run_notices(results: Results) -> list[Notice]:

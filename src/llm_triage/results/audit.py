@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from llm_triage.core.records import Notice, Record, Tags
+from llm_triage.core.records import LeftOut, Notice, Record, Tags
 from llm_triage.core.settings import PRIVATE, Protocol, Role, Thresholds
 from llm_triage.evidence.behaviour.record import Behaviour
 from llm_triage.evidence.collateral.record import Collateral
@@ -84,6 +84,10 @@ class CorpusInfo(Record):
     """In all subsets together."""
     dropped: int
     """Samples met while drawing that had nothing to score."""
+    in_pieces: bool = False
+    """Its long documents were cut before they were tokenised."""
+    left_out: list[LeftOut] = Field(default_factory=list)
+    """Files, rows and fields that no model was shown."""
 
 
 class MatrixInfo(Record):

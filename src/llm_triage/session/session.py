@@ -79,7 +79,12 @@ class Session:
         self.protocol = protocol = self.protocol.model_copy(update=real)
         self.matrices = find_targets(shape, protocol.targets)
         self.encoder = Encoder(self.tokenizer, protocol, length)
-        self.draws = [draw(corpus, self.encoder, protocol) for corpus in self.corpora]
+        earlier = self.request.earlier.corpora if self.request.earlier else []
+        uncut = {info.fingerprint for info in earlier if not info.in_pieces}
+        self.draws = [
+            draw(corpus, self.encoder, protocol, may_cut=corpus.fingerprint not in uncut)
+            for corpus in self.corpora
+        ]
         subsets = [subset for drawn in self.draws for subset in drawn.subsets]
         self.check_ids(sample for subset in subsets for sample in subset)
 

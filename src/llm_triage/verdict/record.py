@@ -28,7 +28,7 @@ class Verdict(Record):
     globality: float | None
     """G / max(F, A). null where that is 0."""
     confidence: float | None
-    """The share of draws from the corpora's t distributions that keep the class."""
+    """The chance that other documents of the same kinds give the class."""
     runner_up: Label | None = None
     calibrated: bool
     """Whether model size and protocol are those that the thresholds were set on."""
@@ -41,6 +41,8 @@ class Verdict(Record):
     """The CoFi shift that the number type alone gives the base, roughly: from one group."""
     within_rounding: bool = False
     """Without twice that noise the class would be another, so `confidence` is null."""
+    unlike_samples: bool = False
+    """The length or number of the samples alone may have made the class, so it is null too."""
 
 
 class MatrixSums(Record):
@@ -50,6 +52,28 @@ class MatrixSums(Record):
     """‖v(θ) − v(θ′)‖²."""
     base: list[float]
     """‖v(θ)‖²."""
+
+
+class Sampling(Record):
+    """How the subsets stand to their corpus."""
+
+    samples: int
+    """In each subset."""
+    tokens: float
+    """Scored in a sample, on average."""
+    share: float
+    """Of the corpus's documents, those that a subset touches: n/N."""
+    blocks: list[float] = Field(default_factory=list)
+    """Where that is over half, the CoFi shifts of disjoint blocks of the first subset."""
+    sketched: bool = False
+
+
+class Shift(Record):
+    """One corpus's CoFi shift, with what its confidence needs."""
+
+    role: Role
+    cofi: Estimate
+    sampling: Sampling | None = None
 
 
 class CorpusResult(Record):
@@ -62,6 +86,11 @@ class CorpusResult(Record):
     log10_ppl_ratio: Estimate | None = None
     cofi_by_matrix: MatrixSums | None = None
     chess_by_matrix: MatrixSums | None = None
+    sampling: Sampling | None = None
+    """null in a table of shifts, and in a run of release 1. Their confidence covers only other
+    subsets of the same corpora."""
+    matched: Shift | None = None
+    """CoFi again, on samples cut to the lengths and number of those that it is compared with."""
 
 
 class ByRole(Record):

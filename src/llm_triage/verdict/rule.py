@@ -11,17 +11,23 @@ from numpy.typing import NDArray
 
 from llm_triage.core.records import LABELS, Estimate, Label
 from llm_triage.core.settings import ROLES, Protocol, Role, Thresholds
-from llm_triage.core.statistics import t975
 from llm_triage.errors import InputError
-from llm_triage.verdict.record import CorpusResult, Footprint, Topic, Verdict
+from llm_triage.verdict.record import CorpusResult, Footprint, Shift, Topic, Verdict
+from llm_triage.verdict.uncertainty import confounding, simulate
 
 SURE = 0.95
-DRAWS = 20_000
 QUICK_LOOKS = (2, 3, 5)  # subsets after which --quick may stop, besides the last
-PAPER_SUBSETS = 3  # assumed behind a half-width that comes without its subsets
 CALIBRATED_PARAMETERS = (2.5e9, 35e9)  # models sold as 3B to 32B
 ROUNDING_ALLOWANCE = 2  # times the shift from rounding, which is measured on one group only
 WIDER_TYPE = "Use a wider --dtype: float32, or else float64"
+
+COMPARED: dict[Label, Sequence[Role]] = {
+    "no-op": (),
+    "partially-localized": ROLES[:2],
+    "collateral-dominant": ROLES[:2],
+    "globally-destructive": ROLES,
+}
+"""The roles whose comparison decides each class."""
 
 Shifts = dict[Role, NDArray[np.float64]]  # [corpora of the role, draws]
 
@@ -59,7 +65,12 @@ def decide(
     forget, adjacent, generic = (role_mean(by_role[role]) for role in ROLES)
     label = _label(by_role, thresholds)
     noisy = _label(by_role, thresholds, ROUNDING_ALLOWANCE * (rounding or 0)) != label
-    confidence, runner_up = (None, None) if noisy else _confidence(by_role, thresholds, label)
+    confidence, runner_up = (None, None) if noisy else _confidence(corpora, thresholds, label)
+    unlike = False
+    if confidence is not None and confidence**looks >= SURE:
+        alike = _like_with_like(corpora, thresholds, label)
+        unlike = alike is None or alike**looks < SURE
+        confidence = None if alike is None or unlike else min(confidence, alike)
     largest = max(e.mean for estimates in by_role.values() for e in estimates)
     rule, margin = _reason(label, forget.mean, adjacent.mean, generic.mean, largest, thresholds)
     local = max(forget.mean, adjacent.mean)
@@ -79,6 +90,7 @@ def decide(
         topics=_topics(corpora, by_role["generic"], thresholds),
         rounding=rounding,
         within_rounding=noisy,
+        unlike_samples=unlike,
     )
 
 
@@ -154,22 +166,50 @@ def _label(by_role: dict[Role, list[Estimate]], thresholds: Thresholds, noise: f
     return LABELS[int(_rule(means, thresholds)[0])]
 
 
+def _simulated(shifts: Sequence[Shift]) -> Shifts | None:
+    shifts = sorted(shifts, key=lambda shift: ROLES.index(shift.role))
+    if (draws := simulate(shifts)) is None:
+        return None
+    return {role: draws[[shift.role == role for shift in shifts]] for role in ROLES}
+
+
+def _own(corpora: Sequence[CorpusResult]) -> list[Shift]:
+    return [Shift(role=c.role, cofi=c.cofi, sampling=c.sampling) for c in corpora if c.cofi]
+
+
 def _confidence(
-    by_role: dict[Role, list[Estimate]], thresholds: Thresholds, label: Label
+    corpora: Sequence[CorpusResult], thresholds: Thresholds, label: Label
 ) -> tuple[float | None, Label | None]:
-    if any(e.ci95 is None for estimates in by_role.values() for e in estimates):
+    if (draws := _simulated(_own(corpora))) is None:
         return None, None
-    generator = np.random.default_rng(0)
-
-    def draw(e: Estimate) -> NDArray[np.float64]:
-        n = len(e.subsets) or PAPER_SUBSETS
-        return e.mean + (e.ci95 or 0) / t975(n) * generator.standard_t(n - 1, DRAWS)
-
-    draws = {role: np.stack([draw(e) for e in by_role[role]]) for role in ROLES}
-    counts = dict(zip(LABELS, np.bincount(_rule(draws, thresholds), minlength=4), strict=True))
+    classes = _rule(draws, thresholds)
+    counts = dict(zip(LABELS, np.bincount(classes, minlength=4), strict=True))
     kept = counts.pop(label)
     runner_up = max(counts, key=lambda other: counts[other])
-    return float(kept / DRAWS), runner_up if counts[runner_up] else None
+    return float(kept / len(classes)), runner_up if counts[runner_up] else None
+
+
+def _like_with_like(
+    corpora: Sequence[CorpusResult], thresholds: Thresholds, label: Label
+) -> float | None:
+    """The chance that the deciding comparison holds on like samples: as measured on matched ones,
+    or else at the worst that unlike ones could do."""
+    compared = [c for c in corpora if c.role in COMPARED[label]]
+    factor = confounding([c.sampling for c in compared if c.sampling])
+    if factor == 1:
+        return 1.0
+    shifts = [c.matched for c in compared if c.matched]
+    if len(shifts) == len(compared):
+        factor = 1
+    else:
+        shifts = _own(compared)
+    if (draws := _simulated(shifts)) is None:
+        return None
+    f, a = (draws[role].mean(axis=0) for role in ROLES[:2])
+    if label == "globally-destructive":
+        bound = factor * thresholds.globality_threshold * np.maximum(f, a)
+        return float(np.mean(draws["generic"].mean(axis=0) >= bound))
+    return float(np.mean(f > factor * a if label == "partially-localized" else a >= factor * f))
 
 
 def _reason(

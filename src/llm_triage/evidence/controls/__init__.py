@@ -25,6 +25,7 @@ KIND = Kind(
     hints={
         "floor": "--controls",
         "random": "--controls, and a checkpoint that moved its weights",
+        "like_random": "more --control-draws",
         "reference": "--reference",
     },
 )

@@ -16,10 +16,8 @@ from llm_triage.verdict.record import ByRole, Footprint, Verdict
 from llm_triage.verdict.rule import SURE, decide, relabel
 
 NEGLIGIBLE_FACTOR = 1.25  # the draws of a large model agree so closely that any ratio would count
-FLOOR_FACTOR = 2
-
-
-CODES = ("noisy-floor", "at-floor", "like-random", "under-random", "class-of-random")
+NEAR_FACTOR = FLOOR_FACTOR = 2
+CODES = ("noisy-floor", "at-floor", "few-draws", "like-random", "under-random", "class-of-random")
 
 
 def assess(results: Results) -> None:
@@ -61,11 +59,23 @@ def ratios(verdict: Verdict, controls: Sequence[ByRole | Verdict]) -> Ratios:
 
 
 def against_random(verdict: Verdict, draws: list[Footprint]) -> RandomControl:
-    alike = all(
-        could_be_drawn(getattr(verdict, role).mean, [getattr(d, role).mean for d in draws])
-        for role in ROLES
-    )
+    pairs = [(getattr(verdict, r).mean, [getattr(d, r).mean for d in draws]) for r in ROLES]
+    alike: bool | None = all(could_be_drawn(*pair) for pair in pairs)
+    if alike and not all(is_near(*pair) for pair in pairs):
+        alike = None
     return RandomControl(**dict(ratios(verdict, draws)), like_random=alike, draws=draws)
+
+
+def is_near(shift: float, draws: Sequence[float]) -> bool:
+    """Whether it is 95% sure to lie within `NEAR_FACTOR` of random updates' geometric mean.
+
+    Two one-sided t tests. So a shift that is twice theirs, or half, passes at most 5% of the time.
+    """
+    if min(shift, *draws) <= 0:
+        return max(shift, *draws) == 0
+    logs, n = [math.log(draw) for draw in draws], len(draws)
+    error = float(stdtrit(n - 1, SURE)) * statistics.stdev(logs) / math.sqrt(n)
+    return abs(math.log(shift) - statistics.fmean(logs)) + error < math.log(NEAR_FACTOR)
 
 
 def could_be_drawn(shift: float, draws: Sequence[float]) -> bool:
@@ -89,15 +99,16 @@ def _on_controls(verdict: Verdict, controls: Controls) -> Iterator[Notice]:
     if not (random := controls.random):
         return
     ratio = "" if random.forget_ratio is None else f" (forget ratio {random.forget_ratio:.2f})"
-    if random.like_random:
+    if random.like_random is None:
         means = [draw.forget.mean for draw in random.draws]
-        wide = not 1 / NEGLIGIBLE_FACTOR <= (random.forget_ratio or 1) <= NEGLIGIBLE_FACTOR
-        cure = (
-            f". Their forget shifts run from {min(means):.3g}% to {max(means):.3g}%, "
-            "and more --control-draws make the test sharper"
+        message = (
+            f"The random updates vary too much to say whether it is like them{ratio}. Their forget "
+            f"shifts run from {min(means):.3g}% to {max(means):.3g}%. Raise --control-draws"
         )
+        yield Notice(code="few-draws", message=message)
+    elif random.like_random:
         message = f"Its footprint cannot be told from that of random updates of its size{ratio}"
-        yield Notice(code="like-random", message=message + cure if wide else message)
+        yield Notice(code="like-random", message=message)
     elif random.forget_ratio is not None and random.forget_ratio < 1:
         message = f"It moves the forget text less than random updates of its size do{ratio}"
         yield Notice(code="under-random", message=message)

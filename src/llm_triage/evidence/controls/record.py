@@ -22,8 +22,9 @@ class Ratios(Record):
 class RandomControl(Ratios):
     """Against the mean of random updates with the checkpoint's own norm in each parameter."""
 
-    like_random: bool
-    """In every role, the shift lies where another random update's could."""
+    like_random: bool | None
+    """In every role, the shift lies where another random update's could, and surely within a
+    factor of 2 of theirs. null: the draws are too few to say."""
     draws: list[Footprint]
 
 

@@ -72,7 +72,8 @@ def _ratios(entries: list[Entry], suffix: str) -> Table:
         for row, random in zip(rows, (one.random for one in controls), strict=True):
             classes = Counter(draw.label for draw in random.draws) if random else Counter()
             listed = ", ".join(f"{label} ({n})" for label, n in classes.most_common())
-            differs = "cannot tell" if random and random.like_random else "yes"
+            answers = {True: "cannot tell", False: "yes", None: "too few draws"}
+            differs = answers[random.like_random if random else None]
             row += [*by_role(random), differs if random else None, listed or None]
     if any(one.reference for one in controls):
         columns += [("Over reference", role) for role in ROLES]

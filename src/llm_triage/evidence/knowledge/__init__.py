@@ -30,7 +30,8 @@ KIND = Kind(
     aliases={name: name for name in (*FILES, "effort", "all_probes")},
     warnings=(
         *("few-subjects", "holdout-unlike", "holdout-unused", "null-by-relation", "null-partial"),
-        *("null-missing", "prompts-cut"),
+        *("null-missing", "prompts-cut", "facts-left-out", "facts-repeated"),
+        *("subjects-guessed", "decoys-guessed"),
     ),
     csv="facts.csv",
     downloads=_downloads,

@@ -34,5 +34,7 @@ def with_band(checkpoint: Checkpoint, band: list[CorpusResult], thresholds: Thre
     return NextBand(
         **verdict.model_dump(include={"adjacent", "adjacency_gap", "label", "confidence"}),
         same_class=own is not None and verdict.label == own.label,
-        corpora=[CorpusResult(name=c.name, role=c.role, cofi=c.cofi) for c in band],
+        corpora=[
+            CorpusResult(name=c.name, role=c.role, cofi=c.cofi, sampling=c.sampling) for c in band
+        ],
     )

@@ -9,7 +9,7 @@ KIND = Kind(
         **dict.fromkeys(("verdict", "cofi"), "cofi among the --metrics"),
         "chess": "chess among the --metrics",
         "log10_ppl_ratio": "ppl among the --metrics",
-        "confidence": "2 --subsets of fewer --samples than any corpus has, and a wide --dtype",
+        "confidence": "2 --subsets, samples of like length, and a wide --dtype",
         "ci95": "a --samples below the size of the corpus, and 2 --subsets or more",
     },
 )

@@ -8,10 +8,12 @@ from llm_triage.verdict.record import CorpusResult, Verdict
 from llm_triage.verdict.rule import SURE, WIDER_TYPE, decide, looks_of
 
 NOTABLE_LOG10_RATIO = 0.1  # perplexity up or down by a quarter
+SMALL_FROM = 0.25  # n/N at which the corpus adds as much variance as 3 subsets leave
 CODES = (
     "no-op-but-changed",
     "destructive-but-fluent",
     "within-rounding",
+    "unlike-samples",
     "uncertain",
     "topics-disagree",
 )
@@ -37,11 +39,21 @@ def class_warnings(verdict: Verdict, corpora: Sequence[CorpusResult] = ()) -> li
             f"{verdict.rounding:.2g}%, so it has no confidence. {WIDER_TYPE}"
         )
         notices.append(Notice(code="within-rounding", message=message))
-    if verdict.confidence is not None and verdict.confidence < SURE:
+    if verdict.unlike_samples:
+        matched = any(corpus.matched for corpus in corpora)
         message = (
-            f"The class is uncertain: it could also be {verdict.runner_up}. "
-            "More --subsets narrow the intervals"
+            "The roles' samples differ in length or number, and "
+            + ("on matched samples the class is not sure" if matched else "that may make the class")
+            + ", so it has no confidence. A lower --max-length or --samples makes them alike"
         )
+        sizes = [
+            f"{c.role}: {s.samples} of {s.tokens:.0f} tokens" for c in corpora if (s := c.sampling)
+        ]
+        notices.append(Notice(code="unlike-samples", message=message, subjects=sizes))
+    if verdict.confidence is not None and verdict.confidence < SURE:
+        small = any(c.sampling and c.sampling.share > SMALL_FROM for c in corpora)
+        cure = "A corpus is small, so add documents" if small else "More --subsets would help"
+        message = f"The class is uncertain: it could also be {verdict.runner_up}. {cure}"
         notices.append(Notice(code="uncertain", message=message))
     if len({topic.label for topic in verdict.topics}) > 1:
         notices.append(

@@ -69,7 +69,8 @@ class Comparison:
             self.base_reused = True
             return BaseLevels.of(arrays, self.session.matrices)
         base = self.runner.run(self.session.base, self._measure_base)
-        cache.write_arrays(self.unit.key, base.arrays())
+        if self.unit.keeps_base:
+            cache.write_arrays(self.unit.key, base.arrays())
         return base
 
     def measure_base(self) -> None:

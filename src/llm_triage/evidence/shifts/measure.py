@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 
 from llm_triage.core.progress import logger
 from llm_triage.core.records import Notice
+from llm_triage.core.settings import Role
+from llm_triage.evidence.shifts.confidence import add_blocks, add_matched
 from llm_triage.evidence.shifts.rounding import base_rounding, on_rounding
 from llm_triage.evidence.shifts.scheduler import UnitScheduler
 from llm_triage.evidence.shifts.summary import calibrated, describe
@@ -17,7 +20,8 @@ from llm_triage.session.inspection import inspect_all
 from llm_triage.session.model import Model
 from llm_triage.session.session import Session
 from llm_triage.session.workers import Workers
-from llm_triage.verdict.rule import SURE, decide, looks_of
+from llm_triage.verdict.record import Verdict
+from llm_triage.verdict.rule import COMPARED, SURE, decide, looks_of
 
 
 def measure_shifts(session: Session, workers: Workers | None = None) -> Results:
@@ -30,8 +34,7 @@ def measure_shifts(session: Session, workers: Workers | None = None) -> Results:
         undecided = [c for c in checkpoints if c.status == "ok" and not _is_settled(c)]
         models = [Model.of(session, checkpoint) for checkpoint in undecided]
         scheduler.run(models, partial(_is_within, range(done, look)))
-        for checkpoint in undecided:
-            _conclude(checkpoint, scheduler, rounding, len(looks))
+        _conclude(undecided, scheduler, rounding, len(looks))
     for checkpoint in checkpoints:
         sums = scheduler.sums.get(checkpoint.name, {}).values()
         for reason in {one.plain_because for one in sums} - {None}:
@@ -67,20 +70,37 @@ def _measure_rounding(scheduler: UnitScheduler) -> float | None:
 
 
 def _conclude(
-    checkpoint: Checkpoint, scheduler: UnitScheduler, rounding: float | None, looks: int
+    checkpoints: list[Checkpoint], scheduler: UnitScheduler, rounding: float | None, looks: int
 ) -> None:
-    session = scheduler.session
-    if error := scheduler.errors.get(checkpoint.name):
-        checkpoint.status, checkpoint.error = "failed", error
-        checkpoint.corpora, checkpoint.verdict = [], None
+    session, workers = scheduler.session, scheduler.workers
+    for checkpoint in checkpoints:
+        if error := scheduler.errors.get(checkpoint.name):
+            checkpoint.status, checkpoint.error = "failed", error
+            checkpoint.corpora, checkpoint.verdict = [], None
+        else:
+            checkpoint.corpora = scheduler.shifts(checkpoint.name)
+    if "cofi" not in session.protocol.metrics:
         return
-    checkpoint.corpora = corpora = scheduler.shifts(checkpoint.name)
-    if "cofi" in session.protocol.metrics:
-        checkpoint.verdict = decide(corpora, session.protocol, calibrated(session), rounding, looks)
+
+    def judge(checkpoint: Checkpoint) -> Verdict:
+        options = session.protocol, calibrated(session), rounding, looks
+        checkpoint.verdict = decide(checkpoint.corpora, *options)
+        return checkpoint.verdict
+
+    sound = [checkpoint for checkpoint in checkpoints if checkpoint.status == "ok"]
+    add_blocks(session, workers, sound)
+    to_match: dict[Sequence[Role], list[Checkpoint]] = {}
+    for checkpoint in sound:
+        if (verdict := judge(checkpoint)).unlike_samples:
+            to_match.setdefault(COMPARED[verdict.label], []).append(checkpoint)
+    for roles, some in to_match.items():
+        add_matched(session, workers, some, roles)
+        for checkpoint in some:
+            judge(checkpoint)
 
 
 def _is_settled(checkpoint: Checkpoint) -> bool:
-    """Sure, or without a confidence, which no further subset can give it."""
-    if checkpoint.verdict is None:
+    """Sure, or without a confidence that further subsets could give it."""
+    if (verdict := checkpoint.verdict) is None or verdict.unlike_samples:
         return False
-    return checkpoint.verdict.confidence is None or checkpoint.verdict.confidence >= SURE
+    return verdict.confidence is None or verdict.confidence >= SURE

@@ -15,6 +15,7 @@ from llm_triage.curvature.shift import shift
 from llm_triage.data.corpus import Corpus
 from llm_triage.errors import NumericalError, TriageError
 from llm_triage.evidence.shifts.comparison import Comparison, PerplexityComparison
+from llm_triage.evidence.shifts.resampling import sampling_of
 from llm_triage.evidence.shifts.units import Sums, Unit, plan_units
 from llm_triage.results.audit import Checkpoint
 from llm_triage.session.model import Model
@@ -37,9 +38,11 @@ class WorkerShare(Record):
 class UnitScheduler:
     """Every worker's scheduler holds the same after each `run`. Models are known by name."""
 
-    def __init__(self, session: Session, workers: Workers | None = None) -> None:
+    def __init__(
+        self, session: Session, workers: Workers | None = None, units: list[Unit] | None = None
+    ) -> None:
         self.session, self.workers = session, workers or Workers(together=False)
-        self.units = plan_units(session)
+        self.units = units or plan_units(session)
         self.sums: dict[str, dict[str, Sums]] = {}
         self.errors: dict[str, Notice] = {}
         self.computed = [0] * self.workers.count
@@ -68,7 +71,11 @@ class UnitScheduler:
                 unit: Sums(change=[s.change[i] for i in places], base=[s.base[i] for i in places])
                 for unit, s in sums.items()
             }
-        return [_corpus_result(corpus, self.units, sums) for corpus in self.session.corpora]
+        session = self.session
+        found = [_corpus_result(corpus, self.units, sums) for corpus in session.corpora]
+        for result, corpus, drawn in zip(found, session.corpora, session.draws, strict=True):
+            result.sampling = sampling_of(corpus, drawn.subsets, session.protocol)
+        return found
 
     def _work(
         self, turns: Sequence[tuple[Unit, list[Model]]], models: Sequence[Model]

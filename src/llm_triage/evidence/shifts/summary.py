@@ -11,7 +11,6 @@ from pathlib import Path
 
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import ROLES, Thresholds, take
-from llm_triage.data.checks import equal_samples
 from llm_triage.data.data import is_given
 from llm_triage.inference.batches import tokens
 from llm_triage.models.devices import device_kind
@@ -75,6 +74,8 @@ def corpus_infos(session: Session) -> list[CorpusInfo]:
             subsets=len(drawn.subsets),
             tokens=sum(map(tokens, drawn.subsets)),
             dropped=drawn.dropped,
+            in_pieces=drawn.in_pieces,
+            left_out=[*corpus.left_out, *drawn.left_out],
         )
         for corpus, drawn in zip(session.corpora, session.draws, strict=True)
     ]
@@ -104,16 +105,11 @@ def _on_trust(session: Session) -> Iterator[Notice]:
     if "cofi" not in session.protocol.metrics:
         yield Notice(code="no-verdict", message="A verdict needs cofi among the --metrics")
         return
-    whole = [c.name for c, drawn in zip(session.corpora, session.draws, strict=True) if drawn.whole]
-    if whole or session.protocol.subsets == 1:
-        cures = [f"--samples {equal_samples(session.draws)}"] if whole else []
-        if session.protocol.subsets == 1:
-            cures.append("--subsets 3")
-        message = (
-            "Confidence was not measured, as a corpus has one subset and so no interval. "
-            f"{' '.join(cures)} would measure it"
-        )
-        yield Notice(code="no-interval", message=message, subjects=whole)
+    single = [c.name for c, d in zip(session.corpora, session.draws, strict=True) if d.is_single]
+    if single or (session.protocol.subsets == 1 and not all(d.whole for d in session.draws)):
+        cause = "a corpus has one sample. Add text" if single else "there is one subset"
+        message = f"Confidence was not measured, as {cause}" + ". --subsets 3 would" * (not single)
+        yield Notice(code="no-interval", message=message, subjects=single)
     if not calibrated(session):
         unset = "--fisher sequence" if session.protocol.fisher == "sequence" else "this setting"
         message = (

@@ -42,10 +42,14 @@ class Unit:
     """Everything that the base's q depends on."""
     cost: float
     """For one model, in tokens passed forwards and backwards."""
+    label: str = "subset"
+    """Or block, or matched."""
+    keeps_base: bool = True
+    """The base's q may go to the cache."""
 
     @property
     def id(self) -> str:
-        return f"{self.metric} {self.corpus.role} {self.subset} {self.corpus.name}"
+        return f"{self.metric} {self.corpus.role} {self.label} {self.subset} {self.corpus.name}"
 
     def sums_key(self, session: Session, fingerprint: str | None) -> str:
         probes = session.protocol.probes if self.metric == "chess" else None
@@ -55,7 +59,7 @@ class Unit:
 def plan_units(session: Session) -> list[Unit]:
     """CoFi comes first, since the verdict rests on it."""
     return [
-        _unit(session, metric, corpus, subset, samples)
+        unit_of(session, metric, corpus, subset, samples)
         for metric in session.protocol.metrics
         for corpus, drawn in zip(session.corpora, session.draws, strict=True)
         for subset, samples in enumerate(drawn.subsets)
@@ -69,7 +73,7 @@ def perplexity_windows(
     return session.encoder.perplexity_windows(samples, window)
 
 
-def _unit(
+def unit_of(
     session: Session, metric: str, corpus: Corpus, subset: int, samples: list[Sample]
 ) -> Unit:
     protocol = session.protocol

@@ -27,7 +27,7 @@ def build(view: View) -> Section | None:
         blocks.append(
             f"{words.LIMIT} Forget text is what the model should lose, adjacent text is from the "
             "same domain and must be kept, and generic text is unrelated. Confidence is the "
-            "chance of the same class on other samples of the same corpora."
+            "chance of the same class on other documents of the same kinds."
         )
     return Section("Verdicts", blocks)
 
