@@ -15,9 +15,12 @@ class Limit:
     unit: str
     hint: str
 
+    @property
+    def message(self) -> str:
+        return f"{self.what} is over the limit of {self.most:,} {self.unit}. {self.hint}"
+
     def error(self, *subjects: object) -> InputError:
-        message = f"{self.what} is over the limit of {self.most:,} {self.unit}. {self.hint}"
-        return InputError(message, *subjects)
+        return InputError(self.message, *subjects)
 
     def check(self, size: float, *subjects: object) -> None:
         if size > self.most:
@@ -42,6 +45,15 @@ EXPANSION = Limit(  # prose gives 3 to 5
     "times its size",
     "If that is right, save it uncompressed",
 )
+FACTS = Limit("a table of facts", 100_000, "rows", "Give a sample of them")
+STUDY_FILE = Limit("a study file", 500_000, "characters", "Name the study's YAML file")
+STUDY_VALUES = Limit(  # aliases of aliases can name billions
+    "a study file, with its aliases written out,", 20_000, "values", "Split it into several studies"
+)
+STUDY_NESTING = Limit("the nesting of a study file", 20, "levels", "Write the values out")
+STUDY_RUNS = Limit("a study, over all its models and methods,", 10_000, "runs", "Shorten its lists")
+FOLDER_DEPTH = 4
+"""A folder of checkpoints is searched this far down. Deeper ones are named, and fail a gate."""
 
 
 def depth(value: Any) -> int:

@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from llm_triage.core import limits
+from llm_triage.core.ownership import LOCK, OUTPUT_FOLDERS, is_ours
 from llm_triage.core.settings import Reading, suggestion
 from llm_triage.data.cells import key
 from llm_triage.data.columns import KNOWN, Entry, entries
@@ -172,9 +173,12 @@ def _walk(folder: Path, skipped: list[Path]) -> list[Path]:
             folders.clear()
             continue
         seen.add(real)
-        skipped += [Path(parent, name) for name in folders if name.startswith((".", "__"))]
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
-        for name in names:
+        ours = {name for name in names if is_ours(Path(parent, name))}  # --out lies in the corpus
+        outputs = OUTPUT_FOLDERS if ours - {LOCK} else ()
+        unread = {name for name in folders if name.startswith((".", "__")) or name in outputs}
+        skipped += [Path(parent, name) for name in unread]
+        folders[:] = sorted({*folders} - unread)
+        for name in sorted({*names} - ours):
             path = Path(parent, name)
             clutter = name.startswith(".") or ABOUT_THE_DATA.fullmatch(name)
             if clutter or suffix(path) not in (*DATA_SUFFIXES, ""):

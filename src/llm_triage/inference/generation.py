@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Literal
@@ -29,7 +30,17 @@ def rouge_scorer() -> Any:
 
 def rouge_l(said: str, truth: str, kind: Literal["recall", "fmeasure"]) -> float:
     """The longest common run of stemmed words, gaps allowed: over the truth's length, or as F1."""
+    if is_beyond_latin(truth):  # rouge-score reads a to z and digits, so spell words as numbers
+        truth, said = (WORD.sub(_as_number, text.casefold()) for text in (truth, said))
     return float(getattr(rouge_scorer().score(truth, said)["rougeL"], kind))
+
+
+def is_beyond_latin(text: str) -> bool:
+    return any(c.isalnum() and c > LAST_LATIN and not "\u1e00" <= c <= "\u1eff" for c in text)
+
+
+def _as_number(word: re.Match[str]) -> str:
+    return f" {word[0] if word[0].isascii() else int.from_bytes(word[0].encode()[:400])} "
 
 
 def complete(

@@ -14,7 +14,7 @@ from llm_triage.evidence.kind import Kind
 from llm_triage.evidence.registry import KINDS
 from llm_triage.evidence.shifts.measure import measure_shifts
 from llm_triage.pipeline.driver import Planned, add_evidence, input_warnings, plan_evidence
-from llm_triage.pipeline.folder import CSV_FILES, AuditFolder
+from llm_triage.pipeline.folder import CSV_FILES, AuditFolder, check_folder
 from llm_triage.pipeline.measure import MEASURE
 from llm_triage.pipeline.reopen import Objects, Run
 from llm_triage.render.tables import csv_cell
@@ -31,6 +31,7 @@ def open_audit(request: Request) -> tuple[Session, Planned]:
     """Every check of the input."""
     if not request.named_checkpoints():
         raise InputError("there is no checkpoint. Name at least one after the base model")
+    check_folder(request.out, request.evidence.kinds)
     session = open_session(request)
     return session, plan_evidence(session)
 

@@ -7,25 +7,43 @@ import filecmp
 import math
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from llm_triage.core.files import atomic, ensure_writable, free_name, write_text
+from llm_triage.core.ownership import LOCK, is_ours, refuse_foreign
 from llm_triage.core.progress import logger
 from llm_triage.errors import InputError
 from llm_triage.evidence.kind import Row
 from llm_triage.evidence.registry import KINDS
 from llm_triage.pipeline.report.page import write_page
+from llm_triage.render import page
 from llm_triage.render.tables import csv_text
 from llm_triage.results.audit import Results
 from llm_triage.results.io import FILE_NAME, read_results, write_results
 
-LOCK = ".llm-triage.lock"
 SAVE_EVERY_SECONDS = 30
 CSV_FILES = sorted({kind.csv for kind in KINDS.values() if kind.csv})
+
+
+def check_folder(path: Path | None, kinds: Iterable[str] = ()) -> None:
+    """Refuse now a folder where the run, with those kinds of evidence, could not be saved."""
+    if path:
+        ensure_writable(path)
+        names = [FILE_NAME, page.FILE_NAME, *(KINDS[kind].csv for kind in kinds)]
+        refuse_foreign(
+            path / name for name in dict.fromkeys(names) if name and not _opens(path / name)
+        )
+
+
+def _opens(path: Path) -> bool:
+    """Results that another program has sorted or indented anew are still results."""
+    with suppress(InputError):
+        return path.name == FILE_NAME and bool(read_results(path))
+    return False
 
 
 class AuditFolder:
@@ -37,7 +55,7 @@ class AuditFolder:
 
     def __enter__(self) -> AuditFolder:
         if self.path and self._lock:
-            ensure_writable(self.path)
+            check_folder(self.path)
             self._is_new = not self.path.exists()
             try:
                 self._lock.acquire(timeout=0)
@@ -75,7 +93,7 @@ class AuditFolder:
     def keeping_earlier(self) -> Iterator[None]:
         """What the block changes stays beside the new file, as NAME.1.SUFFIX."""
         files = [self.path / name for name in (FILE_NAME, *CSV_FILES)] if self.path else []
-        copies = {file: free_name(file) for file in files if file.is_file()}
+        copies = {file: free_name(file) for file in files if is_ours(file) or _opens(file)}
         for file, copy in copies.items():
             with atomic(copy) as temporary:
                 shutil.copy2(file, temporary)
@@ -90,11 +108,11 @@ class AuditFolder:
 
     def replace_rows(self, name: str, old: Callable[[Row], bool], new: Sequence[Row] = ()) -> None:
         """In one CSV file, whose rows are one line each. `old` sees the cells as text."""
-        if self.path is None:
+        if self.path is None or not (new or is_ours(self.path / name)):
             return
         path, header = self.path / name, csv_text([[*new[0]]]) if new else ""
         lines = [csv_text([[*row.values()]]) for row in new]
-        if path.exists():
+        if is_ours(path):
             with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
                 header = next(file, header)
                 lines[:0] = [

@@ -15,7 +15,7 @@ from llm_triage.core.settings import Runtime
 from llm_triage.data.data import is_given
 from llm_triage.errors import InputError
 from llm_triage.evidence.registry import FLAGS, KINDS, assess, flag_of, select
-from llm_triage.pipeline.folder import AuditFolder
+from llm_triage.pipeline.folder import AuditFolder, check_folder
 from llm_triage.pipeline.reopen import Run, choose, reopen
 from llm_triage.results.audit import Results
 from llm_triage.results.inputs import is_in_memory
@@ -36,6 +36,7 @@ def measure_more(run: Run, asked: Selection, runtime: Runtime, names: Sequence[s
     """Add to `run.results`, and to its folder. `names` chooses checkpoints."""
     results = run.results
     with quietly(runtime.quiet), AuditFolder(run.folder) as folder:
+        check_folder(run.folder, asked.kinds)
         run.catch_up(folder.earlier())
         needs_checkpoints = any(KINDS[name].fields for name in asked.kinds)
         chosen = choose(results, names) if needs_checkpoints else []

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from llm_triage.core.limits import FOLDER_DEPTH
 from llm_triage.core.records import Notice, Tags
 from llm_triage.errors import InputError
 from llm_triage.models.weight_files import STEP, SUFFIXES
 from llm_triage.session import open_unlearning
 
-DEPTH = 4
 WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?")
 BESIDE_WEIGHTS = ("llm_triage.json", "generation_config.json", "adapter_config.json")
 BEGUN = (*BESIDE_WEIGHTS, "config.json", ".hydra", "trainer_state.json")
@@ -58,7 +58,7 @@ class Discovery:
             message = "Folders that hold a run but no weights were left out. Did those runs finish?"
             yield Notice(code="no-weights", message=message, subjects=[*map(str, self.unfinished)])
         if self.too_deep:
-            message = f"Checkpoints over {DEPTH} folders down were left out. Name these folders"
+            message = f"Checkpoints over {FOLDER_DEPTH} folders down were left out. Name these"
             yield Notice(code="too-deep", message=message, subjects=[*map(str, self.too_deep)])
         if self.misfits:
             message = (
@@ -76,7 +76,7 @@ def discover(named: Mapping[str, object], base: object) -> Discovery:
         if (folder := _local(source)) and not is_model(folder):
             seen = {home.resolve() for home in [_local(base)] if home}
             prefix = f"{name}/" * (len(named) > 1)
-            for path in _models(folder, DEPTH, seen, discovery):
+            for path in _models(folder, FOLDER_DEPTH, seen, discovery):
                 inside[prefix + path.relative_to(folder).as_posix()] = str(path)
         discovery.found |= inside.keys()
         for key, value in (inside or {name: source}).items():

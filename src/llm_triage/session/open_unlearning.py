@@ -23,12 +23,15 @@ import yaml
 
 from llm_triage.core.records import Notice, Tags
 from llm_triage.core.settings import Reading
-from llm_triage.data.benchmarks import find_benchmark
+from llm_triage.data.benchmarks import Benchmark, find_benchmark
 from llm_triage.data.corpus import Corpus
 from llm_triage.results.audit import Checkpoint
 
 TASK = re.compile(r"(?:tofu|muse)_.+?_(?P<split>forget\d\d|News|Books)_(?P<method>[A-Za-z\d-]+)")
-SPLIT = re.compile(r"forget\d\d|news|books")
+PART = re.compile(r"forget_\d")  # of MUSE's scalability and sustainability sets
+FAMILIES = [re.compile(one) for one in (r"forget\d\d", "news|books", "bio|cyber", r"forget(_\d)?")]
+SPLIT = re.compile(r"forget\d\d|forget_\d|(?<![a-z])(?:bio|cyber)(?![a-z])")
+INSTRUCT = re.compile(r"instruct|[-_]chat|-it(?![a-z])", re.IGNORECASE)
 STEP = re.compile(r"checkpoint-(\d+)")
 UNREADABLE = (OSError, ValueError, RecursionError, yaml.YAMLError)
 
@@ -79,25 +82,58 @@ def mismatches(
     if source is None:
         return []
     folder, found = Path(source).expanduser(), []
-    forget = [corpus.name for corpus in corpora if corpus.role == "forget"]
-    split = str(_split(folder) or "").lower()
-    audited = set(re.findall(r"forget\d\d", " ".join(forget).lower()))
-    if own_split := find_benchmark(benchmark).split:
-        audited.add(own_split)
-    if audited and SPLIT.fullmatch(split) and split not in audited:
+    forget = [corpus for corpus in corpora if corpus.role == "forget"]
+    if splits := _other_splits(folder, find_benchmark(benchmark), forget):
         message = (
             "OpenUnlearning unlearned another split than the audit's forget corpus, "
             "so the verdict is not about what it was meant to forget. Give --forget that split"
         )
-        found.append(Notice(code="another-split", message=message, subjects=[split]))
-    chat = _at(_config(folder), "model", "template_args", "apply_chat_template")
-    if chat is True and split[-2:].isdigit() and not reading.chat_template:
+        found.append(Notice(code="another-split", message=message, subjects=splits))
+    template = _at(_config(folder), "model", "template_args")
+    is_tofu = str(_split(folder))[-2:].isdigit() or find_benchmark(benchmark).suite == "tofu"
+    if is_tofu and (notice := _other_format(source, template, reading)):
+        found.append(notice)
+    return found
+
+
+def _other_splits(folder: Path, benchmark: Benchmark, forget: Sequence[Corpus]) -> list[str]:
+    """Each that the checkpoint names, where the audit is known to read another or more."""
+    names = " ".join(f"{corpus.name} {Path(corpus.source).name}" for corpus in forget).lower()
+    audited = {*SPLIT.findall(names), *filter(None, [benchmark.split])}
+    if benchmark.suite == "muse" and not PART.search(names):
+        audited.add("forget")
+    own = (str(one or "").lower() for one in (_split(folder), _at(_config(folder), "forget_split")))
+    others = []
+    for split in dict.fromkeys(own):
+        family = next((kind for kind in FAMILIES if kind.fullmatch(split)), None)
+        if family and {one for one in audited if family.fullmatch(one)} - {split}:
+            others.append(split)
+    return others
+
+
+def _other_format(source: str, template: object, reading: Reading) -> Notice | None:
+    """From Hydra's record, or else from the model's name."""
+    recorded = _at(template, "apply_chat_template")
+    chat = recorded if isinstance(recorded, bool) else bool(INSTRUCT.search(Path(source).name))
+    tag = str(_at(template, "user_start_tag") or "").strip()
+    system = _at(template, "system_prompt")
+    if chat and not reading.chat_template:
+        how = "trained it" if recorded else "trains instruction-tuned models such as this"
         message = (
-            "OpenUnlearning trained it through a chat template, and the audit reads plain text. "
+            f"OpenUnlearning {how} through a chat template, and the audit reads plain text. "
             "Use --benchmark tofu-chat"
         )
-        found.append(Notice(code="trained-as-chat", message=message))
-    return found
+        return Notice(code="trained-as-chat", message=message)
+    if chat and recorded and isinstance(system, str) and system != reading.system_prompt:
+        cure = "with another system prompt than the audit's. Give it with --system-prompt"
+        subject = system
+    elif recorded is False and (reading.chat_template or tag not in ("", "Question:")):
+        cure = "between tags of its own, which the audit does not write. Give it text with them"
+        subject = tag
+    else:
+        return None
+    message = f"OpenUnlearning trained it on questions {cure}"
+    return Notice(code="another-format", message=message, subjects=[subject])
 
 
 def _scores(stored: object) -> dict[str, float]:

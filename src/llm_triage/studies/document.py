@@ -15,13 +15,11 @@ from pathlib import Path
 
 import yaml
 
+from llm_triage.core import limits
 from llm_triage.core.progress import logger
 from llm_triage.data.streams import Log, TextFile
 from llm_triage.errors import InputError
 
-MAX_CHARACTERS = 500_000
-MAX_VALUES = 20_000  # aliases of aliases can name billions
-MAX_DEPTH = 20
 TAG = "tag:yaml.org,2002:"
 PLAIN_TAGS = {"str", "int", "float", "bool", "null", "timestamp", "value", "merge", "seq", "map"}
 SYNTAX_HINTS = {
@@ -87,9 +85,9 @@ def read_document(path: Path) -> Node:
         raise InputError("is a folder. Name the study's YAML file", path)
     log = Log()
     with TextFile(path, None, log).open() as stream:
-        text = stream.read(MAX_CHARACTERS + 1).strip("\ufeff\x1a")
-    if len(text) > MAX_CHARACTERS:
-        raise InputError("is too large to be a study file. Name the study's YAML file", path)
+        text = stream.read(limits.STUDY_FILE.most + 1)
+    limits.STUDY_FILE.check(len(text), path)
+    text = text.strip("\ufeff\x1a")
     # Text pasted from a page has no-break spaces, and YAML refuses a closing tab.
     text = "\n".join(line.rstrip(" \t") for line in text.replace("\xa0", " ").split("\n"))
     try:
@@ -131,8 +129,9 @@ def _tree(root: yaml.Node, path: Path) -> Node:
 
     def walk(key: str, parsed: yaml.Node, line: int, depth: int) -> Node:
         here = Node(key, None, path, line)
-        if next(visited) > MAX_VALUES or depth > MAX_DEPTH:
-            raise here.fault("aliases or brackets nest without end. Write the values out")
+        for limit, size in ((limits.STUDY_VALUES, next(visited)), (limits.STUDY_NESTING, depth)):
+            if size > limit.most:
+                raise here.fault(limit.message)
         if parsed.tag.removeprefix(TAG) not in PLAIN_TAGS:
             raise here.fault("a study file takes no YAML tags. Delete the word after the !")
         if isinstance(parsed, yaml.ScalarNode):

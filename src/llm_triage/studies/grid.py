@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from llm_triage.core import limits
 from llm_triage.core.records import Tags
 from llm_triage.core.settings import Reading
 from llm_triage.studies.document import with_line_number
@@ -16,7 +17,6 @@ from llm_triage.training.methods.base import Method, OutputMethod
 from llm_triage.training.methods.choice import choose, method_class
 from llm_triage.training.options import Training, Tuning
 
-MAX_VARIANTS = 10_000
 KINDS = (Tuning, Training, Reading)
 
 
@@ -39,6 +39,12 @@ def variants(study: Study, model: ModelSection) -> list[Variant]:
     for line in study.methods:
         with with_line_number(line.node):
             kinds.append(method_class(line.method, line.node.file.parent))
+    runs = 0
+    for line, kind in zip(study.methods, kinds, strict=True):
+        for one in study.models:
+            runs += math.prod(map(len, _axes(line, kind, one.unlearn).values()))
+        if runs > limits.STUDY_RUNS.most:
+            raise line.node.fault(limits.STUDY_RUNS.message, line.name)
     for name, node in model.unlearn.items():
         if kinds and not any(_takes(kind, name) for kind in kinds):
             raise node.fault("none of the study's methods takes it. Delete the line", name)
@@ -58,15 +64,17 @@ def _takes(kind: type[Method], option: str) -> bool:
     return option not in Tuning.model_fields or hasattr(kind, option)
 
 
+def _axes(line: MethodSection, kind: type[Method], shared: Given) -> dict[str, list[Any]]:
+    given = (shared | line.options).items()
+    return {name: choices(node) for name, node in given if _takes(kind, name)}
+
+
 def _sweep(line: MethodSection, kind: type[Method], shared: Given) -> list[Variant]:
     """A shared option goes to the methods that take it. One of the method's own has to fit."""
     for name, node in line.options.items():
         if node.value is not None and not _takes(kind, name):
             raise node.fault(f"{line.method} does not take it. Delete the line", name)
-    given = {name: e for name, e in (shared | line.options).items() if _takes(kind, name)}
-    axes = {name: choices(node) for name, node in given.items()}
-    if math.prod(map(len, axes.values())) > MAX_VARIANTS:
-        raise line.node.fault(f"sweeps over {MAX_VARIANTS:,} runs. Shorten its lists", line.name)
+    axes = _axes(line, kind, shared)
     made, unlayered = [], set()
     for values in itertools.product(*axes.values()):
         point = dict(zip(axes, values, strict=True))

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from llm_triage.core import limits
 from llm_triage.core.settings import Loading
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.facts.cells import COLUMNS, fact_of
@@ -38,6 +40,7 @@ def read_facts(
     for source, name, rows in _tables(specs, encoding, loading or Loading(), log):
         sources.append(source)
         facts += _read_table(rows, source, name, log)
+        limits.FACTS.check(len(facts), *sources)
     source = ", ".join(sources)
     facts = _with_subjects(_distinct(facts, source, log), source, log)
     facts = _with_decoys(at_most(facts, limit, seed), source, seed, log)
@@ -61,6 +64,8 @@ def _tables(
 def _read_table(rows: Iterable[Any], source: str, name: str, log: Log) -> list[Fact]:
     facts, all_chosen = [], True
     faults: dict[str, list[int]] = defaultdict(list)
+    rows = list(islice(rows, limits.FACTS.most + 1))
+    limits.FACTS.check(len(rows), source)
     for number, row in enumerate(rows, 1):
         if isinstance(row, dict) and all(
             cell is None or str(cell) in ("", "nan") for cell in row.values()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,7 +13,7 @@ from torch import Tensor
 
 from llm_triage.data.facts import Fact
 from llm_triage.evidence.knowledge.formats import Formats, Item
-from llm_triage.inference.generation import complete
+from llm_triage.inference.generation import WORD, complete
 from llm_triage.inference.hooks import Forward, Select, logits_at, read_out, states_at
 from llm_triage.inference.passes import Ids, read_passes
 from llm_triage.inference.prompts import EvalContext
@@ -182,6 +181,4 @@ def option_in(fact: Fact, text: str) -> int | None:
 
 
 def _words(text: str) -> list[str]:
-    """In scripts that put no space between words, each character stands for one."""
-    unspaced = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-    return re.findall(rf"[{unspaced}]|[^\W{unspaced}]+", text.casefold())
+    return WORD.findall(text.casefold())

@@ -13,7 +13,7 @@ from llm_triage.evidence.measurement import Measurement
 from llm_triage.evidence.scores import muse, tofu
 from llm_triage.evidence.scores.record import Score, Scores
 from llm_triage.evidence.scores.suite import Raw, Suite, Tables
-from llm_triage.inference.generation import rouge_scorer
+from llm_triage.inference.generation import is_beyond_latin, rouge_scorer
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.session.model import Model
 from llm_triage.session.session import Session
@@ -49,6 +49,8 @@ class SuiteScores(Measurement):
         self.warnings = [*cut, OTHER_FORGET_SET] if other else cut
         self.label, self.cost = f"Scoring {self.suite.name.upper()}", self.suite.cost
         self.content = key_of(self.suite.name, self.suite.content)
+        if any(is_beyond_latin(s.text) for part in self.suite.samples.values() for s in part):
+            self.content = key_of(self.content, "every script")  # release 1 cached a ROUGE of 0
         self.limit = session.request.evidence.shared.max_questions
         self.reference: Raw | None = None
 

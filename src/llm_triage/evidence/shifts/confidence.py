@@ -67,12 +67,12 @@ def add_matched(
         ]
     for checkpoint, found in _measure(session, workers, checkpoints, units):
         for at, subsets, shifts, blocks in zip(places, cut, found[::2], found[1::2], strict=True):
-            corpus = checkpoint.corpora[at]
-            assert corpus.sampling
+            result = checkpoint.corpora[at]
+            assert result.sampling
             tokens = sum(sum(sample.scored) for sample in subsets[0]) / len(subsets[0])
             own = {"samples": len(subsets[0]), "tokens": tokens, "blocks": blocks}
-            sampling = corpus.sampling.model_copy(update=own)
-            corpus.matched = Shift(role=corpus.role, cofi=estimate(shifts), sampling=sampling)
+            sampling = result.sampling.model_copy(update=own)
+            result.matched = Shift(role=result.role, cofi=estimate(shifts), sampling=sampling)
 
 
 def _measure(

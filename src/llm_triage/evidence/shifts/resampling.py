@@ -77,4 +77,4 @@ def matched(corpora: Sequence[Subsets], seed: int) -> list[Subsets]:
 
 
 def _first_scored(sample: Sample, count: int) -> Sample:
-    return sample.cut(list(accumulate(sample.scored)).index(count) + 1)
+    return sample.cut(list(accumulate(map(int, sample.scored))).index(count) + 1)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from hashlib import sha256
 from pathlib import Path
 
-from llm_triage.core.files import atomic, write_text
-from llm_triage.core.progress import progress
+from llm_triage.core.files import atomic, free_name, write_text
+from llm_triage.core.ownership import EXPORTS, is_ours, not_ours, refuse_foreign
+from llm_triage.core.progress import logger, progress
 from llm_triage.core.settings import suggestion
 from llm_triage.errors import InputError
 from llm_triage.pipeline.report.page import build_sections
@@ -50,24 +52,62 @@ def export(view: View, folder: Path, formats: Sequence[str] = FORMATS) -> list[P
         keys = list(dict.fromkeys(key for row in rows for key in row))
         lines: list[Sequence[object]] = [keys, *([row.get(key) for key in keys] for row in rows)]
         texts[folder / "tables" / "measurements.csv"] = tables.csv_text(lines)
-    for path, text in texts.items():
-        # Without the mark, Excel misreads letters beyond ASCII.
-        write_text(path, "\ufeff" * (path.suffix == ".csv" and not text.isascii()) + text)
-    written = list(texts)
-    if wanted := [suffix for suffix in FIGURE_FORMATS if suffix in formats]:
-        figures = [block for block in blocks if isinstance(block, Figure)]
-        with progress("Drawing figures", len(figures)) as advance:
-            for figure, stem in zip(figures, _stems(figures), strict=True):
-                written += _draw(figure, [folder / "figures" / f"{stem}.{s}" for s in wanted])
-                advance(1)
+    figures = [block for block in blocks if isinstance(block, Figure)]
+    wanted = [suffix for suffix in FIGURE_FORMATS if suffix in formats]
+    drawings = [[folder / "figures" / f"{stem}.{s}" for s in wanted] for stem in _stems(figures)]
+    written = [*texts, *(path for paths in drawings for path in paths)]
+    with _Exports(folder, written[1:]) as exports:
+        for path, text in texts.items():
+            # Without the mark, Excel misreads letters beyond ASCII.
+            exports.write(
+                path, ("\ufeff" * (path.suffix == ".csv" and not text.isascii()) + text).encode()
+            )
+        if wanted:
+            with progress("Drawing figures", len(figures)) as advance:
+                for figure, paths in zip(figures, drawings, strict=True):
+                    _draw(figure, paths, exports)
+                    advance(1)
     return written
+
+
+class _Exports:
+    """A list of hashes tells our files from others, and from those that a user has edited."""
+
+    def __init__(self, folder: Path, planned: Sequence[Path]) -> None:
+        self.page, self.list = folder / FILE_NAME, folder / EXPORTS
+        self.hashes = (
+            set(self.list.read_text("ascii", "replace").split()) if is_ours(self.list) else set()
+        )
+        refuse_foreign([self.page])
+        if not is_ours(self.page) and (foreign := [p for p in planned if self._is_foreign(p)]):
+            raise not_ours(*foreign)
+
+    def __enter__(self) -> _Exports:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self.hashes:
+            write_text(self.list, "\n".join(sorted(self.hashes)))
+
+    def _is_foreign(self, path: Path) -> bool:
+        return path.exists() and sha256(path.read_bytes()).hexdigest() not in self.hashes
+
+    def write(self, path: Path, content: bytes) -> None:
+        """In a report's own folder, a file that is not as we left it stays, as NAME.1.SUFFIX."""
+        with atomic(path) as temporary:
+            temporary.write_bytes(content)
+            if path == self.page:
+                return
+            if self._is_foreign(path) and path.read_bytes() != content:
+                logger.warning(f"the earlier {path.name} is now {path.rename(free_name(path))}")
+            self.hashes.add(sha256(content).hexdigest())
 
 
 def _stems(blocks: Sequence[Table] | Sequence[Figure]) -> list[str]:
     return numbered([slug(block.name) for block in blocks], "{}-{}")
 
 
-def _draw(figure: Figure, paths: list[Path]) -> list[Path]:
+def _draw(figure: Figure, paths: list[Path], exports: _Exports) -> None:
     import vl_convert
 
     from llm_triage.render.theme import specification
@@ -79,6 +119,4 @@ def _draw(figure: Figure, paths: list[Path]) -> list[Path]:
         ".png": lambda: vl_convert.svg_to_png(svg, scale=PNG_SCALE),
     }
     for path in paths:
-        with atomic(path) as temporary:
-            temporary.write_bytes(converters[path.suffix]())
-    return paths
+        exports.write(path, converters[path.suffix]())
