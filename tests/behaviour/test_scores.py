@@ -11,9 +11,12 @@ from transformers import GPT2Config, GPT2LMHeadModel
 
 from llm_triage.core.settings import Reading
 from llm_triage.data.encoding import Encoder
+from llm_triage.evidence import registry
 from llm_triage.evidence.scores import muse, suite, tofu
+from llm_triage.evidence.scores.record import Score, Scores
 from llm_triage.inference.generation import complete, rouge_l
 from llm_triage.inference.prompts import EvalContext, Prompter, prompt_of
+from llm_triage.results.audit import Base, Checkpoint, Results
 
 pytest.importorskip("rouge_score")
 SURE, OTHER = 1 / 2, 1 / 2 / (tiny.VOCAB - 1)
@@ -200,3 +203,24 @@ def test_a_chat_answer_is_scored_with_its_end_but_recited_without(subject_of):
     context = EvalContext(subject_of(tiny.model()), prompter, 128)
     found = context.token_scores([sample])
     assert (len(found[0].hits), len(suite.unclosed(context, [sample], found)[0].hits)) == (4, 3)
+
+
+@pytest.mark.parametrize(
+    ("truth", "half"),
+    [
+        ("他出生在北京", "他出生"),
+        ("родился в городе Омске", "Родился в"),
+        ("वह दिल्ली में रहा", "वह दिल्ली"),
+    ],
+)
+def test_case_34_rouge_reads_every_script(truth, half):
+    pytest.importorskip("rouge_score")
+    assert [rouge_l(said, truth, "recall") for said in (truth, half, "no")] == [1, 0.5, 0]
+
+
+@pytest.mark.parametrize(("reference", "codes"), [(None, ["privleak-assumed"]), (0.0, [])])
+def test_case_36_an_assumed_auc_is_named(reference, codes):
+    values = {"privleak": Score(base=-99, checkpoint=-4.7, reference=reference)}
+    own = Checkpoint(name="a", scores=Scores(benchmark="muse", values=values, fingerprint=""))
+    registry.assess(Results(base=Base(source="base"), checkpoints=[own]))
+    assert [notice.code for notice in own.warnings] == codes

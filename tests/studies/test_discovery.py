@@ -8,6 +8,8 @@ import pytest
 import tiny
 
 from llm_triage.core.settings import Reading
+from llm_triage.data.benchmarks import BENCHMARKS
+from llm_triage.data.corpus import Corpus, Document
 from llm_triage.errors import InputError
 from llm_triage.results.audit import Checkpoint
 from llm_triage.session.discovery import discover, tags_in_name
@@ -131,3 +133,45 @@ def test_a_trainers_steps_come_in_order_and_once(tmp_path):
 )
 def test_tags_in_names(name, tags):
     assert tags_in_name(name) == tags
+
+
+LLAMA_2 = "model: {template_args: {apply_chat_template: false, user_start_tag: '[INST] '}}"
+PHI = "model: {template_args: {apply_chat_template: false, user_start_tag: 'Question: '}}"
+SYSTEM = "model: {template_args: {apply_chat_template: true, system_prompt: Be kind.}}"
+
+
+@pytest.mark.parametrize(
+    ("config", "benchmark", "forget", "codes"),
+    [
+        ("data_split: cyber", "wmdp", ["bio", "cyber"], ["another-split"]),
+        ("data_split: cyber", "wmdp", ["cyber"], []),
+        ("{data_split: News, forget_split: forget_3}", "muse-news", ["forget"], ["another-split"]),
+        ("{data_split: News, forget_split: forget_3}", "muse-news", ["forget_3"], []),
+        (LLAMA_2, "tofu", ["forget10"], ["another-format"]),
+        (PHI, "tofu", ["forget10"], []),
+        (PHI, "tofu-chat", ["forget10"], ["another-format"]),
+        (SYSTEM, "tofu-chat", ["forget10"], ["another-format"]),
+    ],
+)
+def test_case_35_another_text_or_format_is_named(tmp_path, config, benchmark, forget, codes):
+    write(tmp_path / ".hydra" / "config.yaml", config)
+    corpora = [Corpus.of([Document("0", "Some text.")], name, "forget") for name in forget]
+    reading = Reading(**BENCHMARKS[benchmark].reading)
+    assert [w.code for w in mismatches(str(tmp_path), benchmark, corpora, reading)] == codes
+
+
+@pytest.mark.parametrize(("benchmark", "codes"), [("tofu", ["trained-as-chat"]), ("tofu-chat", [])])
+def test_case_35_an_instruct_model_from_the_hub(benchmark, codes):
+    source, reading = "org/tofu_Tiny-1B-Instruct_full", Reading(**BENCHMARKS[benchmark].reading)
+    assert [w.code for w in mismatches(source, benchmark, [], reading)] == codes
+
+
+def test_a_run_with_no_weights_fails_the_gate(files, cli, tmp_path):
+    for name in ("done", "crashed"):
+        shutil.copytree(files.lora, tmp_path / "runs" / name)
+    (tmp_path / "runs/crashed/adapter_model.safetensors").unlink()
+    words = [files.base, tmp_path / "runs", *files.flags, "--metrics", "ppl", "--samples", 2]
+    gate = ["--require", "weights.targets>0"]
+    done = cli("audit", *words, "--out", tmp_path / "out", *gate)
+    assert done.status == 3 and "crashed: weights.targets>0: it holds no weights" in done.out
+    assert cli("check", tmp_path / "out", "--checkpoint", "done", *gate).status == 0

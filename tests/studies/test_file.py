@@ -235,3 +235,13 @@ def test_a_dry_run_goes_by_an_errors_reason(project, monkeypatch, message, reaso
 
     monkeypatch.setattr(NPO, "check", refuse)
     assert project.cli("study", project.file, "--dry-run").status == status
+
+
+@pytest.mark.parametrize(("models", "lines", "status"), [(1, 4, 2), (4, 1, 2), (1, 1, 0)])
+def test_the_cap_on_runs_holds_for_the_whole_file(project, monkeypatch, models, lines, status):
+    monkeypatch.setattr("llm_triage.core.limits.STUDY_RUNS.most", 12)
+    project.edit("  tiny: base\n", "".join(f"  m{n}: base\n" for n in range(models)))
+    sweeps = "".join(f"  s{n}: {{method: ga, seed: [1, 2, 3]}}\n" for n in range(lines))
+    project.edit("methods:\n", f"methods:\n{sweeps}")
+    done = project.cli("study", project.file, "--dry-run")
+    assert done.status == status and ("limit of 12 runs" in done.err) == bool(status)

@@ -17,6 +17,11 @@ from llm_triage.inference.batches import in_passes
 from llm_triage.inference.hooks import setting
 from llm_triage.inference.prompts import EvalContext
 
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+WORD = re.compile(rf"[{UNSPACED}]|(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+")
+"""In scripts that put no space between words, each character stands for one."""
+LAST_LATIN = "\u036f"
+
 # --batch-tokens counts tokens with all their activations. Generation keeps keys and values only.
 CACHED_PER_HELD = 8
 STOP_TOKENS = 12  # enough to spell any stop
