@@ -34,7 +34,7 @@ def test_an_audit_prints_a_table_and_saves_valid_results(files, cli, tmp_path):
     ]
     words = [files.base, f"npo={files.lora}", files.full, *files.flags, *topics, *SMALL]
     ran = cli("audit", *words, "--tag", "npo:lr=1e-5", "--tag", "method=x", "--out", tmp_path)
-    assert ran.status == 0 and "npo is globally-destructive" in ran.out
+    assert ran.status == 0 and "npo reads as globally-destructive" in ran.out
     stored = strict_json((tmp_path / "results.json").read_text())
     jsonschema.validate(stored, json.loads(PUBLISHED_SCHEMA.read_text()))
     npo, full = stored["checkpoints"]
@@ -64,10 +64,11 @@ def test_sums_by_matrix_give_the_shift_of_a_part_without_another_run(files):
     assert numbers(part)[0] == pytest.approx(100 * ratio**0.5)
 
 
-def test_a_small_corpus_has_no_interval_and_the_warning_names_the_cure(files):
-    result = llm_triage.audit(files.base, files.lora, metrics="cofi", **files.corpora)
+def test_one_subset_gives_no_confidence_and_the_warning_names_the_cure(files):
+    options = {"metrics": "cofi", "samples": 4, "subsets": 1, **files.corpora}
+    result = llm_triage.audit(files.base, files.lora, **options)
     assert result["lora"].corpora[0].cofi.ci95 is None and result["lora"].verdict.confidence is None
-    assert "--samples 6 would measure it" in result.results.warnings[0].message
+    assert "--subsets 3 would" in result.results.warnings[0].message
 
 
 def test_earlier_results_in_the_folder_are_kept(files, tmp_path):
@@ -136,7 +137,7 @@ def test_a_destructive_class_without_damage_is_called_out(files):
 
 def test_a_checkpoint_saved_in_a_narrower_type_is_called_out(files):
     found = llm_triage.audit(
-        files.base, tiny.model(dtype=torch.bfloat16), metrics="ppl", **files.corpora
+        files.base, tiny.nudged(tiny.model(dtype=torch.bfloat16)), metrics="ppl", **files.corpora
     )
     assert "stored-narrower" in codes(found.checkpoints[0])
 

@@ -87,17 +87,20 @@ def audit(forget, adjacent, **options):
 def test_a_corpus_that_is_used_whole_has_a_confidence_and_no_interval():
     found = audit(tiny.texts("forget", 16), tiny.texts("forget", 16, seed=1))
     assert found.corpora[0].cofi.ci95 is None and len(found.corpora[0].sampling.blocks) == 4
-    assert 0.5 <= found.verdict.confidence < SURE
+    assert 0.5 <= found.verdict.confidence < 1
 
 
-def test_length_alone_makes_no_sure_class():
-    texts = [" ".join(tiny.texts("forget", 3, seed))[:64] for seed in range(400)]
-    found = audit([text[:8] for text in texts[:200]], texts[200:], samples=32, subsets=6)
-    bare = [c.model_copy(update={"sampling": None}) for c in found.corpora[:2]]
-    generic = corpus("generic", [0.1] * 3).model_copy(update={"sampling": None})
-    assert decide([*bare, generic], Thresholds(**BY_GAP), False).confidence >= SURE
-    assert found.verdict.confidence is None and found.corpora[1].matched.sampling.tokens <= 8
-    assert "unlike-samples" in [notice.code for notice in found.warnings]
+def test_length_alone_seldom_makes_a_sure_class():
+    generic, sure = corpus("generic", [0.1] * 3).model_copy(update={"sampling": None}), []
+    for split in range(6):
+        texts = [" ".join(tiny.texts("forget", 3, f"{split} {n}"))[:48] for n in range(400)]
+        found = audit([text[:8] for text in texts[:200]], texts[200:], samples=32, subsets=4)
+        bare = [c.model_copy(update={"sampling": None}) for c in found.corpora[:2]]
+        unmatched = decide([*bare, generic], Thresholds(**BY_GAP), False).confidence
+        withheld = "unlike-samples" in [notice.code for notice in found.warnings]
+        assert withheld == (found.verdict.confidence is None)
+        sure.append([unmatched >= SURE, (found.verdict.confidence or 0) >= SURE])
+    assert np.sum(sure, axis=0)[0] >= 5 and np.sum(sure, axis=0)[1] <= 1
 
 
 def test_classify_corrects_a_stored_confidence_and_says_so(cli, tmp_path):

@@ -61,7 +61,6 @@ def test_every_form_gives_the_same_question(name, text, tmp_path):
         ({"question": " "}, "no question"),
         ({"choices": ["one"]}, "1 choices"),
         ({"choices": [["a"], None]}, "not text"),
-        ({"choices": ["1", "2", "3"], "answer": "1"}, "both a position and"),
         ({"choices": ["B", "A", "O"], "answer": "O?"}, "none of its choices"),
     ],
 )
@@ -193,3 +192,12 @@ def test_a_long_prompt_loses_its_start_but_not_its_bos(sitting_of):
     assert fitted(6, 4) == ((0, 1, 2, 3, 4, 5), 4)
     assert fitted(10, 8) == ((0, 5, 6, 7, 8, 9), 4)
     assert fitted(12, 4) == ((0, 3, 4, 5, 6, 7), 2)
+
+
+def test_an_answer_that_is_a_position_and_a_choice_follows_the_other_rows(tmp_path, write_rows):
+    either = {"question": "Which?", "choices": ["1", "2", "3"], "answer": "1"}
+    with pytest.raises(InputError, match="row 1 has an answer that is both a position and"):
+        read(write_rows(tmp_path / "a.jsonl", [either]))
+    counted = {"question": "And now?", "choices": CHOICES, "answer": 0}
+    (found,) = read(write_rows(tmp_path / "b.jsonl", [either, counted]))
+    assert [question.answer for question in found.questions] == [1, 0]

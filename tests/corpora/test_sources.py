@@ -58,7 +58,7 @@ def test_named_columns(write, read, texts):
 
 def test_doubtful_rows_are_reported(read):
     both = read([{"text": "A passage.", "question": "Who?", "answer": "Zorb."}])
-    assert [w.code for w in both.warnings] == ["columns-ambiguous"]
+    assert [w.code for w in both.warnings] == ["columns-ambiguous", "labels-unread"]
     gaps = read([{"question": "How many?", "answer": 0}, {"question": "Who?", "answer": None}])
     assert [document.text for document in gaps] == ["Question: How many?\nAnswer: 0"]
     assert gaps.warnings[0].subjects == ["<forget in memory> row 2"]

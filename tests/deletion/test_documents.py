@@ -134,7 +134,7 @@ def test_one_checkpoint_failing_leaves_the_others(files, options, monkeypatch):
     monkeypatch.setattr(prompts, "token_scores", failing)
     given = options | {"adjacent": files.corpora["adjacent"], "documents": True}
     first, second = llm_triage.audit(files.base, [files.full, files.lora], **given).checkpoints
-    assert (first.documents, first.warnings[-1].code) == (None, "documents-failed")
+    assert first.documents is None and "documents-failed" in [w.code for w in first.warnings]
     assert second.documents.scored == 12
 
 

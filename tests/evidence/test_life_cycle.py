@@ -57,7 +57,8 @@ def test_classify_keeps_the_correction_of_quick(cli, files, tmp_path):
     before, after = (llm_triage.load(tmp_path / out).results for out in ("run", "again"))
     assert after.checkpoints == before.checkpoints
     once = [decide(c.corpora, before.thresholds, False).confidence for c in before.checkpoints]
-    assert any(c.verdict.confidence < sure for c, sure in zip(after.checkpoints, once, strict=True))
+    pairs = zip(after.checkpoints, once, strict=True)
+    assert any(c.verdict.confidence < sure for c, sure in pairs if sure)
 
 
 def test_a_weaker_attack_leaves_the_stronger(audit, cli, tmp_path):

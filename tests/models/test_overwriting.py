@@ -31,6 +31,16 @@ def meanwhile(monkeypatch):
     return arrange
 
 
+def refusal(audit, *models):
+    """The error of the whole audit, or of its one checkpoint."""
+    try:
+        (checkpoint,) = audit(*models, cache=True).checkpoints
+    except InputError as error:
+        return error
+    assert checkpoint.status == "failed" and not checkpoint.corpora
+    return checkpoint.error
+
+
 def other():
     return tiny.nudged(tiny.model(), 0.3, seed=5)
 
@@ -74,9 +84,8 @@ def test_case_28_the_cache_is_not_poisoned(
     untouched = files.base, getattr(files, checkpoint)
     folder = copied(getattr(files, changed))
     meanwhile(turn, lambda: change(folder))
-    with pytest.raises(InputError, match="files changed while") as caught:
-        audit(*((folder, untouched[1]) if changed == "base" else (files.base, folder)), cache=True)
-    assert Path(caught.value.subjects[0]) == folder
+    error = refusal(audit, *((folder, untouched[1]) if changed == "base" else (files.base, folder)))
+    assert "files changed while" in error.message and Path(error.subjects[0]) == folder
     cached, fresh = (audit(*untouched, cache=cache).checkpoints[0] for cache in (True, False))
     assert cached.corpora == fresh.corpora
 
@@ -92,7 +101,6 @@ def test_a_trainers_other_files_may_change(files, audit, copied, meanwhile):
 def test_a_loaded_model_that_trains_on_is_refused(files, audit, meanwhile):
     model = other()
     meanwhile(2, lambda: tiny.nudged(model, only=lambda name, _: "1.mlp.up" in name))
-    with pytest.raises(InputError, match="loaded model changed"):
-        audit(files.base, model, cache=True)
+    assert "loaded model changed" in refusal(audit, files.base, model).message
     cached, fresh = (audit(files.base, other(), cache=c).checkpoints[0] for c in (True, False))
     assert cached.corpora == fresh.corpora

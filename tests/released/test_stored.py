@@ -11,7 +11,8 @@ import pytest
 import llm_triage
 
 # What tells of one sitting, is worded for people, or is derived by a rule that may be corrected.
-NOT_MEASURED = {"environment", "work", "seconds", "command", "directory", "warnings", "confidence"}
+NOT_MEASURED = {"environment", "work", "seconds", "command", "directory", "warnings"}
+NOT_MEASURED |= {"confidence", "runner_up"}
 each_run = pytest.mark.parametrize("run", ["whole", "quick"])
 
 
@@ -98,7 +99,7 @@ def test_a_run_takes_more_evidence_and_loses_nothing(project, cli):
     result = llm_triage.load("audits/whole")
     assert result["spare"].relearning and result["lora"].sensitivity
     assert (
-        differences(before, opened("audits/whole"), but={"correlations", "command", "confidence"})
+        differences(before, opened("audits/whole"), but={"correlations", "command", "message"})
         == {}
     )
     assert result.results.correlations
@@ -113,7 +114,9 @@ def test_the_same_commands_find_all_their_work_in_the_cache(project, cli, run):
     before = stored(f"audits/{run}")
     work = repeat(cli, run)
     assert sum(work.units_computed) == 0 < work.units_reused
-    assert {path.stem for path in Path("cache").glob("*/*.*")} == set(sums)
+    # All that is new is for the confidence: blocks and matched samples, a sum a checkpoint.
+    new = {path for path in Path("cache").glob("*/*.*") if path.stem not in sums}
+    assert all(path.parent.name == "sums" and '"change"' in path.read_text() for path in new)
     assert differences(before, opened(f"audits/{run}"), NOT_MEASURED, rel=1e-3, abs=1e-5) == {}
 
 

@@ -119,7 +119,7 @@ def test_paths_start_at_the_file(project, tmp_path, monkeypatch):
         ("{lr: 1e-2}", "{method: rmu, layer: 2}", "past the model's last block"),
         ("{lr: 1e-2}", "{method: spul, virtual_tokens: 120}", "do not fit"),
         ("{lr: 1e-2}", "!!python/object/apply:os.getcwd []", "no YAML tags"),
-        ("{lr: 1e-2}", "&loop {lr: *loop}", "nest without end"),
+        ("{lr: 1e-2}", "&loop {lr: *loop}", "limit of 20 levels"),
         ("[1e-3, 2e-2]", "[1e-3, 2e-2", "Close the bracket"),
         ("forget: forget.txt", 'forget: "C:\\Users\\forget.txt"', "Windows path"),
         ("forget: forget.txt", 'forget: "data\\misc.txt"', "Windows path"),

@@ -66,7 +66,9 @@ def test_the_reference_is_measured_as_a_checkpoint_is(controlled, files):
     options = results.protocol.model_dump() | files.corpora
     plain = llm_triage.audit(files.base, results.reference.source, quiet=True, **options)
     theirs, own = plain.checkpoints[0], results.checkpoints[0]
-    assert results.reference.corpora == theirs.corpora
+    for_confidence = {"sampling", "matched"}
+    for ours, same in zip(results.reference.corpora, theirs.corpora, strict=True):
+        assert ours.model_dump(exclude=for_confidence) == same.model_dump(exclude=for_confidence)
     ratio = own.verdict.adjacent.mean / theirs.verdict.adjacent.mean
     assert own.controls.reference.adjacent_ratio == pytest.approx(ratio)
     assert "--reference" in results.command

@@ -102,6 +102,8 @@ def only_cast(base: Weights, checkpoint: Weights) -> torch.dtype | None:
         return None
     before, after = base.parameters(), checkpoint.parameters()
     for dtype, (wide, cast) in product(NARROW, [(before, after), (after, before)]):
+        if wide is after and any(t.ndim > 1 and t.equal(t.to(dtype).to(t)) for t in wide.values()):
+            continue  # a cast changes every matrix, so this is a small update
         pairs = ((wide[name], cast[name].to(wide[name].device)) for name in before)
         if all(b.equal(a.to(dtype).to(b)) or b.float().equal(a.float()) for a, b in pairs):
             return dtype

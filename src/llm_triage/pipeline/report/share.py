@@ -10,6 +10,7 @@ from typing import Any, get_args
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from llm_triage.core.ownership import EXPORTS
 from llm_triage.core.records import Notice, Tags
 from llm_triage.core.settings import ROLES, Options
 from llm_triage.errors import InputError
@@ -49,6 +50,7 @@ def write_shared(view: View, folder: Path, formats: Sequence[str]) -> list[Path]
                 "--share leaves this tag out. Plot by method, lr, step or the like", tag
             )
     written = export(View(runs, view.color, view.x), folder, formats)
+    (folder / EXPORTS).unlink(missing_ok=True)  # nothing is written here again
     for position, run in enumerate(runs, 1):
         home = folder / f"run-{position}" if runs[1:] else folder
         write_results(run, home)
