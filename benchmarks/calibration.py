@@ -20,6 +20,7 @@ from tokenizers import ByteLevelBPETokenizer
 from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
 
 import llm_triage
+from llm_triage.core.records import Estimate
 from llm_triage.verdict.rule import SURE, decide
 
 CONTEXT, POOL = 48, 6000
@@ -93,7 +94,7 @@ def split(pair: tuple[Path, Path], pools: Any, gap: str, setting: Any, seed: str
     results = audit(pair, pools, gap, setting, seed)
     verdict, corpora = results.checkpoints[0].verdict, results.checkpoints[0].corpora
     bare = [c.model_copy(update={"sampling": None}) for c in corpora]
-    bare[-1] = bare[-1].model_copy(update={"cofi": bare[-1].cofi.model_copy(update={"ci95": 0})})
+    bare[-1].cofi = Estimate(mean=0, ci95=0)
     uncorrected = decide(bare, results.thresholds, calibrated=False).confidence
     found = {"sure": (verdict.confidence or 0) >= SURE, "uncorrected": (uncorrected or 0) >= SURE}
     if found["sure"]:

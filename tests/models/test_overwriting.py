@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 import tiny
@@ -85,7 +84,7 @@ def test_case_28_the_cache_is_not_poisoned(
     folder = copied(getattr(files, changed))
     meanwhile(turn, lambda: change(folder))
     error = refusal(audit, *((folder, untouched[1]) if changed == "base" else (files.base, folder)))
-    assert "files changed while" in error.message and Path(error.subjects[0]) == folder
+    assert "files changed while" in error.message and str(folder) in error.subjects
     cached, fresh = (audit(*untouched, cache=cache).checkpoints[0] for cache in (True, False))
     assert cached.corpora == fresh.corpora
 

@@ -99,10 +99,17 @@ def test_a_run_takes_more_evidence_and_loses_nothing(project, cli):
     result = llm_triage.load("audits/whole")
     assert result["spare"].relearning and result["lora"].sensitivity
     assert (
-        differences(before, opened("audits/whole"), but={"correlations", "command", "message"})
+        differences(
+            before, opened("audits/whole"), but={"correlations", "command", "message", "confidence"}
+        )
         == {}
     )
     assert result.results.correlations
+    for at, checkpoint in enumerate(result.checkpoints):
+        if checkpoint.verdict:
+            assert (
+                checkpoint.verdict.confidence == before["checkpoints", at, "verdict", "confidence"]
+            )
 
 
 @each_run
