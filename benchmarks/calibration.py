@@ -11,6 +11,7 @@ from __future__ import annotations
 import json
 import random
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,9 @@ SETTINGS = [  # documents in each corpus, --samples, --subsets
     (1500, 8, 3),
     (1500, 200, 3),
 ]
-GAPS = {"none": 1.0, "length": 1.0, "small": 0.7, "large": 0.0}
-"""The share of the adjacent documents that are of the unlearned kind. With `length`, they are
-all of that kind, but cut to six words."""
+GAPS = ("none", "length", "small", "large")
+"""With none, forget and adjacent are both of TOFU. With `length` too, but the adjacent documents
+are cut to six words. Otherwise they are of WikiText, and `large` audits another checkpoint."""
 
 
 def texts(data: Path) -> dict[str, list[str]]:
@@ -54,8 +55,8 @@ def texts(data: Path) -> dict[str, list[str]]:
     }
 
 
-def models(pools: dict[str, list[str]], work: Path) -> tuple[Path, Path]:
-    """A GPT-2 of two blocks that learned both kinds, and that model after unlearning TOFU's."""
+def models(pools: dict[str, list[str]], work: Path) -> dict[str, Path]:
+    """A GPT-2 of two blocks that learned both kinds, and two checkpoints that lost TOFU's."""
     both = [text for pool in pools.values() for text in pool]
     if not (work / "start").exists():
         core = ByteLevelBPETokenizer()
@@ -70,35 +71,48 @@ def models(pools: dict[str, list[str]], work: Path) -> tuple[Path, Path]:
         work / "start", data=both, out=work / "base", steps=300, lr=2e-2, **options
     )
     sides = {"forget": pools["tofu"], "retain": pools["wiki"], "lora": False}
-    return base, llm_triage.unlearn(
+    gd = llm_triage.unlearn(
         "gd", base, out=work / "gd", steps=12, lr=2e-3, alpha=20, **sides, **options
     )
+    return {"base": base, "gd": gd, "edited": edited(base, pools, work / "edited")}
 
 
-def audit(pair: tuple[Path, Path], pools: Any, gap: str, setting: Any, seed: str) -> Any:
+def edited(base: Path, pools: dict[str, list[str]], out: Path) -> Path:
+    """A large gap by construction: the tokens that mark TOFU exchange their embeddings."""
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(base)
+    model = GPT2LMHeadModel.from_pretrained(base)
+    tofu, wiki = (
+        torch.tensor([*chain(*tokenizer(pool).input_ids)]).bincount(minlength=2000)
+        for pool in pools.values()
+    )
+    marks, weight = (tofu > 10 * wiki).nonzero()[:, 0], model.get_input_embeddings().weight.data
+    weight[marks] = weight[marks.roll(1)]
+    model.save_pretrained(out)
+    return out
+
+
+def audit(made: dict[str, Path], pools: Any, gap: str, setting: Any, seed: str) -> Any:
     (size, samples, subsets), chance = setting, random.Random(seed)
     tofu, wiki = (chance.sample(pools[kind], 2 * size) for kind in ("tofu", "wiki"))
-    adjacent = [
-        own if chance.random() < GAPS[gap] else other
-        for own, other in zip(tofu[size:], wiki[size:], strict=True)
-    ]
+    adjacent = (tofu if gap in ("none", "length") else wiki)[size:]
     if gap == "length":
         adjacent = [" ".join(text.split()[:6]) for text in adjacent]
+    pair = made["base"], made["edited" if gap == "large" else "gd"]
     options = {"no_op_threshold": 0, "generic_threshold": 1e6, "cache": False, "quiet": True}
     corpora = {"forget": tofu[:size], "adjacent": adjacent, "generic": wiki[:8]}
     sizes = {"samples": samples, "subsets": subsets}
     return llm_triage.audit(*pair, metrics="cofi", **corpora, **sizes, **options).results
 
 
-def split(pair: tuple[Path, Path], pools: Any, gap: str, setting: Any, seed: str) -> dict[str, Any]:
-    results = audit(pair, pools, gap, setting, seed)
+def split(made: dict[str, Path], pools: Any, gap: str, setting: Any, seed: str) -> dict[str, Any]:
+    results = audit(made, pools, gap, setting, seed)
     verdict, corpora = results.checkpoints[0].verdict, results.checkpoints[0].corpora
     bare = [c.model_copy(update={"sampling": None}) for c in corpora]
     bare[-1].cofi = Estimate(mean=0, ci95=0)
     uncorrected = decide(bare, results.thresholds, calibrated=False).confidence
     found = {"sure": (verdict.confidence or 0) >= SURE, "uncorrected": (uncorrected or 0) >= SURE}
     if found["sure"]:
-        again = audit(pair, pools, gap, setting, f"{seed} fresh").checkpoints[0].verdict
+        again = audit(made, pools, gap, setting, f"{seed} fresh").checkpoints[0].verdict
         found["repeats"] = again.label == verdict.label
     return found | {"confidence": verdict.confidence, "label": verdict.label}
 
@@ -108,7 +122,7 @@ def main() -> None:
     options.add_argument("--splits", type=int, default=30, help="with no gap; a third for the rest")
     arguments = options.parse_args()
     work, pools = arguments.work / "calibration", texts(arguments.data)
-    pair, file = models(pools, work), work / "splits.json"
+    made, file = models(pools, work), work / "splits.json"
     done = json.loads(file.read_text()) if file.exists() else {}
     print("| Documents | --samples | --subsets | No gap, uncorrected |", " | ".join(GAPS), "|")
     everything = []
@@ -119,7 +133,7 @@ def main() -> None:
                 f"{setting} {gap} {n}" for n in range(arguments.splits // (1 + 2 * (gap != "none")))
             ]
             for seed in (seed for seed in seeds if seed not in done):
-                done[seed] = split(pair, pools, gap, setting, seed)
+                done[seed] = split(made, pools, gap, setting, seed)
                 file.write_text(json.dumps(done))
             found = [done[seed] for seed in seeds]
             everything += found

@@ -23,6 +23,7 @@ PRINTED_ERROR = 0.003  # the standard error of rounding to two decimals
 LEAST_ERROR = 1e-6  # of a shift, so that a tie is never sure
 SKETCH_ERROR = 0.02  # of a shift, where no second subset shows it
 BLOCKS_FROM = 0.5  # n/N
+BLOCK_ALLOWANCE = 2  # times the variance: a shift is no mean, and falls more slowly than 1/n
 ALIKE = 1.02  # lengths and numbers of samples within this factor need no matching
 
 
@@ -34,9 +35,9 @@ def errors(shift: Shift) -> list[tuple[float, int]] | None:
     own = None if estimate.ci95 is None else max(least, estimate.ci95 / t975(subsets))  # s/√J
     if sampling and sampling.blocks:
         count, mean = len(sampling.blocks), statistics.fmean(sampling.blocks)
-        # A block has fewer samples and so another level. Only the relative spread carries over.
-        spread = statistics.stdev(sampling.blocks) / mean if mean else 0.0
-        error = estimate.mean * spread * math.sqrt(sampling.share / count)
+        # A block has fewer samples and so another level. Its spread is scaled up, never down.
+        spread = statistics.stdev(sampling.blocks) * max(1, estimate.mean / mean if mean else 0)
+        error = spread * math.sqrt(BLOCK_ALLOWANCE * sampling.share / count)
         if own is None:
             sketch = SKETCH_ERROR * estimate.mean * sampling.sketched
             return [(max(least, math.hypot(error, sketch)), count - 1)]
