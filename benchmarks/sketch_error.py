@@ -37,7 +37,7 @@ def updates(arguments: argparse.Namespace) -> dict[str, Path]:
     files = corpora(arguments.data)
     out = arguments.work / Path(arguments.model).name / "rmu"
     options = {"forget": files["forget"], "retain": files["adjacent"], "lr": 1e-3, "steps": 8}
-    rmu = llm_triage.unlearn("rmu", arguments.model, out=out, **options)
+    rmu = llm_triage.unlearn("rmu", arguments.model, out=out, layer=3, **options)
     return loras(arguments) | {"rmu": rmu}
 
 
