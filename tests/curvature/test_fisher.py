@@ -13,6 +13,7 @@ from llm_triage.curvature.packed import Packed
 from llm_triage.curvature.perplexity import log10_ratio, mean_nll
 from llm_triage.curvature.plain import Plain
 from llm_triage.curvature.rows import in_parts
+from llm_triage.curvature.sketch import _pilot_norms
 from llm_triage.data.encoding import Encoder, Sample
 from llm_triage.models.matmul import product
 
@@ -150,3 +151,14 @@ def test_the_fast_product_equals_torch(addend, transposed):
     extra = torch.randn(addend) if addend else None
     expected = x @ weight.T + (0 if extra is None else extra)
     torch.testing.assert_close(product(x, weight, extra), expected)
+
+
+@pytest.mark.parametrize("path", [Packed, Plain])
+def test_the_sketchs_pilot_equals_a_loop_over_its_four_groups(path):
+    model, protocol = tiny.model(dtype=torch.float64), Protocol(group_size=1)
+    with staged(model, torch.float64) as placed:
+        found = _pilot_norms(path(placed, 64), SUBSET, protocol)
+        names = [matrix.name for matrix in placed.matrices]
+    each = [reference.fisher(model, [one], names, "batch") for one in SUBSET[:4]]
+    rows = [sum((q[name] / 1e-5).log1p().square().sum(1) for q in each) for name in names]
+    torch.testing.assert_close(found, torch.cat(rows).sqrt(), rtol=1e-5, atol=1e-9)

@@ -9,11 +9,18 @@ import pandas
 import pytest
 
 import llm_triage
+from llm_triage.curvature import sketch
 
 # What tells of one sitting, is worded for people, or is derived by a rule that may be corrected.
 NOT_MEASURED = {"environment", "work", "seconds", "command", "directory", "warnings"}
 NOT_MEASURED |= {"confidence", "runner_up"}
 each_run = pytest.mark.parametrize("run", ["whole", "quick"])
+
+
+@pytest.fixture(autouse=True)
+def pilot_of_release_1(monkeypatch):
+    """A larger pilot corrected the sketch's draw of rows. Everything else is as it was."""
+    monkeypatch.setattr(sketch, "PILOT_GROUPS", 1)
 
 
 def leaves(value, path=()):

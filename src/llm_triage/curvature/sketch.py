@@ -19,6 +19,7 @@ from llm_triage.models.devices import non_finite, wide
 from llm_triage.models.targets import Matrix
 
 UNIFORM_SHARE = 0.3  # keeps every row's weight under N / 0.3
+PILOT_GROUPS = 4  # one group alone misses rows that only the others move
 
 
 @dataclass(frozen=True)
@@ -68,16 +69,20 @@ def systematic_draw(chances: Tensor, seed: str) -> Tensor:
     return torch.empty(len(chances), dtype=torch.bool).scatter_(0, order, teeth.diff() > 0)
 
 
+def pilot(samples: Sequence[Sample], protocol: Protocol) -> Sequence[Group]:
+    return fisher_groups(samples, protocol)[:PILOT_GROUPS]
+
+
 def _pilot_norms(engine: Engine, samples: Sequence[Sample], protocol: Protocol) -> Tensor:
-    """‖ln(1 + q/λ)‖ of every row, with q the base's Fisher on the first group alone."""
-    norms = {m: torch.zeros(m.rows, dtype=torch.float64) for m in engine.placed.matrices}
+    """√Σ ‖ln(1 + q/λ)‖² of every row, over the base's Fishers q on each pilot group."""
+    squares = {m: torch.zeros(m.rows, dtype=torch.float64) for m in engine.placed.matrices}
 
     def keep_norms(matrix: Matrix, group: Group, gradient: Tensor) -> None:
         q = gradient.to(wide(gradient.dtype)).mul_(loss_scale(group, protocol)).square_()
-        norms[matrix].copy_(q.div_(LAMBDA).log1p_().norm(dim=1))
+        squares[matrix] += q.div_(LAMBDA).log1p_().norm(dim=1).to("cpu", torch.float64) ** 2
 
-    engine.gradients(fisher_groups(samples, protocol)[:1], dict.fromkeys(norms), keep_norms)
-    joined = torch.cat(list(norms.values()))
+    engine.gradients(pilot(samples, protocol), dict.fromkeys(squares), keep_norms)
+    joined = torch.cat(list(squares.values())).sqrt()
     if not joined.isfinite().all():
         raise non_finite("gradient", engine.placed.dtype)
     return joined

@@ -21,6 +21,7 @@ from llm_triage.curvature.engine import Engine
 from llm_triage.curvature.fisher import fisher
 from llm_triage.curvature.hessian import LENGTH, hessian
 from llm_triage.curvature.memory import MemoryEstimate, Plan, plan
+from llm_triage.curvature.sketch import pilot
 from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.data import is_given
 from llm_triage.errors import InputError
@@ -182,6 +183,8 @@ def _time_units(session: Session, units: list[Unit], todo: dict[str, list[str]])
         a_turn = unit.cost * rates[kind] * (1 if unit.metric == "ppl" else session.plan.parts)
         a_turn += 0 if unit.metric == "ppl" else closing
         seconds += sum(count * (a_turn + opening.get(k, 0)) for k, count in turns.items())
+        if session.protocol.sketch > 1 and unit.metric != "ppl" and turns["base"]:
+            seconds += rates[kind] * sum(map(tokens, pilot(unit.samples, session.protocol)))
     return seconds
 
 
