@@ -83,12 +83,13 @@ def main() -> None:
     arguments, loading = options.parse_args(), Loading()
     base, folder = open_base(arguments.model, loading), arguments.work / Path(arguments.model).name
     others = {n: open_checkpoint(str(at), base, loading) for n, at in updates(arguments).items()}
-    protocol = Protocol(samples=arguments.samples, max_length=128)
-    encoder = Encoder(load_tokenizer(base, None, loading), protocol, 1024)
+    protocol = Protocol(samples=arguments.samples)
+    tokenizer = load_tokenizer(base, None, loading)
     files = corpora(arguments.data)
     news = arguments.data / "muse_news" / "privleak" / "retain.jsonl"
     names, errors = list(others), []
     for text, path in {"tofu": files["forget"], "wiki": files["generic"], "news": news}.items():
+        encoder = Encoder(tokenizer, protocol, 64 if text == "news" else protocol.max_length)
         (corpus,), units = open_corpora(path, "forget", protocol, loading), []
         for at, samples in enumerate(draw(corpus, encoder, protocol).subsets):
             file = folder / f"{text} {arguments.samples} {at}.safetensors"
