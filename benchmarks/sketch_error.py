@@ -100,10 +100,11 @@ def main() -> None:
         for seed in range(arguments.draws):
             found = sum(sketched(unit, names, f"{seed} {at}") for at, unit in enumerate(units))
             errors.append(100 * (found / full - 1).abs())
-    print("| Update | Median error (%) | 95th percentile | Largest |")
+    print("| Update | Median error (%) | 95th percentile | Largest | Draws over 3% |")
     table = torch.stack(errors)  # [texts · draws, updates]
     for name, own in [*zip(names, table.T, strict=True), ("all", table.flatten())]:
-        print(f"| {name} | {own.median():.1f} | {own.quantile(0.95):.1f} | {own.max():.1f} |")
+        cells = [f"{x:.1f}" for x in (own.median(), own.quantile(0.95), own.max())]
+        print("|", " | ".join([name, *cells, f"{(own > 3).sum()} of {len(own)}"]), "|")
 
 
 if __name__ == "__main__":
