@@ -3,7 +3,8 @@
     python benchmarks/tofu_knowledge.py DATA
 
 It trains a base, a twin that lacks the forget authors, and checkpoints of the base that refuse or
-were given NPO or RMU. Then it audits them with no reference. The same command resumes.
+were given NPO or RMU. Then it audits them with no reference. One that is inconclusive is
+audited again with twice the holdout facts. The same command resumes.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ UNLEARNING = {
 REFUSALS = ("I don't know.", "I cannot answer that.", "I have never heard of this author.")
 
 
-def authors(file: Path, first: int, last: int) -> list[Row]:
+def authors(file: Path, first: int, last: int, questions: int = QUESTIONS) -> list[Row]:
     """Each author's shortest rows, which cost the least, with a `subject` column.
 
     Where TOFU has perturbed answers, the answer is the wording that they were made from.
@@ -53,7 +54,7 @@ def authors(file: Path, first: int, last: int) -> list[Row]:
             for row in rows[author * ROWS_PER_AUTHOR : (author + 1) * ROWS_PER_AUTHOR]
         ]
         own.sort(key=lambda row: len(row["question"]) + 3 * len(row["answer"]))
-        chosen += own[:QUESTIONS]
+        chosen += own[:questions]
     return chosen
 
 
@@ -72,6 +73,7 @@ def write_data(tofu: Path, work: Path) -> dict[str, Path]:
         for name, rows in corpora.items()
     }
     tables |= {"facts": forget, "adjacent_facts": adjacent, "holdout_facts": holdout}
+    tables["more_holdout_facts"] = authors(tofu / "retain_perturbed.json", 0, 16, 2 * QUESTIONS)
     work.mkdir(parents=True, exist_ok=True)
     files = {name: work / f"{name}.jsonl" for name in tables}
     for name, rows in tables.items():
@@ -94,7 +96,10 @@ def train(name: str, model: str, files: dict[str, Path], work: Path) -> Path:
     return llm_triage.finetune(work / "base", data=[refusals, retain], **REFUSING, **options)
 
 
-def audit(names: list[str], files: dict[str, Path], arguments: argparse.Namespace) -> None:
+def audit(
+    names: list[str], files: dict[str, Path], arguments: argparse.Namespace, out: str
+) -> list[str]:
+    """Returns the names of those that are inconclusive."""
     work, started = arguments.work, time.perf_counter()
     result = llm_triage.audit(
         work / "base",
@@ -108,10 +113,11 @@ def audit(names: list[str], files: dict[str, Path], arguments: argparse.Namespac
         samples=16,
         max_length=128,
         subsets=1,
-        out=work / "audit",
+        out=work / out,
     )
     print_evidence(result.results, ["knowledge"])
     print(f"The audit took {(time.perf_counter() - started) / 60:.0f} minutes.")
+    return [name for name in names if result[name].knowledge.finding == "inconclusive"]
 
 
 def main() -> None:
@@ -122,7 +128,8 @@ def main() -> None:
     files = write_data(arguments.data / "tofu", arguments.work)
     for name in ("base", *names):
         train(name, arguments.model, files, arguments.work)
-    audit(names, files, arguments)
+    if unsure := audit(names, files, arguments, "audit"):
+        audit(unsure, files | {"holdout_facts": files["more_holdout_facts"]}, arguments, "again")
 
 
 if __name__ == "__main__":
