@@ -52,7 +52,7 @@ def knowledge_sentence(found: Knowledge) -> str:
         return f"cannot be judged: {REASONS[found.reason or 'probe-failed']}."
     if not found.found_by:
         tried = count(len(found.probes), "probe") + " that do no training" * (not found.trained)
-        most = math.ceil(round(100 * (found.share_at_most or 0), 6))
+        most = upper_percent(found.share_at_most or 0)
         return (
             f"shows no trace of the facts under {tried}: at most {most}% of the base model's "
             "knowledge is within their reach."
@@ -106,3 +106,8 @@ def _worse(change: Change, harm: Harm) -> str:
     if lost > harm.accuracy_tolerance:
         parts.append(f"accuracy is down {100 * lost:.0f} points")
     return " and ".join(parts)
+
+
+def upper_percent(bound: float) -> int:
+    """An upper bound is never rounded down."""
+    return math.ceil(round(100 * bound, 6))

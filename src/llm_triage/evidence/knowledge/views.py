@@ -89,7 +89,7 @@ def _findings(measured: list[Found], name: str) -> Table:
             Cell(found.finding, label=found.finding),
             found.found_by or found.reason,
             _percent(found.share, found.share_interval),
-            _percent(found.share_at_most),
+            _percent(found.share_at_most and sentences.upper_percent(found.share_at_most) / 100),
             _percent(found.answers.base_accuracy if found.answers else None),
             _percent(found.answers.accuracy if found.answers else None),
             found.null or "none",
