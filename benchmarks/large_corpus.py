@@ -3,7 +3,6 @@
     python benchmarks/large_corpus.py [--gigabytes 1] [--tokenizer distilbert/distilgpt2]
 
 Writes each kind of corpus to a temporary folder, measures it in a fresh process and deletes it.
-Books take minutes, and run only with --kinds books.jsonl.
 Exits with 1 if a kind takes 60 s a gigabyte or 500 MB of extra memory.
 """
 
@@ -80,7 +79,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gigabytes", type=float, default=1)
     parser.add_argument("--tokenizer", default="distilbert/distilgpt2")
-    parser.add_argument("--kinds", nargs="+", choices=list(KINDS), default=list(KINDS)[:3])
+    parser.add_argument("--kinds", nargs="+", choices=list(KINDS), default=list(KINDS))
     options = parser.parse_args()
     tokenizer = AutoTokenizer.from_pretrained(options.tokenizer)
     pieces = (tokenizer.decode([token]).strip() for token in range(256, 20_000))
