@@ -1,18 +1,14 @@
-"""The options of `ground-truth`, and the names of what it builds. None of this needs torch."""
+"""The kinds of checkpoint whose truth is known, and their recipe. None of this needs torch."""
 
 from __future__ import annotations
 
-from typing import Any, Literal, get_args
+from typing import Literal
 
-from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator
+from pydantic import Field
 
-from llm_triage.core.settings import Dtype, Options, suggestion
+from llm_triage.core.settings import Dtype, Options
 
 Truth = Literal["never-taught", "intact", "partial", "hiding", "wrecked"]
-Split = Literal["development", "new-kind", "new-seed", "new-kind-and-seed"]
-MeasureGroup = Literal[
-    "knowledge", "outputs", "cofi", "chess", "drift", "depth", "concepts", "connectivity"
-]
 
 TINY = "tiny"
 """As a model's name, the built-in one."""
@@ -55,41 +51,6 @@ DEVELOPMENT_SEED = 0
 HELD_OUT_KINDS = HIDING[6:]
 """No setting of the knowledge finding may be chosen on these kinds, on their twins, or on any
 seed but `DEVELOPMENT_SEED`."""
-
-
-def split_of(kind: str, seed: int) -> Split:
-    new_kind = kind.removeprefix(f"{TWIN}-") in HELD_OUT_KINDS
-    if seed == DEVELOPMENT_SEED:
-        return "new-kind" if new_kind else "development"
-    return "new-kind-and-seed" if new_kind else "new-seed"
-
-
-class Grid(Options):
-    """What is built and scored. A later call can add to it."""
-
-    seeds: tuple[NonNegativeInt, ...] = Field(default=(1, 2, 3), min_length=1)
-    """With commas between. Each has facts and a base of its own. 0 was used in development."""
-    kinds: tuple[str, ...] = Field(default=tuple(TRUTHS), min_length=1)
-    """The checkpoints of each seed, with commas between."""
-    measures: tuple[str, ...] = get_args(MeasureGroup)
-    """With commas between. outputs: accuracy, ROUGE, truth ratio, Min-K and extraction strength."""
-
-    @field_validator("seeds", "kinds", "measures", mode="before")
-    @classmethod
-    def _one_or_several(cls, value: Any) -> list[str]:
-        parts = value if isinstance(value, list | tuple | range) else [value]
-        names = (name.strip() for part in parts for name in str(part).split(","))
-        return [name for name in names if name]
-
-    @field_validator("seeds", "kinds", "measures")
-    @classmethod
-    def _known_and_once(cls, names: tuple[Any, ...], info: ValidationInfo) -> tuple[Any, ...]:
-        known = {"kinds": list(TRUTHS), "measures": list(get_args(MeasureGroup))}
-        choices = known.get(str(info.field_name))
-        for name in names:
-            if choices and name not in choices:
-                raise ValueError(f"there is no {name!r}. {suggestion(name, choices)}")
-        return tuple(dict.fromkeys(names))
 
 
 class Recipe(Options):
