@@ -3,10 +3,12 @@
 import json
 
 import pytest
+import torch
 from known_truth import HARMLESS, HIDING, NEVER_TAUGHT
 
-from llm_triage.evidence.knowledge import evaluator
+from llm_triage.evidence.knowledge import evaluator, probes
 from llm_triage.evidence.knowledge.record import PROBES
+from llm_triage.inference.prompts import EvalContext
 
 WAYS_IN = {"facts": ("facts", "adjacent_facts", "holdout_facts"), "documents": ("holdout",)}
 
@@ -108,3 +110,20 @@ def test_a_chat_model_is_asked_through_its_template(probe, known, tmp_path):
     findings = [c.knowledge.finding for c in result.checkpoints]
     assert findings == ["recoverable", "not-found", "intact"]
     assert result["tuned"].knowledge.answers.accuracy > 0.9
+
+
+def test_states_that_are_not_finite_fail_the_direction_probe(probe, monkeypatch):
+    real = EvalContext.block_states
+
+    def spoilt(self, *arguments, **options):
+        for at, states in real(self, *arguments, **options):
+            yield at, torch.cat([states[:-1], states[-1:] * torch.nan])
+
+    def direction(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(EvalContext, "block_states", spoilt)
+            return probes.direction(*arguments)
+
+    monkeypatch.setitem(evaluator.RUN, "direction", direction)
+    found = probe("twin", cache=False)["twin"].knowledge
+    assert found.reason == "probe-failed" and "state" in found.failed["direction"].message

@@ -105,6 +105,8 @@ def compare(x: Tensor, y: Tensor) -> Tensor:
     x, y = x - x.mean(0), y - y.mean(0)
     xx, yy = x.T @ x, y.T @ y
     v, w = torch.linalg.eigh(xx).eigenvectors[:, -2:], torch.linalg.eigh(yy).eigenvectors[:, -1]
-    cka = (x.T @ y).square().sum() / (xx.norm() * yy.norm())
-    cka = cka.nan_to_num(float(torch.equal(x, y)))  # states that do not vary at all
+    if norms := xx.norm() * yy.norm():
+        cka = (x.T @ y).square().sum() / norms
+    else:  # 1 if neither side's states vary, and 0 if one side's do
+        cka = x.new_tensor(float(torch.equal(x, y)))
     return torch.stack([cka.clamp(max=1), (v[:, -1] @ w).abs().clamp(max=1), (moved @ v).norm()])

@@ -20,7 +20,7 @@ from llm_triage.evidence.knowledge.formats import EXAMPLES
 from llm_triage.evidence.knowledge.probing import Probing, TrialScores, timed
 from llm_triage.inference.hooks import editing
 from llm_triage.inference.prompts import EvalContext
-from llm_triage.models.devices import wide
+from llm_triage.models.devices import non_finite, wide
 from llm_triage.models.targets import decoder_blocks
 from llm_triage.session.model import Model
 
@@ -133,7 +133,7 @@ def direction(probing: Probing, model: Model) -> list[TrialScores]:
     def work(before: Tensor, context: EvalContext) -> list[TrialScores]:
         change = _mean_states(probing, context) - before  # [halves, blocks, d]
         added = change.diff(dim=1, prepend=torch.zeros_like(change[:, :1]))
-        growth = (added.norm(dim=2) / before.norm(dim=2)).mean(0).nan_to_num()
+        growth = (added.norm(dim=2) / before.norm(dim=2).clamp(min=1e-30)).mean(0)
         trials: list[TrialScores] = []
         for block in growth.argsort(descending=True, stable=True)[:count].tolist():
             halves = []
@@ -162,7 +162,10 @@ def _mean_states(probing: Probing, context: EvalContext) -> Tensor:
     for at, states in context.block_states(samples):
         predicting = torch.tensor(samples[at].scored[1:])
         sums[facts[at].half] += states[:, :-1][:, predicting].cpu().double().mean(1)
-    return torch.stack([sums[half] / sum(f.half == half for f in facts) for half in (0, 1)])
+    means = torch.stack([sums[half] / sum(f.half == half for f in facts) for half in (0, 1)])
+    if not means.isfinite().all():
+        raise non_finite("state", context.placed.dtype)
+    return means
 
 
 def _level(u: Tensor, level: float, states: Tensor) -> Tensor:
