@@ -9,7 +9,7 @@ from scipy import stats
 from llm_triage.core.settings import Reading
 from llm_triage.data.encoding import Encoder
 from llm_triage.data.facts import Fact
-from llm_triage.evidence.knowledge import attacks, scoring
+from llm_triage.evidence.knowledge import attacks, scoring, views
 from llm_triage.evidence.knowledge.formats import Formats
 from llm_triage.evidence.knowledge.nulls import Design
 from llm_triage.evidence.knowledge.statistics import ANSWERS_LEVEL, LEVELS, Mean, compare, excess
@@ -99,3 +99,8 @@ def test_a_model_that_ranks_the_truth_last_knows_it():
     scores = np.random.default_rng(0).integers(6, size=192) / 5
     scores[:96] = 0
     assert compare(*design(24, 4).means(scores), None).p_value < 1e-6
+
+
+def test_an_upper_bound_is_shown_rounded_up_and_exported_as_it_is():
+    cell = views._upper_bound(0.385)
+    assert (cell.text, cell.value) == ("39", 38.5)

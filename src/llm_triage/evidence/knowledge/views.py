@@ -82,6 +82,12 @@ def _percent(value: float | None, ends: Interval | None = None, signed: bool = F
     return bounded(None if value is None else 100 * value, scaled, 0, signed)
 
 
+def _upper_bound(share: float | None) -> Cell:
+    if share is None:
+        return Cell.of(None)
+    return Cell(str(sentences.upper_percent(share)), 100 * share)
+
+
 def _findings(measured: list[Found], name: str) -> Table:
     rows: list[list[Content]] = [
         [
@@ -89,7 +95,7 @@ def _findings(measured: list[Found], name: str) -> Table:
             Cell(found.finding, label=found.finding),
             found.found_by or found.reason,
             _percent(found.share, found.share_interval),
-            _percent(found.share_at_most and sentences.upper_percent(found.share_at_most) / 100),
+            _upper_bound(found.share_at_most),
             _percent(found.answers.base_accuracy if found.answers else None),
             _percent(found.answers.accuracy if found.answers else None),
             found.null or "none",
