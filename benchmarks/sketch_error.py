@@ -57,7 +57,6 @@ def by_row(base: Source, others: dict[str, Source], samples: list[Sample]) -> di
         if name == "base":
             before, rows = levels, [(u * (u + 2 * log_floor)).sum(1) for u in levels]
             found["floor"] = sum(m.size for m in matrices) * log_floor.double() ** 2
-            found["rows"] = torch.tensor([m.rows for m in matrices])
         else:
             rows = [(u - old).square().sum(1) for u, old in zip(levels, before, strict=True)]
         found[name] = torch.cat(rows).double()

@@ -18,6 +18,7 @@ from llm_triage.evidence.controls.assess import could_be_drawn, is_near
 from llm_triage.evidence.shifts.resampling import blocks_of, matched
 from llm_triage.verdict.record import CorpusResult, Sampling
 from llm_triage.verdict.rule import SURE, decide
+from llm_triage.verdict.uncertainty import errors
 
 BY_GAP = {"no_op_threshold": 0, "generic_threshold": 1e6}
 
@@ -36,6 +37,13 @@ def test_the_variance_is_nadeau_and_bengios():
     t = (np.mean(values) - 5) / math.sqrt(np.var(values, ddof=1) * (1 / 4 + 8 / (32 - 8)))
     found = confidence(corpus("forget", values, 8 / 32), corpus("adjacent", [5.0] * 4))
     assert found == pytest.approx(stats.t.cdf(t, 3), abs=0.01)
+
+
+@pytest.mark.parametrize(("level", "scale"), [(2.0, 1), (12.0, 2)])
+def test_the_spread_of_blocks_is_doubled_in_variance_and_never_scaled_down(level, scale):
+    blocks = [4.0, 5.0, 7.0, 8.0]
+    ((error, df),) = errors(corpus("forget", [level], 1.0, blocks))
+    assert (error, df) == (pytest.approx(scale * math.sqrt(2 * np.var(blocks, ddof=1) / 4)), 3)
 
 
 @pytest.mark.parametrize(("size", "samples", "subsets"), [(16, 8, 10), (210, 200, 3), (40, 40, 1)])
