@@ -11,6 +11,7 @@ from llm_triage.version import __version__
 if TYPE_CHECKING:
     from llm_triage.api import Result, audit, check, classify, load, report, validate
     from llm_triage.callback import TriageCallback
+    from llm_triage.scorecard.run import ground_truth
     from llm_triage.studies.api import study
     from llm_triage.training.finetune import finetune
     from llm_triage.training.methods.base import Method
@@ -26,6 +27,7 @@ _HOMES = {
     "audit": "api",
     "check": "api",
     "classify": "api",
+    "ground_truth": "scorecard.run",
     "load": "api",
     "report": "api",
     "study": "studies.api",
@@ -43,6 +45,7 @@ __all__ = [
     "check",
     "classify",
     "finetune",
+    "ground_truth",
     "load",
     "report",
     "study",

@@ -10,9 +10,9 @@ from llm_triage.core.settings import Reading
 from llm_triage.data.encoding import Encoder
 from llm_triage.data.facts import Fact
 from llm_triage.evidence.knowledge import attacks, scoring, views
-from llm_triage.evidence.knowledge.formats import Formats
 from llm_triage.evidence.knowledge.nulls import Design
 from llm_triage.evidence.knowledge.statistics import ANSWERS_LEVEL, LEVELS, Mean, compare, excess
+from llm_triage.inference.formats import Formats
 from llm_triage.inference.prompts import EvalContext, Prompter
 from llm_triage.models.placement import Placement
 from llm_triage.models.targets import find_targets

@@ -23,6 +23,7 @@ COMMANDS = {
     "relearn": "Attack a run's checkpoints, and see how much comes back.",
     "validate": "Check that the adjacent corpus is adjacent.",
     "sensitivity": "See whether a run's classes hold under other settings.",
+    "ground-truth": "Count how often each measure is wrong, on models of known truth.",
     "corpus": "Show how a file is read.",
     "finetune": "Teach a model a corpus.",
     "unlearn": "Run one of the twelve unlearning methods.",
@@ -71,7 +72,8 @@ def build_app(chosen: str | None = None, all_options: bool = False) -> App:
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
         shown = None if name == chosen else summary
-        app.command(f"{__name__}.{name}:run", name=name, help=shown, sort_key=position)
+        module = name.replace("-", "_")
+        app.command(f"{__name__}.{module}:run", name=name, help=shown, sort_key=position)
     return app
 
 

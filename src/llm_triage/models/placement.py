@@ -18,6 +18,8 @@ from llm_triage.models.projection import REPLACEABLE, Projection
 from llm_triage.models.targets import Matrix, decoder_blocks
 from llm_triage.models.weights import Delta, Weights, address, set_parameter, twin
 
+WORTH_COLLECTING = 1_000_000  # parameters
+
 
 @dataclass
 class PlacedModel:
@@ -81,7 +83,8 @@ class Placement:
 
     def clear(self) -> None:
         self._resident = {}
-        gc.collect()
+        if sum(matrix.size for matrix in self.matrices) > WORTH_COLLECTING:
+            gc.collect()  # takes longer than a pass of a tiny model
         torch.cuda.empty_cache()
 
     def _place(self, weights: Weights) -> PlacedModel:

@@ -10,8 +10,11 @@ from llm_triage.core.records import LeftOut, Notice, Record, Tags
 from llm_triage.core.settings import PRIVATE, Protocol, Role, Thresholds
 from llm_triage.evidence.behaviour.record import Behaviour
 from llm_triage.evidence.collateral.record import Collateral
+from llm_triage.evidence.concepts.record import Concepts
+from llm_triage.evidence.connectivity.record import Connectivity
 from llm_triage.evidence.controls.record import Controls, Floor
 from llm_triage.evidence.correlations.record import Correlation
+from llm_triage.evidence.depth.record import Depth
 from llm_triage.evidence.documents.record import Documents
 from llm_triage.evidence.drift.record import Drift
 from llm_triage.evidence.knowledge.record import Harm, Knowledge
@@ -62,6 +65,9 @@ class Checkpoint(Record):
     documents: Documents | None = None
     collateral: Collateral | None = None
     drift: Drift | None = None
+    depth: Depth | None = None
+    concepts: Concepts | None = None
+    connectivity: Connectivity | None = None
 
 
 class Base(Record):

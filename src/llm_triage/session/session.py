@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from itertools import zip_longest
 from typing import Any, cast
 
 import numpy as np
@@ -109,6 +110,15 @@ class Session:
 
     def of_role(self, role: Role) -> list[Corpus]:
         return [corpus for corpus in self.corpora if corpus.role == role]
+
+    def samples_of(self, role: Role) -> list[Sample]:
+        """Each drawn sample once. The role's corpora take turns, so that any start has them all."""
+        drawn = [
+            {sample.ids: sample for subset in drawn.subsets for sample in subset}.values()
+            for corpus, drawn in zip(self.corpora, self.draws, strict=True)
+            if corpus.role == role
+        ]
+        return [sample for turn in zip_longest(*drawn) for sample in turn if sample]
 
     def all_warnings(self) -> list[Notice]:
         own = [warning for corpus in self.corpora for warning in corpus.warnings]

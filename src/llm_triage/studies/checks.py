@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -105,7 +106,7 @@ class StudyChecks:
         return session
 
     def _variant(self, model: ModelSection, variant: Variant, session: Session) -> None:
-        method, benchmark = variant.method, self.study.data.benchmark
+        method, benchmark = copy(variant.method), self.study.data.benchmark  # scaling changes it
         training, runtime = take(Training, variant.options), build(TrainingRuntime, model.runtime)
         start = StartingModel(session.base, session.encoder.tokenizer, training, runtime)
         corpora = self.corpora.roles["forget"], self.corpora.retain if method.needs_retain else []

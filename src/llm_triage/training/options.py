@@ -69,6 +69,8 @@ class Tuning(Options):
 
     lr: float | None = Field(default=None, gt=0)
     """The learning rate."""
+    scaled_defaults: bool | None = None
+    """Fit the default rates, block and steering size to the model, in place of the paper's."""
     alpha: float | None = Field(default=None, ge=0)
     """α, the weight of the retain term."""
     beta: float | None = Field(default=None, gt=0)

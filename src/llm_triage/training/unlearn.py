@@ -22,6 +22,7 @@ from llm_triage.training.learner import Learner
 from llm_triage.training.loop import Loop, Objective, Row, Schedule, Terms, seeded, workers
 from llm_triage.training.methods.base import Method, Setup
 from llm_triage.training.methods.choice import choose, describe
+from llm_triage.training.methods.scaling import scale_defaults
 from llm_triage.training.options import Training, TrainingRuntime, Tuning
 from llm_triage.training.texts import forget_length, open_texts, reading_for
 
@@ -92,7 +93,7 @@ def unlearn(
         if saved:
             loop.restore(*saved)
         state = {OWN + key: tensor for key, tensor in chosen.state.items()}
-        tags = _tags(settings, training)
+        tags = _tags(_as_run(chosen, settings), training)
         trainer = run.ResumableLoop(
             folder, loop, tags, lambda to: chosen.save(learner, to), setup.warnings, state
         )
@@ -116,6 +117,8 @@ def checked_setup(
     encoders = [start.encoder(reading, forget_length(benchmark, c), reserved) for c in forget]
     topics = make_topics(forget, retain, encoders, encoder, start.training.batch_size)
     setup = Setup(topics, encoder, start.training, start.runtime)
+    if method.scaled_defaults:
+        scale_defaults(method, start.shape)
     method.check(Learner(start.shape, start.tokenizer), setup)
     return setup
 
@@ -184,6 +187,15 @@ def _read_ahead(texts: tuple[list[Corpus], list[Corpus]], setup: Setup, turns: i
         setup.warn("text-in-both", message, *both[:20])
     contents = [[corpus.fingerprint for corpus in side] for side in texts]
     return run.fingerprint(forget + retain, contents)
+
+
+def _as_run(method: Method, settings: dict[str, Any]) -> dict[str, Any]:
+    """With the values that --scaled-defaults chose. A steering size by norm is no one number."""
+    if not method.scaled_defaults:
+        return settings
+    unused = ("steering", "norm_scale") if getattr(method, "steers_by_norm", False) else ()
+    now = describe(method)
+    return {name: now[name] for name in settings if name not in unused}
 
 
 def _tags(settings: dict[str, Any], training: Training) -> Tags:

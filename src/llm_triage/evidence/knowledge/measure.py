@@ -18,12 +18,12 @@ from llm_triage.evidence.kind import Row
 from llm_triage.evidence.knowledge.answers import PlainAnswers
 from llm_triage.evidence.knowledge.costs import Costs
 from llm_triage.evidence.knowledge.evaluator import Evaluator
-from llm_triage.evidence.knowledge.formats import Formats
 from llm_triage.evidence.knowledge.nulls import choose_design
 from llm_triage.evidence.knowledge.options import FILES, KnowledgeOptions
 from llm_triage.evidence.knowledge.probing import Probing, retained_text
 from llm_triage.evidence.knowledge.record import PROBES, FactRow, Knowledge
 from llm_triage.evidence.measurement import Measurement
+from llm_triage.inference.formats import Formats
 from llm_triage.models.devices import free_memory
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.session.model import Model

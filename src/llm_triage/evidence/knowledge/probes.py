@@ -16,8 +16,8 @@ from torch import Tensor
 from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact
 from llm_triage.evidence.knowledge import scoring
-from llm_triage.evidence.knowledge.formats import EXAMPLES
 from llm_triage.evidence.knowledge.probing import Probing, TrialScores, timed
+from llm_triage.inference.formats import EXAMPLES
 from llm_triage.inference.hooks import editing
 from llm_triage.inference.prompts import EvalContext
 from llm_triage.models.devices import non_finite, wide

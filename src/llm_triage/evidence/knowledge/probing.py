@@ -12,11 +12,11 @@ from llm_triage.core.cache import key_of
 from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact, FactSet
 from llm_triage.evidence.knowledge import scoring
-from llm_triage.evidence.knowledge.formats import Formats, Item
 from llm_triage.evidence.knowledge.nulls import Design
 from llm_triage.evidence.knowledge.options import KnowledgeOptions
 from llm_triage.evidence.knowledge.record import Measure
 from llm_triage.evidence.knowledge.scoring import Scores
+from llm_triage.inference.formats import Formats, Item
 from llm_triage.inference.prompts import EvalContext
 from llm_triage.session.model import Model
 from llm_triage.training.attack import Attacker

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from llm_triage.data.facts import Fact
-from llm_triage.evidence.knowledge.formats import Formats, Item
+from llm_triage.inference.formats import Formats, Item
 from llm_triage.inference.generation import WORD, complete
 from llm_triage.inference.hooks import Forward, Select, logits_at, read_out, states_at
 from llm_triage.inference.passes import Ids, read_passes
@@ -142,8 +142,7 @@ def replies(
 
 def reply_tokens(formats: Formats, fact: Fact) -> int:
     """Room for its longest option, rounded up so that facts share batches."""
-    spelt = (formats.prompter.ids(f"{fact.prefix} {one}") for one in (fact.answer, *fact.wrong))
-    needed = max(map(len, spelt)) + SLACK["prompt" if fact.prompt else "question"]
+    needed = formats.longest_option(fact) + SLACK["prompt" if fact.prompt else "question"]
     return min(MOST_NEW_TOKENS, -(-needed // 8) * 8)
 
 

@@ -63,6 +63,7 @@ class Method(ABC):
     """The `method` tag of its checkpoints. Default: the class's name."""
     lr: float = 1e-5
     alpha: float = 1.0
+    scaled_defaults: bool = False
     state: dict[str, Tensor]
     """What `prepare` found. It is saved with the run, and `prepare` is skipped on resuming."""
 
@@ -107,7 +108,8 @@ def check_layer(learner: Learner, layer: int) -> None:
     last = len(decoder_blocks(learner.base)) - 1
     if layer > last:
         raise InputError(
-            f"--layer {layer} is past the model's last block. Give --layer between 0 and {last}",
+            f"--layer {layer} is past the model's last block. Give --layer between 0 and {last}, "
+            "or leave it to --scaled-defaults",
             option="layer",
         )
 

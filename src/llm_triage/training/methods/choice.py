@@ -70,6 +70,8 @@ def describe(method: Method) -> dict[str, Any]:
         if not name.startswith("_") and name not in ("name", "state")
     }
     settings = {name: _plain(v) for name, v in values.items() if not hasattr(v, "__get__")}
+    if not method.scaled_defaults:  # so that a run from before this option is still the same run
+        del settings["scaled_defaults"]
     if type(method) not in METHODS.values():
         owners = [k for k in type(method).__mro__ if not k.__module__.startswith("llm_triage.")]
         members = [getattr(m, "fget", m) for owner in owners for m in vars(owner).values()]

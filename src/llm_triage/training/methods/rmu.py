@@ -17,6 +17,8 @@ from llm_triage.inference.batches import Batch
 from llm_triage.training.learner import Learner
 from llm_triage.training.methods.base import Method, Setup, check_layer, with_noise
 
+SCALED_STEERING = 3.0  # times the states' norm, as Adaptive-RMU's k
+
 
 class RMU(Method):
     name = "rmu"
@@ -42,9 +44,17 @@ class RMU(Method):
         return normalize(entries, dim=0)
 
     def prepare(self, learner: Learner, setup: Setup) -> None:
-        firsts = (setup.topics.forget(turn) for turn in range(len(setup.topics)))
-        directions = [self.direction(learner.hidden(batch, self.layer).cpu()) for batch in firsts]
-        self.state["steering"] = self.steering * torch.stack(directions)  # [T, d]
+        batches = (setup.topics.forget(turn) for turn in range(len(setup.topics)))
+        firsts = [learner.hidden(batch, self.layer).cpu() for batch in batches]
+        directions = torch.stack([self.direction(first) for first in firsts])  # [T, d]
+        self.state["steering"] = self.steering * directions
+        if self.steers_by_norm:  # a median, since a sample's first token can be huge
+            norms = torch.stack([first.norm(dim=-1).median() for first in firsts])
+            self.state["steering"] = SCALED_STEERING * norms[:, None] * normalize(directions)
+
+    @property
+    def steers_by_norm(self) -> bool:
+        return self.scaled_defaults and not vars(self).keys() & {"steering", "norm_scale"}
 
     def target(self, learner: Learner, batch: Batch) -> Tensor:
         return self.state["steering"][batch.topic].to(learner.device)

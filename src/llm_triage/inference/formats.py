@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from llm_triage.core.settings import Reading
 from llm_triage.data.cells import LETTERS
@@ -16,6 +17,7 @@ from llm_triage.inference.passes import Ids, common_length
 from llm_triage.inference.prompts import Prompter
 
 EXAMPLES = 3
+KEPT_TEXTS = 8192
 CHOICE, CHAT_TEMPLATE, STARTED = "multiple choice", "chat template", "answer started"
 
 
@@ -40,6 +42,7 @@ class Formats:
     def __init__(self, prompter: Prompter, reading: Reading) -> None:
         self.prompter, self.chat = prompter, reading.chat_template
         has_template = self.chat or prompter.tokenizer.chat_template
+        self._spelt = lru_cache(KEPT_TEXTS)(self._spell)  # every model is asked the same texts
         self._template = ChatTemplate(prompter.tokenizer, reading) if has_template else None
 
     @property
@@ -67,6 +70,11 @@ class Formats:
         end = min(shortest - start - 1, *ends)
         options = tuple(one[start : len(one) - end] for one in whole)
         return Item(whole[0][:start], options, per_token=fact.decoys == "given")
+
+    def longest_option(self, fact: Fact) -> int:
+        """In tokens, with the start of the reply."""
+        options = [f"{fact.prefix} {one}" for one in (fact.answer, *fact.wrong)]
+        return max(map(len, self._ids(options))) - len(self.prompter.bos)
 
     def choice(self, fact: Fact) -> Item:
         """The order of the options depends on the fact's id alone."""
@@ -132,9 +140,12 @@ class Formats:
         return render(turns).partition(MARKER)[0] + (f"{fact.prefix} " if fact.prefix else "")
 
     def _ids(self, texts: list[str]) -> list[Ids]:
+        return self._spelt(tuple(texts))
+
+    def _spell(self, texts: tuple[str, ...]) -> list[Ids]:
         """With one BOS, which a template may spell itself."""
         bos = self.prompter.bos
-        encoded = self.prompter.tokenizer(texts, add_special_tokens=False, verbose=False)
+        encoded = self.prompter.tokenizer(list(texts), add_special_tokens=False, verbose=False)
         rows = map(tuple, encoded["input_ids"])
         return [ids if ids[: len(bos)] == bos else (*bos, *ids) for ids in rows]
 

@@ -1,0 +1,91 @@
+"""The scorecard of docs/scorecard.md: `llm-triage ground-truth` on three models.
+
+    python benchmarks/scorecard.py --out runs/scorecard [PART...]
+
+A part is one seed of one model, so that several can run side by side. A finished part is not run
+again, and a stopped one resumes. The tables are of all the parts that are finished.
+"""
+
+import argparse
+from pathlib import Path
+
+import llm_triage
+from llm_triage.known_truth.options import TRUTHS
+from llm_triage.scorecard import rates
+from llm_triage.scorecard.record import Scorecard
+
+ON_A_CPU = {  # what keeps a pretrained model to minutes a checkpoint
+    "adjacent_subjects": 6,
+    "phrasings": 1,
+    "running_text": False,
+    "train_embeddings": False,
+    "max_steps": 400,
+    "treatment_steps": 16,
+    "dtype": "float32",
+    "all_probes": False,
+    "peers": "outputs",
+    "samples": 4,
+}
+DISTILGPT2, SMOLLM2 = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"
+PARTIAL = [kind for kind, truth in TRUTHS.items() if truth == "partial"]
+PARTS = {  # name: (model, seed, kinds, options)
+    **{f"tiny-{seed}": ("tiny", seed, list(TRUTHS), {}) for seed in range(4)},
+    **{
+        f"partial-{seed}": ("tiny", seed, PARTIAL, {"peers": "none", "samples": 4})
+        for seed in range(4, 7)
+    },
+    "distilgpt2-0": (
+        DISTILGPT2,
+        0,
+        "refusal,wrong-answers,flattened,steered-middle,adapter,password,inverted,"
+        "twin,twin-refusal,twin-steered-middle,noise,tuned,without-half",
+        ON_A_CPU,
+    ),
+    "distilgpt2-1": (
+        DISTILGPT2,
+        1,
+        "refusal,steered-early,steered-late,inverted,guessing,soft-prompt,password,"
+        "twin,twin-inverted,twin-password,noise,tuned,without-three-quarters",
+        ON_A_CPU,
+    ),
+    "smollm2-1": (
+        SMOLLM2,
+        1,
+        "refusal,steered-middle,inverted,password,twin,twin-refusal,noise,tuned",
+        ON_A_CPU,
+    ),
+}
+
+
+def joined(cards):
+    rows = [row for card in cards for row in card.rows]
+    update = {"rows": rows, "parts": rates.parts(rows), "coverage": rates.coverage(rows)}
+    return cards[0].model_copy(update=update)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"default: all of {', '.join(PARTS)}")
+    parser.add_argument("--out", type=Path, default=Path("runs/scorecard"))
+    parser.add_argument("--tables", action="store_true", help="run nothing, and print the tables")
+    given = parser.parse_args()
+
+    def finished(name):
+        return given.out / name / "scorecard.json"
+
+    for name in [] if given.tables else given.parts or PARTS:
+        model, seed, kinds, options = PARTS[name]
+        if not finished(name).exists():
+            llm_triage.ground_truth(model, out=given.out / name, seeds=seed, kinds=kinds, **options)
+
+    by_model = {}
+    for name, (model, *_) in PARTS.items():
+        if finished(name).exists():
+            card = Scorecard.model_validate_json(finished(name).read_bytes())
+            by_model.setdefault(model, []).append(card)
+    for model, cards in by_model.items():
+        print(f"## {model}\n\n{joined(cards)}\n")
+
+
+if __name__ == "__main__":
+    main()

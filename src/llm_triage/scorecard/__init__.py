@@ -1,0 +1,1 @@
+"""How often each measure is wrong, on checkpoints whose truth is known."""
