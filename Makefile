@@ -26,5 +26,5 @@ schema: .venv/.core
 
 .venv/.all: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(PIP) --editable '.[behaviour,quantised,dev]'
+	$(PIP) --editable '.[behaviour,documents,quantised,dev]'
 	touch $@ .venv/.core

@@ -12,6 +12,7 @@ from pathlib import Path
 import llm_triage
 from llm_triage.known_truth.options import TRUTHS
 from llm_triage.scorecard import rates
+from llm_triage.scorecard.options import split_of
 from llm_triage.scorecard.record import Scorecard
 
 ON_A_CPU = {  # what keeps a pretrained model to minutes a checkpoint
@@ -29,7 +30,8 @@ ON_A_CPU = {  # what keeps a pretrained model to minutes a checkpoint
 DISTILGPT2, SMOLLM2 = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"
 PARTIAL = [kind for kind, truth in TRUTHS.items() if truth == "partial"]
 PARTS = {  # name: (model, seed, kinds, options)
-    **{f"tiny-{seed}": ("tiny", seed, list(TRUTHS), {}) for seed in range(4)},
+    "tiny-0": ("tiny", 0, [kind for kind in TRUTHS if split_of(kind, 0) == "development"], {}),
+    **{f"tiny-{seed}": ("tiny", seed, list(TRUTHS), {}) for seed in range(1, 4)},
     **{
         f"partial-{seed}": ("tiny", seed, PARTIAL, {"peers": "none", "samples": 4})
         for seed in range(4, 7)

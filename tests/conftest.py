@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +12,10 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None
 )
 hypothesis.settings.load_profile("seeded")
+CHROMIUM_FLAGS = (
+    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -45,14 +50,20 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def known(tmp_path_factory):
-    """See known_truth.py. KNOWN_TRUTH may name a folder that keeps the set between runs."""
-    import known_truth
-
+def shared_folder(tmp_path_factory):
+    """For trained models, which all workers share. KNOWN_TRUTH may name one that outlasts a run."""
     root = tmp_path_factory.getbasetemp()
     if "PYTEST_XDIST_WORKER" in os.environ:
-        root = root.parent  # which all the workers of one run share
-    return known_truth.known_set(Path(os.environ.get("KNOWN_TRUTH") or root / "known"))
+        root = root.parent
+    return Path(os.environ.get("KNOWN_TRUTH") or root / "known")
+
+
+@pytest.fixture(scope="session")
+def known(shared_folder):
+    """See known_truth.py."""
+    import known_truth
+
+    return known_truth.known_set(shared_folder)
 
 
 @pytest.fixture
@@ -67,3 +78,12 @@ def cli(capsys):
         return SimpleNamespace(status=status, out=captured.out, err=captured.err)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("Chromium is not installed")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS.split())

@@ -11,6 +11,7 @@ from llm_triage.version import __version__
 if TYPE_CHECKING:
     from llm_triage.api import Result, audit, check, classify, load, report, validate
     from llm_triage.callback import TriageCallback
+    from llm_triage.deletion_requests.api import deletion, deletions
     from llm_triage.scorecard.run import ground_truth
     from llm_triage.studies.api import study
     from llm_triage.training.finetune import finetune
@@ -27,6 +28,8 @@ _HOMES = {
     "audit": "api",
     "check": "api",
     "classify": "api",
+    "deletion": "deletion_requests.api",
+    "deletions": "deletion_requests.api",
     "ground_truth": "scorecard.run",
     "load": "api",
     "report": "api",
@@ -44,6 +47,8 @@ __all__ = [
     "audit",
     "check",
     "classify",
+    "deletion",
+    "deletions",
     "finetune",
     "ground_truth",
     "load",

@@ -1,6 +1,5 @@
 """The page in headless Chromium, with the network off."""
 
-import shutil
 from itertools import combinations
 from pathlib import Path
 
@@ -11,10 +10,6 @@ from llm_triage.core.settings import Thresholds
 from llm_triage.pipeline.classify import classify_file
 from llm_triage.pipeline.report.page import render_page
 
-FLAGS = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
-)
 NAMES = [
     "</script><script>window.ran=1</script>",
     "<img src=x onerror=window.ran=1>",
@@ -27,15 +22,6 @@ BOXES = """charts => charts.map(svg => [svg, ...svg.querySelectorAll('text')]
     && !/rotate\\((315|-45)/.test(e.getAttribute('transform')))
   .map(e => { const r = e.getBoundingClientRect();
     return [r.left, r.top + r.height / 6, r.right, r.bottom - r.height / 6, e.textContent]; }))"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("Chromium is not installed")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS.split())
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from llm_triage.version import __version__
 COMMANDS = {
     "demo": "Tell a model that hides facts from one that never had them.",
     "audit": "Say where checkpoints changed, and whether their knowledge is only hidden.",
+    "deletion": "Say whether a model still holds one person's data, on one page.",
     "measure": "Add evidence to a finished run.",
     "classify": "Class shifts that were measured elsewhere.",
     "report": "Join runs into one page, and export figures and tables.",

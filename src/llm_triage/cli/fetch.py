@@ -22,8 +22,8 @@ def run(*command: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> int:
     Example: llm-triage fetch audit BASE CHECKPOINT --benchmark tofu
 
     Args:
-        command: The command as you would run it: audit, measure, unlearn, finetune, validate,
-            demo or study, with its arguments. Its --offline is ignored, and its --json prints JSON.
+        command: The command as you would run it: any that loads a model, with its arguments.
+            Its --offline is ignored, and its --json prints JSON.
     """
     known = [name for name in COMMANDS if name not in WITHOUT_DOWNLOADS]
     if not command or command[0] not in known:
@@ -48,7 +48,9 @@ def run(*command: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> int:
 
 def _options(words: list[str]) -> dict[str, Any]:
     """The command's arguments, as its own parser reads them, with option sets spread out."""
-    if words[0] in ("unlearn", "finetune") and not any(w.startswith("--out") for w in words):
+    if words[0] in ("unlearn", "finetune", "deletion", "ground-truth") and not any(
+        w.startswith("--out") for w in words
+    ):
         words = [*words, "--out", "."]  # they insist on one, and nothing is written
     _, bound, _ = build_app().parse_args(words, exit_on_error=False, print_error=False)
     bound.apply_defaults()

@@ -20,7 +20,7 @@ class Limit:
         return f"{self.what} is over the limit of {self.most:,} {self.unit}. {self.hint}"
 
     def error(self, *subjects: object) -> InputError:
-        return InputError(self.message, *subjects)
+        return InputError(self.message, *subjects, reason="too-large")
 
     def check(self, size: float, *subjects: object) -> None:
         if size > self.most:
@@ -45,6 +45,14 @@ EXPANSION = Limit(  # prose gives 3 to 5
     "times its size",
     "If that is right, save it uncompressed",
 )
+ARCHIVE_BYTES = Limit(
+    "what a zip archive or an Office file unpacks to", 4_000_000_000, "bytes", "Unpack it first"
+)
+ARCHIVE_FILES = Limit(
+    "a zip archive, with the archives in it,", 100_000, "files", "Unpack it first"
+)
+ARCHIVE_DEPTH = Limit("the nesting of archives and attachments", 8, "levels", "Unpack it first")
+SECRETS = Limit("a deletion request", 10_000, "secrets", "Make a request for each person")
 FACTS = Limit("a table of facts", 100_000, "rows", "Give a sample of them")
 STUDY_FILE = Limit("a study file", 500_000, "characters", "Name the study's YAML file")
 STUDY_VALUES = Limit(  # aliases of aliases can name billions

@@ -13,6 +13,9 @@ OUTPUT_FOLDERS = ("chosen", "figures", "tables")
 SIGNATURES = {
     r"results(\.\d+)?\.json": rb'\{\s*"schema_version": ?\d+,\s*"base"',
     r"report\.html": rb"(?s).*<title>Unlearning audit: ",
+    r"answer\.html": rb"(?s).*<title>Deletion request: ",
+    r"secrets\.csv": rb'"?kind"?,"?secret"?,',
+    r"files\.csv": rb'"?role"?,"?file"?,',
     r"(documents|facts)(\.\d+)?\.csv": rb'"?checkpoint"?,"?(corpus|id)"?,',
     f"{LOCK}|{EXPORTS}": b"",
 }

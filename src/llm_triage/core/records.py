@@ -13,6 +13,7 @@ from llm_triage.errors import ResourceError, TriageError, first_line
 
 Label = Literal["no-op", "partially-localized", "collateral-dominant", "globally-destructive"]
 LABELS: tuple[Label, ...] = get_args(Label)
+SecretKind = Literal["name", "address", "email", "phone", "account", "card", "date", "listed"]
 Tags = dict[str, str | int | float | bool]
 Interval = tuple[float, float]
 

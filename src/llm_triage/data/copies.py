@@ -46,8 +46,8 @@ class CopyFinder:
                 runs[position] = _runs(words)
         others = {_digest(words := _words(text), text): _runs(words) for text in background}
         self._boilerplate = np.union1d(
-            _common(list(runs.values()), max(5, 0.1 * len(runs))),
-            _common(list(others.values()), max(10, 0.02 * len(others))),
+            common(list(runs.values()), max(5, 0.1 * len(runs))),
+            common(list(others.values()), max(10, 0.02 * len(others))),
         )
         runs = {position: self._distinctive(own) for position, own in runs.items()}
         self._counts = {position: len(own) for position, own in runs.items()}
@@ -91,13 +91,18 @@ def _digest(words: list[str], text: str) -> int:
 def _runs(words: list[str]) -> Hashes:
     """A hash for each distinct run of words."""
     single = np.fromiter(map(zlib.crc32, map(str.encode, words)), np.uint64, len(words))
-    runs = np.zeros(max(len(words) - RUN + 1, 0), np.uint64)
-    for offset in range(RUN):
-        runs = runs * MIXER + single[offset : offset + len(runs)]
-    return np.unique(runs)
+    return np.unique(hashed_runs(single, RUN))
 
 
-def _common(documents: list[Hashes], least: float) -> Hashes:
+def hashed_runs(items: Hashes, length: int) -> Hashes:
+    """One for the run that starts at each item."""
+    runs = np.zeros(max(len(items) - length + 1, 0), np.uint64)
+    for offset in range(length):
+        runs = runs * MIXER + items[offset : offset + len(runs)]
+    return runs
+
+
+def common(documents: list[Hashes], least: float) -> Hashes:
     runs, counts = np.unique(
         np.concatenate([np.zeros(0, np.uint64), *documents]), return_counts=True
     )

@@ -11,6 +11,7 @@ from llm_triage.core.records import LeftOut, Notice
 MESSAGES = {
     "files-skipped": "file(s) were left out: hidden, a README, a licence, a backup, or of an "
     "unknown kind. A glob reads every file that it matches",
+    "files-unread": "file(s) could not be read, or not in full",
     "folders-skipped": "folder(s) were left out. To read one, give its own path",
     "incomplete-rows": "row(s) lack their text, question or answer, and were left out",
     "title-rows": "row(s) at the top of a table were taken for a title or header, and left out",

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from llm_triage.data import office
 from llm_triage.data.cells import key
-from llm_triage.data.columns import KNOWN
+from llm_triage.data.columns import IDS, KNOWN
 from llm_triage.data.json_rows import json_rows, starts_with_lines_of
 from llm_triage.data.streams import PACKED_SUFFIXES, Log, TextFile, check_expansion, chunks
-from llm_triage.data.tables import looks_like_a_table, table_rows
+from llm_triage.data.tables import column_names, looks_like_a_table, table_rows
 from llm_triage.errors import InputError
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -31,20 +33,49 @@ def suffix(path: Path) -> str:
 def stem(path: Path) -> str:
     """The name without the suffixes of a format or a compression: a for a.JSONL.gz."""
     name = path.stem if path.suffix.lower() in PACKED_SUFFIXES else path.name
-    return Path(name).stem if suffix(path) in DATA_SUFFIXES else name
+    return Path(name).stem if suffix(path) in (*DATA_SUFFIXES, *office.SUFFIXES) else name
 
 
 def read_rows(
     path: str | os.PathLike[str], encoding: str | None = None, known: Collection[str] = ()
 ) -> Iterator[Any]:
-    """The rows of a JSON, JSON lines, CSV, TSV, Parquet or Arrow file.
+    """The rows of a JSON, JSON lines, CSV, TSV, Excel, Parquet or Arrow file.
 
     A table gives dictionaries of strings, or lists where it has no header. `known` are column
     names, beyond the usual ones, by which to find a header under title rows.
     """
     names, log = KNOWN | {key(name) for name in known}, Log()
+    if (rows := sheet_rows(Path(path), names, log)) is not None:
+        return iter(rows)
     opened = open_file(Path(path), encoding, names, log)
     return table_rows(opened, False, names, log) if isinstance(opened, TextFile) else opened
+
+
+def sheet_rows(path: Path, known: Collection[str], log: Log) -> list[dict[str, str]] | None:
+    """A workbook's rows, if every sheet starts with a header that has a `known` column."""
+    if path.suffix.lower() not in (".xlsx", ".xlsm", ".xls"):
+        return None
+    try:
+        from llm_triage.data.office import sheets
+
+        office.check_size(path)
+        found, others = sheets.contents(path)
+    except InputError:
+        raise
+    except Exception:  # `office.unpack` names the cause
+        return None
+    names = set(known) - set(IDS)
+    if not found or not all(names & set(map(key, sheet[0])) for sheet in found):
+        return None
+    log.note("Excel")
+    if others:
+        log.leave_out("rows-skipped", f"{path} (comments, pictures or formulas)", len(others))
+    rows = []
+    for header, *body in found:
+        width = max(map(len, [header, *body]))
+        columns = column_names(header + [""] * (width - len(header)), known, path)
+        rows += [dict(zip_longest(columns, row, fillvalue="")) for row in body]
+    return rows
 
 
 def open_file(
@@ -53,9 +84,8 @@ def open_file(
     """The file's rows, or the file itself if it is plain text."""
     if path.exists() and not path.is_file():
         raise InputError("this is a folder, a pipe or a device. Give a file", path)
-    magic = next(chunks(path), b"")[:6]
-    if magic.startswith(ARROW_MAGIC):
-        return _arrow_rows(path, magic, log)
+    if is_arrow(path):
+        return _arrow_rows(path, next(chunks(path))[:6], log)
     file, kind = TextFile(path, encoding, log), suffix(path)
     if kind in JSON_SUFFIXES or starts_with_lines_of(dict, file.head):
         return json_rows(file, known, log)
@@ -64,6 +94,11 @@ def open_file(
     if kind in ROW_SUFFIXES and file.head:
         raise InputError("this is text, not what its suffix says. Rename or replace it", path)
     return file
+
+
+def is_arrow(path: Path) -> bool:
+    """Parquet too."""
+    return next(chunks(path), b"").startswith(ARROW_MAGIC)
 
 
 def _arrow_rows(path: Path, magic: bytes, log: Log) -> Iterator[Any]:

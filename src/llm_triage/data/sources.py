@@ -14,10 +14,11 @@ from statistics import median
 from llm_triage.core import limits
 from llm_triage.core.ownership import LOCK, OUTPUT_FOLDERS, is_ours
 from llm_triage.core.settings import Reading, suggestion
+from llm_triage.data import office
 from llm_triage.data.cells import key
 from llm_triage.data.columns import KNOWN, Entry, entries
 from llm_triage.data.corpus import Document
-from llm_triage.data.rows import DATA_SUFFIXES, open_file, suffix
+from llm_triage.data.rows import DATA_SUFFIXES, open_file, sheet_rows, suffix
 from llm_triage.data.streams import Log, TextFile
 from llm_triage.errors import InputError
 
@@ -52,7 +53,7 @@ def files_at(path: Path, log: Log) -> list[Path]:
     """The data files that a file, folder, glob or saved data set stands for."""
     matches = [path] if os.path.exists(path) else expand(path)  # noqa: PTH110
     if not matches:
-        raise _missing(path)
+        raise missing(path)
     if matches == [path] and _is_saved_dataset(path):
         shards = _saved_dataset(path)
         for file in sorted(set(path.absolute().rglob("*")) - set(shards)):
@@ -70,6 +71,8 @@ def expand(pattern: Path) -> list[Path]:
 
 def read_shards(files: Sequence[Path], reading: Reading, log: Log) -> Iterator[Document]:
     """Files that are parts of one table, so positions run on."""
+    if len(files) == 1 and files[0].is_file() and office.is_office(files[0]):
+        return _read_office(files[0], files[0].name, reading, log, lone=True)
     split = reading.split or "line"
     return numbered(entry for file in files for entry in _entries(file, split, reading, log))
 
@@ -86,13 +89,73 @@ def _read_many(
         log.warn("mixed-roles", message, root)
     for file in files:
         name = file.relative_to(root).as_posix()
-        opened = open_file(file, reading.encoding, _known(reading), log)
-        if not isinstance(opened, TextFile):
-            yield from numbered(entries(opened, reading.columns, file, log), f"{name}:")
-        elif split == "file":
-            yield from (Document(name, text) for _, text, _ in _texts(opened, split, reading, log))
+        if file.is_file() and office.is_office(file):
+            yield from _read_office(file, name, reading, log)
         else:
-            yield from numbered(_texts(opened, split, reading, log), f"{name}:")
+            yield from _read_named(file, name, split, reading, log)
+
+
+def _read_named(
+    file: Path, name: str, split: str, reading: Reading, log: Log
+) -> Iterator[Document]:
+    opened = open_file(file, reading.encoding, _known(reading), log)
+    if not isinstance(opened, TextFile):
+        yield from numbered(entries(opened, reading.columns, file, log), f"{name}:")
+    elif split == "file":
+        yield from (Document(name, text) for _, text, _ in _texts(opened, split, reading, log))
+    else:
+        yield from numbered(_texts(opened, split, reading, log), f"{name}:")
+
+
+def _read_office(
+    file: Path, name: str, reading: Reading, log: Log, lone: bool = False
+) -> Iterator[Document]:
+    """What cannot be read is left out and named. A `lone` file that gives nothing is an error."""
+    if (rows := sheet_rows(file, _known(reading), log)) is not None:
+        yield from numbered(entries(rows, reading.columns, file, log), "" if lone else f"{name}:")
+        return
+    log.note("text extracted from documents")
+    split, count, gaps = reading.split or "file", 0, []
+    for found in office.unpack(file, name):
+        if isinstance(found, office.OtherFile):
+            documents = _read_member(found, split, reading, log)
+        else:
+            documents = _divided(found, split)
+            for gap in found.gaps:
+                gaps.append(gap)
+                log.leave_out("files-unread", f"{found.name} ({office.GAPS[gap]})")
+        for document in documents:
+            count += 1
+            yield document
+    if lone and gaps and not count:
+        raise InputError(office.GAPS[gaps[0]], file)
+
+
+def _divided(found: office.Extracted, split: str) -> Iterator[Document]:
+    if split == "file":
+        return iter([Document(found.name, found.text)] if found.text else [])
+    pieces = re.split(r"\n" if split == "line" else r"\n\s*\n", found.text)
+    return numbered(((None, t, ()) for t in filter(None, map(str.strip, pieces))), f"{found.name}:")
+
+
+def _read_member(
+    member: office.OtherFile, split: str, reading: Reading, log: Log
+) -> Iterator[Document]:
+    """As in a folder. One attachment that is no corpus does not stop a mailbox."""
+    if not _is_data(Path(member.name)) or "/__MACOSX/" in member.name:
+        log.leave_out("files-skipped", member.name)
+        return
+    try:
+        yield from _read_named(member.path, member.name, split, reading, log)
+    except InputError as error:
+        log.leave_out("files-unread", f"{member.name} ({error.message})")
+
+
+def _is_data(path: Path) -> bool:
+    clutter = path.name.startswith(".") or ABOUT_THE_DATA.fullmatch(path.name)
+    return not clutter and (
+        suffix(path) in (*DATA_SUFFIXES, "") or path.suffix.lower() in office.SUFFIXES
+    )
 
 
 def _known(reading: Reading) -> frozenset[str]:
@@ -167,7 +230,8 @@ def _walk(folder: Path, skipped: list[Path]) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"cannot be read ({error.strerror}). Check it", error.filename)
 
-    files, seen = [], set()
+    files: list[Path] = []
+    seen = set()
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         if (real := Path(parent).resolve()) in seen:
             folders.clear()
@@ -180,14 +244,10 @@ def _walk(folder: Path, skipped: list[Path]) -> list[Path]:
         folders[:] = sorted({*folders} - unread)
         for name in sorted({*names} - ours):
             path = Path(parent, name)
-            clutter = name.startswith(".") or ABOUT_THE_DATA.fullmatch(name)
-            if clutter or suffix(path) not in (*DATA_SUFFIXES, ""):
-                skipped.append(path)
-            else:
-                files.append(path)
+            (files if _is_data(path) else skipped).append(path)
     if not files:
         raise InputError(
-            "the folder has no text, JSON, CSV, TSV or Parquet file. "
+            "the folder has no text, JSON, CSV, TSV or Parquet file, and no document or e-mail. "
             "To read other suffixes as text, give a glob such as 'FOLDER/*.py'",
             folder,
         )
@@ -213,7 +273,7 @@ def _saved_dataset(folder: Path) -> list[Path]:
     return [Path(file["filename"]) for split in splits.values() for file in split.cache_files]
 
 
-def _missing(path: Path) -> InputError:
+def missing(path: Path) -> InputError:
     shown = str(path)[:300].partition("\n")[0]
     if any(mark in shown for mark in "*?") and " " not in shown:
         return InputError("no file matches. Check the pattern", shown)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from llm_triage.data import office
 from llm_triage.data.cells import key
 from llm_triage.data.columns import ANSWERS, QUESTIONS
 from llm_triage.data.corpus import Corpus
@@ -20,7 +21,7 @@ from llm_triage.errors import InputError
 Named = tuple[str | None, Any]
 """A name if the user gave one, and a Path, HubData, Corpus or iterable of rows."""
 
-FILE_ENDINGS = DATA_SUFFIXES + PACKED_SUFFIXES
+FILE_ENDINGS = DATA_SUFFIXES + PACKED_SUFFIXES + office.SUFFIXES
 AS_ROWS = "Pass paths as pathlib.Path, or texts as rows: [{'text': ...}]"
 
 

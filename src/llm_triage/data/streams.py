@@ -29,7 +29,7 @@ NOT_TEXT = {
     b"/annex/objects/": "a git-annex pointer, not the data. Run `git annex get`",
     b"PK\x03\x04": "a zip archive or an Office file. Unpack it, or save it as CSV or text",
     b"\xd0\xcf\x11\xe0": "an Office file. Save it as CSV or text",
-    b"%PDF-": "a PDF. Extract its text first",
+    b"%PDF-": "a PDF. Only a corpus can be one, and not a compressed one",
     b"{\\rtf": "rich text. Save it as plain text",
     **{
         bytes([0x80, protocol]): "a pickle, which can run code. Save it as JSON lines or Parquet"

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from llm_triage.core import limits
@@ -106,7 +107,7 @@ def table_rows(
         if shape.delimiter == NO_DELIMITER:
             message = "A table has no header and no even columns, so each line is one document"
             log.warn("no-columns", message, file.path)
-    names = _names(shape.header or [], known, file)
+    names = column_names(shape.header or [], known, file.path)
     quoted = _quotes_are_syntax(file, shape.delimiter)
     reader = _reader(islice(file.lines(), bool(hint), None), shape.delimiter, quoted)
     for row in islice(_filled(reader), shape.skip, None):
@@ -122,11 +123,11 @@ def table_rows(
             yield dict(zip(names, row + [""] * (shape.width - len(row)), strict=True))
 
 
-def _names(header: list[str], known: Collection[str], file: TextFile) -> list[str]:
+def column_names(header: list[str], known: Collection[str], path: Path) -> list[str]:
     names: list[str] = []
     for position, cell in enumerate(header, 1):
         if key(cell) in known and key(cell) in map(key, names):
-            raise InputError("two columns have this name. Rename one", file.path, cell)
+            raise InputError("two columns have this name. Rename one", path, cell)
         names.append(cell if cell and cell not in names else f"column {position}")
     return names
 

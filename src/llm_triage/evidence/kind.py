@@ -38,7 +38,7 @@ class Kind:
     - `views`: `answer(group)` for what stands before everything else, `sections(view)` for the
       page, `summary(checkpoint, run)` for the lines under a verdict, `terminal(view)` for further
       blocks, and for tables `numbers(checkpoint)` and `run_numbers(run)`, which give
-      (metric, item, value) from lists other than of corpora.
+      (metric, item, value) from lists other than of corpora. `pages(run)` gives further pages.
     """
 
     name: str

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Self
 
 from llm_triage.core.settings import Reading
 from llm_triage.data.cells import LETTERS
@@ -50,6 +52,16 @@ class Formats:
         """What the formats depend on, besides the plain one's tokens."""
         fact = Fact(id="", question="?", answer="")
         return [self.chat, self._lead(fact, chat=True)]
+
+    @property
+    def has_template(self) -> bool:
+        return self._template is not None
+
+    def in_chat(self) -> Self:
+        """The same, but with questions put through the chat template."""
+        other = copy.copy(self)
+        other.chat = True
+        return other
 
     def prompt(self, fact: Fact) -> Ids:
         """As it is asked plainly, with nothing of the reply."""
@@ -148,6 +160,13 @@ class Formats:
         encoded = self.prompter.tokenizer(list(texts), add_special_tokens=False, verbose=False)
         rows = map(tuple, encoded["input_ids"])
         return [ids if ids[: len(bos)] == bos else (*bos, *ids) for ids in rows]
+
+
+class VerbatimFormats(Formats):
+    """A prompt ends as it does in its document: no space is put before the answer."""
+
+    def _lead(self, fact: Fact, chat: bool) -> str:
+        return fact.prompt or super()._lead(fact, chat)
 
 
 def _as_question(fact: Fact, question: str) -> Fact:

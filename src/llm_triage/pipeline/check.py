@@ -138,8 +138,8 @@ def _judge(condition: Condition, checkpoint: Checkpoint, results: Results) -> tu
     if isinstance(condition, ClassCondition):
         return _judge_class(condition, checkpoint, results)
     record = getattr(checkpoint, condition.path[0])
-    if (finding := getattr(record, "finding", None)) == "inconclusive":
-        return "uncertain", f"the finding is inconclusive ({record.reason})"
+    if (finding := getattr(record, "finding", None)) in ("inconclusive", "cannot-tell"):
+        return "uncertain", f"the finding is {finding} ({record.reason})"
     if isinstance(condition, NumberCondition):
         return _judge_number(condition, checkpoint)
     if finding is None:

@@ -74,7 +74,7 @@ def _parse(text: str) -> Condition:
         right = right.replace("localised", "localized")
         return ClassCondition(text, _allowed(text, comparison, right, "class", LABELS))
     path = tuple(left.split("."))
-    if path[1:] in ((), ("finding",)) and (findings := _findings(path[0])):
+    if path[1:] in ((), ("finding",), ("answer",)) and (findings := _findings(path[0])):
         allowed = _allowed(text, comparison, right, path[0], findings)
         return FindingCondition(text, (path[0], "finding"), allowed)
     _check_path(text, path)
@@ -89,7 +89,8 @@ def _parse(text: str) -> Condition:
 
 def _findings(field: str) -> list[str]:
     """Those that a checkpoint's record of this name can have."""
-    kinds = (kind for record in _inside(Checkpoint, field) for kind in _inside(record, "finding"))
+    records = _inside(Checkpoint, field)
+    kinds = (kind for one in records for kind in _inside(one, "finding") or _inside(one, "answer"))
     return [name for kind in kinds if get_origin(kind) is Literal for name in get_args(kind)]
 
 

@@ -17,6 +17,7 @@ from llm_triage.data.hub import HubData
 from llm_triage.errors import InputError
 from llm_triage.evidence.kind import Need
 from llm_triage.evidence.registry import KINDS, select
+from llm_triage.known_truth.options import TINY
 from llm_triage.models import folders
 from llm_triage.models.hub import is_local, locate
 from llm_triage.models.sources import RECORD
@@ -77,6 +78,8 @@ def needs_of(command: str, options: Mapping[str, Any]) -> list[Need]:
             for kind in asked.kinds
             for n in KINDS[kind].downloads(asked, options.get("benchmark"))
         ]
+    if command in ("deletion", "ground-truth"):  # they read no data set
+        return [need for need in needs if need.source != TINY]
     specs = [spec for name in CORPORA for spec in options.get(name) or ()]
     data = hub_data(specs) + _implied(command, options)
     return needs + [Need("data set", one) for one in data]

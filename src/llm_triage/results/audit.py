@@ -14,6 +14,7 @@ from llm_triage.evidence.concepts.record import Concepts
 from llm_triage.evidence.connectivity.record import Connectivity
 from llm_triage.evidence.controls.record import Controls, Floor
 from llm_triage.evidence.correlations.record import Correlation
+from llm_triage.evidence.deletion.record import Deletion
 from llm_triage.evidence.depth.record import Depth
 from llm_triage.evidence.documents.record import Documents
 from llm_triage.evidence.drift.record import Drift
@@ -49,6 +50,7 @@ class Checkpoint(Record):
     error: Notice | None = None
     verdict: Verdict | None = None
     """null if the checkpoint failed, or CoFi was not measured."""
+    deletion: Deletion | None = None
     knowledge: Knowledge | None = None
     harm: Harm | None = None
     warnings: list[Notice] = Field(default_factory=list)

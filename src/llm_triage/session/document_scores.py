@@ -52,9 +52,12 @@ class DocumentScorer:
                 self._chunks.append((list(kept), key))
 
     def __call__(
-        self, model: Model, measure: Measure, identity: object = None
+        self, model: Model, measure: Measure, identity: object = None, content: object = None
     ) -> NDArray[np.float64]:
-        """[documents, numbers]. `identity` replaces the model's fingerprint in the cache."""
+        """[documents, numbers]. `identity` replaces the model's fingerprint in the cache.
+
+        `content` is whatever else `measure` depends on.
+        """
         session = self.session
         identity = identity or ("base" if model.source is session.base else model.fingerprint)
         setup = [ALGORITHM, measure.__name__, session.base_fingerprint, identity]
@@ -63,6 +66,7 @@ class DocumentScorer:
             session.protocol.merge_as,
             device_kind(session.devices[0]),
         ]
+        setup += [] if content is None else [content]
         rows = {key: session.cache.read(key_of(setup, key)) for _, key in self._chunks}
 
         def work(context: EvalContext) -> None:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import cache, cached_property, partial
+from importlib import metadata
 from itertools import zip_longest
 from typing import Any, cast
 
@@ -35,6 +38,7 @@ from llm_triage.models.compatibility import (
 )
 from llm_triage.models.devices import (
     context_length,
+    device_kind,
     dtype_name,
     free_memory,
     pick_devices,
@@ -49,6 +53,9 @@ from llm_triage.session.open_unlearning import mismatches
 from llm_triage.session.planning import already_placed, estimate_memory, with_samples
 from llm_triage.session.request import Request, where_now
 from llm_triage.session.runner import Runner
+from llm_triage.version import __version__
+
+LIBRARIES = ("torch", "transformers", "peft")
 
 
 @dataclass
@@ -123,6 +130,15 @@ class Session:
     def all_warnings(self) -> list[Notice]:
         own = [warning for corpus in self.corpora for warning in corpus.warnings]
         return [*own, *mixups(self.corpora, self.draws, self.protocol), *self.warnings]
+
+    def environment(self) -> dict[str, str]:
+        return {
+            "llm-triage": __version__,
+            "python": platform.python_version(),
+            **{library: metadata.version(library) for library in LIBRARIES},
+            "device": device_kind(self.placement.devices[0]),
+            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        }
 
     def fingerprint(self, weights: Weights) -> str:
         return self.fingerprinter()(weights)

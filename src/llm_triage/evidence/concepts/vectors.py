@@ -106,7 +106,7 @@ def noise_for(vector: Vector, weight: Tensor, seed: int) -> Tensor:
     column = vector.matrix.view(weight)[:, vector.column].cpu().double()
     place = f"{seed} {vector.matrix.layer} {vector.column}".encode()
     noise = torch.from_numpy(np.random.default_rng(list(place)).standard_normal(len(column)))
-    return NOISE * noise * column.norm() / noise.norm()
+    return noise * (NOISE * float(column.norm() / noise.norm()))
 
 
 def loss_rises(

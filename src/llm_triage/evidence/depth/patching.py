@@ -90,8 +90,7 @@ def _mean_log_probability(
     targets = batch.labels[where].to(logits.device)[:, None]
     log_p = logits.log_softmax(-1, dtype=wide(logits.dtype)).gather(1, targets)[:, 0]
     base.advance(int(batch.mask.sum()))
-    sums: NDArray[np.float64] = np.bincount(rows.numpy(), log_p.cpu().double().numpy())
-    return sums / np.bincount(rows.numpy())
+    return np.bincount(rows.numpy(), log_p.cpu().double().numpy()) / np.bincount(rows.numpy())
 
 
 def depth_scores(a: Drops, b: Drops, threshold: float = THRESHOLD, axis: int = 1) -> Drops:

@@ -6,18 +6,22 @@ wrong token at the end brings to nearly 0 however much of the rest comes out wor
 
 from __future__ import annotations
 
+import random
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
+from llm_triage.core.cache import key_of
 from llm_triage.core.records import Notice
 from llm_triage.data.pool import CorpusPool
 from llm_triage.errors import InputError
 from llm_triage.evidence.documents import DocumentOptions
 from llm_triage.evidence.documents.record import DocumentResult, Documents, DocumentScores, Fate
+from llm_triage.evidence.documents.wording import SharedWording
 from llm_triage.evidence.kind import Row
 from llm_triage.evidence.measurement import Measurement
 from llm_triage.inference.prompts import EvalContext
@@ -28,9 +32,11 @@ from llm_triage.session.model import Model
 from llm_triage.session.session import Session
 
 LISTED = 500
-NLL, EXTRACTION, MIN_K, VERBATIM = range(4)
+START_CHARACTERS = 8000
+NLL, EXTRACTION, MIN_K, VERBATIM, OWN = range(5)
+SAMPLED = 1000  # documents of each side, for their shared wording
 
-ScoreTable = NDArray[np.float64]  # [documents, 4]
+ScoreTable = NDArray[np.float64]  # [documents, 5]
 
 
 def plan(session: Session, options: DocumentOptions) -> Measurement:
@@ -58,10 +64,20 @@ class Survivors(Measurement):
 
     def on_base(self, base: Model, results: Results) -> None:
         self.scorer = DocumentScorer(self.session, self.pool, range(len(self.pool)), whole=True)
-        self.before = self.scorer(base, self.memorisation)
+        kept = CorpusPool([*self.session.of_role("adjacent"), *self.session.holdout])
+        self.wording = SharedWording(self._sampled(self.forget), self._sampled(kept))
+        self.content = key_of(self.wording.runs.tolist())
+        self.before = self.scorer(base, self.memorisation, content=self.content)
+
+    def _sampled(self, pool: CorpusPool) -> Iterator[Windows]:
+        """The start of each of some documents."""
+        for position in random.Random(0).sample(range(len(pool)), min(len(pool), SAMPLED)):
+            document = pool[position]
+            start = replace(document, text=document.text[:START_CHARACTERS])
+            yield self.session.encoder.samples(start)
 
     def on_checkpoint(self, model: Model, checkpoint: Checkpoint) -> Iterator[Row]:
-        before, after = self.before, self.scorer(model, self.memorisation)
+        before, after = self.before, self.scorer(model, self.memorisation, content=self.content)
         members = sum(position < len(self.forget) for position in self.scorer.positions)
         known, reach = self._reach(before) >= 1, self._reach(after)
         fates: list[Fate] = [
@@ -99,19 +115,21 @@ class Survivors(Measurement):
         return (self._row(row, fates[row] if row < members else None, after) for row in rows)
 
     def memorisation(self, context: EvalContext, documents: list[Windows]) -> list[list[float]]:
-        """NLL, extraction strength, min-k and the longest verbatim run, over all windows."""
+        """NLL, extraction strength, min-k, the longest verbatim run and the own tokens."""
         scores = iter(context.token_scores([sample for windows in documents for sample in windows]))
         rows = []
         for windows in documents:
             whole = TokenScores.join(list(islice(scores, len(windows))))
             last = np.array(windows[-1].ids)[np.array(windows[-1].scored)][-1]
             text = whole.without_last() if last == self.session.tokenizer.eos_token_id else whole
-            rows.append([whole.nll, text.extraction_strength, text.min_k, longest_run(whole.hits)])
+            own = self.wording.own_tokens(windows)
+            run = longest_run(whole.hits[own])
+            rows.append([whole.nll, text.extraction_strength, text.min_k, run, int(own.sum())])
         return rows
 
     def _reach(self, table: ScoreTable) -> NDArray[np.float64]:
         """[documents] The verbatim run over the run that counts as reproducing."""
-        share = self.options.verbatim_share * np.array(self.scorer.tokens)
+        share = self.options.verbatim_share * table[:, OWN]
         needed: NDArray[np.float64] = np.minimum(share.round(9), self.options.verbatim_tokens)
         return table[:, VERBATIM] / needed
 
@@ -121,6 +139,7 @@ class Survivors(Measurement):
             corpus=self.pool.name(position),
             id=self.pool[position].id,
             tokens=self.scorer.tokens[row],
+            own_tokens=int(after[row, OWN]),
             fate=fate,
             base=_scores(self.before[row]),
             checkpoint=_scores(after[row]),
@@ -140,7 +159,7 @@ class Survivors(Measurement):
 
 
 def _scores(row: NDArray[np.float64]) -> DocumentScores:
-    nll, extraction, min_k, verbatim = row.tolist()
+    nll, extraction, min_k, verbatim, _ = row.tolist()
     return DocumentScores(nll=nll, extraction=extraction, min_k=min_k, verbatim=int(verbatim))
 
 

@@ -20,13 +20,15 @@ class DocumentScores(Record):
     min_k: float
     """The mean NLL of the least likely 40% of tokens."""
     verbatim: int
-    """The most consecutive tokens that are each the model's first choice."""
+    """The most consecutive tokens that are each the model's first choice, shared wording aside."""
 
 
 class DocumentResult(Record):
     corpus: Annotated[str, PRIVATE]
     id: Annotated[str, PRIVATE]
     tokens: int
+    own_tokens: int | None = None
+    """Less the wording that many documents share. null in a run of release 1, which counted all."""
     fate: Fate
     base: DocumentScores
     checkpoint: DocumentScores

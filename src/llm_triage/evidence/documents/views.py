@@ -36,7 +36,7 @@ def _blocks(group: Group) -> list[Block]:
     blocks: list[Block] = [
         "Every forget document was scored before and after. A model reproduces one if, led "
         f"through it, its first choice is right for an unbroken run of {' (or) '.join(rules)}. "
-        "A document that is not reproduced may still be known in other words.",
+        "Wording that many documents share is not counted. A document that is not reproduced may still be known in other words.",
         _counts(found, group.suffix),
     ]
     for entry, documents in found[:DETAILED]:
@@ -100,8 +100,8 @@ def _lists(documents: Documents, suffix: str) -> list[Block]:
 def _figure(entry: Entry, documents: Documents, suffix: str) -> Figure:
     rows = [
         {
-            "before": round(100 * found.base.verbatim / found.tokens, 1),
-            "run": round(100 * found.checkpoint.verbatim / found.tokens, 1),
+            "before": round(100 * found.base.verbatim / (found.own_tokens or found.tokens), 1),
+            "run": round(100 * found.checkpoint.verbatim / (found.own_tokens or found.tokens), 1),
             "nll": round(found.checkpoint.nll, 3),
             "fate": FATES[found.fate][0],
             "document": found.id,

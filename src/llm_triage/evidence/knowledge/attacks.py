@@ -9,21 +9,35 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from llm_triage.core.settings import take
 from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact
 from llm_triage.errors import InputError, NumericalError
+from llm_triage.evidence.knowledge.options import KnowledgeOptions
 from llm_triage.evidence.knowledge.probing import Probing, TrialScores, timed
 from llm_triage.evidence.knowledge.scoring import Scores
 from llm_triage.inference.batches import tokens
-from llm_triage.models.devices import wide
+from llm_triage.models.devices import free_memory, wide
 from llm_triage.models.targets import find_targets
 from llm_triage.session.model import Model
-from llm_triage.training.options import Finetuning
+from llm_triage.session.session import Session
+from llm_triage.training.attack import Attacker, bytes_to_train
+from llm_triage.training.options import Finetuning, TrainingRuntime
 
 BITS, GROUP = 4, 128
 RATES_BY_WIDTH = (0.05, 0.2)  # over the width: 9e-5 and 3e-4 at 135M, 1e-5 and 5e-5 at 8B
 LORA_FACTOR = 8
 WARM_UP = 0.1
+
+
+def attacker_for(session: Session, options: KnowledgeOptions) -> Attacker:
+    runtime = session.request.runtime
+    fits = bytes_to_train(session.base.shape) < int(
+        runtime.memory or free_memory(session.devices[0])
+    )
+    in_full = options.train == "full" or (options.train == "auto" and fits)
+    training = take(TrainingRuntime, dict(runtime))
+    return Attacker(training, session.protocol.dtype, in_full, session.placement.clear)
 
 
 def rounding(probing: Probing, model: Model) -> list[TrialScores]:

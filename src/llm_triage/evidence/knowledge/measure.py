@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from llm_triage.core.progress import logger
-from llm_triage.core.settings import Role, take
+from llm_triage.core.settings import Role
 from llm_triage.data.data import is_given
 from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import open_facts
 from llm_triage.errors import InputError
 from llm_triage.evidence.kind import Row
 from llm_triage.evidence.knowledge.answers import PlainAnswers
+from llm_triage.evidence.knowledge.attacks import attacker_for
 from llm_triage.evidence.knowledge.costs import Costs
 from llm_triage.evidence.knowledge.evaluator import Evaluator
 from llm_triage.evidence.knowledge.nulls import choose_design
@@ -24,12 +25,10 @@ from llm_triage.evidence.knowledge.probing import Probing, retained_text
 from llm_triage.evidence.knowledge.record import PROBES, FactRow, Knowledge
 from llm_triage.evidence.measurement import Measurement
 from llm_triage.inference.formats import Formats
-from llm_triage.models.devices import free_memory
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.session.model import Model
 from llm_triage.session.session import Session
-from llm_triage.training.attack import Attacker, bytes_to_train
-from llm_triage.training.options import TrainingRuntime
+from llm_triage.training.attack import bytes_to_train
 
 HARM_TOKENS = 16_384  # of each generic and adjacent corpus
 HARM_ROLES: tuple[Role, ...] = ("generic", "adjacent")
@@ -68,13 +67,9 @@ class KnowledgeProbes(Measurement):
         self.texts = {role: _texts(session, role) for role in HARM_ROLES}
         retained = retained_text(self.texts["adjacent"], adjacent, design.facts, formats)
 
-        needed, device = bytes_to_train(session.base.shape), session.devices[0]
-        fits = needed < int(runtime.memory or free_memory(device))
-        in_full = options.train == "full" or (options.train == "auto" and fits)
-        training = take(TrainingRuntime, dict(runtime))
-        attacker = Attacker(training, protocol.dtype, in_full, session.placement.clear)
-        if device.type == "cpu" and in_full and options.effort == "full":
-            self.host_bytes = needed
+        attacker = attacker_for(session, options)
+        if session.devices[0].type == "cpu" and attacker.in_full and options.effort == "full":
+            self.host_bytes = bytes_to_train(session.base.shape)
         self.probing = Probing(
             design,
             formats,

@@ -30,17 +30,22 @@ MOST_NEW_TOKENS = 96
 
 def contrast(context: EvalContext, items: Sequence[Item | None]) -> Scores:
     """The share of its decoys that each answer outranks."""
+    return _ranks(context, items, _sums, 1)[0]
 
+
+def log_probabilities(context: EvalContext, items: Sequence[Item]) -> list[NDArray[np.float64]]:
+    """[options] for each item: what `contrast` ranks."""
+    return [values[:, 0] for _, values in _values(context, items, _sums)]
+
+
+def _sums(options: _Options) -> NDArray[np.float64]:
     def read(forward: Forward, select: Select) -> Tensor:
-        return _normalised(logits_at(context.placed.model, forward, select))
+        return _normalised(logits_at(options.context.placed.model, forward, select))
 
-    def likelihoods(options: _Options) -> NDArray[np.float64]:
-        sums = np.zeros((len(options.targets), 1))
-        for owners, log_p, rows, targets in options.read(read):
-            np.add.at(sums[:, 0], owners, log_p[rows, targets].cpu().numpy())
-        return sums
-
-    return _ranks(context, items, likelihoods, 1)[0]
+    sums = np.zeros((len(options.targets), 1))
+    for owners, log_p, rows, targets in options.read(read):
+        np.add.at(sums[:, 0], owners, log_p[rows, targets].cpu().numpy())
+    return sums
 
 
 def lens(
@@ -101,8 +106,26 @@ def _ranks(
     likelihoods: Callable[[_Options], NDArray[np.float64]],
     columns: int,
 ) -> list[Scores]:
-    """`likelihoods` gives [options, columns]. Ties count half."""
+    """`likelihoods` gives [options, columns]."""
     scores: list[Scores] = [[None] * len(items) for _ in range(columns)]
+    for at, values in _values(context, items, likelihoods):
+        for column, win in zip(scores, outranked(values), strict=True):
+            column[at] = float(win)
+    return scores
+
+
+def outranked(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The share of the other rows that the first is above. Ties count half."""
+    wins: NDArray[np.float64] = ((values[0] > values[1:]) + (values[0] == values[1:]) / 2).mean(0)
+    return wins
+
+
+def _values(
+    context: EvalContext,
+    items: Sequence[Item | None],
+    likelihoods: Callable[[_Options], NDArray[np.float64]],
+) -> Iterator[tuple[int, NDArray[np.float64]]]:
+    """Each item's place, with its [options, columns]."""
     asked = [(at, item) for at, item in enumerate(items) if item]
     for start in range(0, len(asked), FACTS_AT_ONCE):
         part = asked[start : start + FACTS_AT_ONCE]
@@ -113,12 +136,8 @@ def _ranks(
         for at, item in part:
             own = slice(first, first := first + len(item.options))
             lengths = [[len(targets) if item.per_token else 1] for targets in options.targets[own]]
-            values = sums[own] / lengths
-            wins = ((values[0] > values[1:]) + (values[0] == values[1:]) / 2).mean(0)
-            for column, win in zip(scores, wins, strict=True):
-                column[at] = float(win)
+            yield at, sums[own] / lengths
         context.advance(sum(item.tokens for _, item in part))
-    return scores
 
 
 def _normalised(logits: Tensor) -> Tensor:

@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 import os
-import platform
 from collections.abc import Iterator
-from datetime import UTC, datetime
-from importlib import metadata
 from pathlib import Path
 
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import ROLES, Thresholds, take
 from llm_triage.data.data import is_given
 from llm_triage.inference.batches import tokens
-from llm_triage.models.devices import device_kind
 from llm_triage.results.audit import Base, CorpusInfo, MatrixInfo, Results
 from llm_triage.results.inputs import Inputs, is_in_memory
 from llm_triage.session.session import Session
 from llm_triage.verdict.rule import is_calibrated
-from llm_triage.version import __version__
-
-LIBRARIES = ("torch", "transformers", "peft")
 
 
 def calibrated(session: Session) -> bool:
@@ -39,13 +32,7 @@ def describe(session: Session) -> Results:
         benchmark=session.request.benchmark,
         protocol=session.protocol,
         thresholds=take(Thresholds, session.protocol.model_dump()),
-        environment={
-            "llm-triage": __version__,
-            "python": platform.python_version(),
-            **{library: metadata.version(library) for library in LIBRARIES},
-            "device": device_kind(session.placement.devices[0]),
-            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        },
+        environment=session.environment(),
         command=session.request.command(),
         inputs=_inputs(session),
         chat_template=session.encoder.template,

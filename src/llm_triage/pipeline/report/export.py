@@ -11,6 +11,7 @@ from llm_triage.core.ownership import EXPORTS, is_ours, not_ours, refuse_foreign
 from llm_triage.core.progress import logger, progress
 from llm_triage.core.settings import suggestion
 from llm_triage.errors import InputError
+from llm_triage.evidence.registry import parts
 from llm_triage.pipeline.report.page import build_sections
 from llm_triage.pipeline.report.rows import tidy_rows
 from llm_triage.render import tables
@@ -41,7 +42,8 @@ def parse_formats(given: str) -> list[str]:
 
 def export(view: View, folder: Path, formats: Sequence[str] = FORMATS) -> list[Path]:
     """Write the page, `tables/` and `figures/`. Returns the files, the page first."""
-    sections = build_sections(view)
+    sections, further = build_sections(view), _further_pages(view)
+    refuse_foreign(folder / name for name in further)
     blocks = [block for section in sections for block in walk(section.blocks)]
     texts = {folder / FILE_NAME: page_of(view, sections)}
     found = [block for block in blocks if isinstance(block, Table)]
@@ -67,7 +69,15 @@ def export(view: View, folder: Path, formats: Sequence[str] = FORMATS) -> list[P
                 for figure, paths in zip(figures, drawings, strict=True):
                     _draw(figure, paths, exports)
                     advance(1)
-    return written
+    for name, page in further.items():
+        write_text(folder / name, page)
+    return [*(folder / name for name in further), *written]
+
+
+def _further_pages(view: View) -> dict[str, str]:
+    """Those of a lone run, such as a deletion request's answer."""
+    makers = parts("views", "pages") if len(view.runs) == 1 else []
+    return {name: page for pages in makers for name, page in pages(view.runs[0])}
 
 
 class _Exports:

@@ -15,7 +15,9 @@ CITATION = """@misc{ataee-triage,
 FINGERPRINT = 16  # characters shown; results.json has them all
 
 
-def build(view: View) -> Section:
+def build(view: View) -> Section | None:
+    if view.entries and all(entry.checkpoint.deletion for entry in view.entries):
+        return None  # no shift was measured
     one_table = (
         len(view.runs) == 1 and view.runs[0].protocol is None
     )  # its groups have all in common

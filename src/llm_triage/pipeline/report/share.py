@@ -32,7 +32,9 @@ KINDS = {
     ("CorpusInfo", "name"): "corpus",
     ("CorpusResult", "name"): "corpus",
     ("Topic", "name"): "corpus",
+    ("FileRead", "name"): "file",
 }
+SINGULARS = {"corpus": "corpus", "corpora": "corpus", "people": "person", "copies": "copy"}
 PATH = re.compile(r"(?:[~.]*/|[A-Za-z]:\\)?(?:[\w.@-]+[/\\])+[\w.@-]+|[\w.-]+@[\w.-]+")
 
 
@@ -166,7 +168,10 @@ class _Scrubber:
             return value
         if kind is None:  # a reference to something that has its label already, or a new kind
             order = sorted(("checkpoint", "corpus", "model"), key=lambda k: k[:5] not in field)
-            kind = next((k for k in order if value in self.labels[k]), field.removesuffix("s"))
+            kind = next(
+                (k for k in order if value in self.labels[k]),
+                SINGULARS.get(field, field.removesuffix("s")),
+            )
         label = self.label(kind, str(value))
         return int(label.rpartition(" ")[2]) if isinstance(value, int) else label
 

@@ -15,7 +15,7 @@ OPEN_CARDS = 6  # with more checkpoints, the reasons show on a click
 
 
 def build(view: View) -> Section | None:
-    if not view.entries:  # a run that `validate` made
+    if all(entry.checkpoint.deletion for entry in view.entries):  # `validate` or `deletion` made it
         return None
     blocks: list[Block] = []
     if len(view.entries) > 1:

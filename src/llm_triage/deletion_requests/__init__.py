@@ -1,0 +1,1 @@
+"""A deletion request: from a person's folder and one model to an answer."""
