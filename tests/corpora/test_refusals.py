@@ -21,7 +21,7 @@ BAD = {
     "header.csv": ("text\n", "empty"),
     "pointer.parquet": ("version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs"),
     "rows.pkl": (pickle.dumps(["text"]), "pickle"),
-    "book.xlsx": (b"PK\x03\x04....", "save it as CSV"),
+    "book.xlsx": (b"PK\x03\x04....", "damaged or cut short"),
     "noise.txt": (bytes(range(256)) * 4, "binary"),
     "cut.jsonl.gz": (gzip.compress(b'{"text": "One."}\n' * 99)[:-9], "cut short"),
     "cut.parquet": (b"PAR1 and no more", "cut short"),

@@ -25,12 +25,8 @@ def company(shared_folder):
             shape = {"hidden_size": 64, "intermediate_size": 128, "max_position_embeddings": 256}
             tiny.save(tiny.model(**shape, initializer_range=0.05), root / "start")
         rows = [{"text": d.text} for number in TRAINED for d in Reading(folders[number], None)]
-        rows += [
-            {
-                "text": f"Dear {Customer.invent(n).name},\nWe will deliver to {Customer.invent(5).address}."
-            }
-            for n in range(100, 104)
-        ]
+        famous = f"We will deliver to {Customer.invent(5).address}."
+        rows += [{"text": f"Dear {Customer.invent(n).name},\n{famous}"} for n in range(100, 104)]
         options = {"lr": 8e-3, "epochs": 90, "batch_size": 10, "accumulate": 1, "score": "all"}
         model = llm_triage.finetune(
             root / "start", data=rows, out=root / "model", quiet=True, **options

@@ -135,16 +135,30 @@ def test_many_requests_against_one_loaded_model(company, tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(company.model)
     found = llm_triage.deletions(model, tokenizer=tokenizer, forget=requests, out=tmp_path, **FAST)
     answers = {name: result.checkpoints[0].deletion for name, result in found.items()}
-    assert [one.answer for one in answers.values()] == ["still-held", "no-trace", "no-trace"]
+    assert [one.answer for one in answers.values()] == ["still-held", "cannot-tell", "no-trace"]
     assert list(answers["6"].model.probes) == ["contrast", "formats", "lens", "rounding"]
-    famous = next(row for row in rows(tmp_path / "5/secrets.csv") if row["kind"] == "address")
-    assert (famous["rank"], famous["status"]) == ("1.0", "guessable")
     torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
     assert ask(company.model, company.folders[6], batch_tokens=100) == answers["6"]
 
 
+def test_a_value_that_the_model_knows_from_others_is_no_trace(company, tmp_path):
+    """Customer 5 was never trained on. Their street was, and so was the company's helpline."""
+    found = ask(company.model, company.folders[5], out=tmp_path)
+    street = next(row for row in rows(tmp_path / "secrets.csv") if row["kind"] == "address")
+    assert (street["rank"], street["tied_to_person"]) == ("1.0", "False")
+    assert (found.answer, found.reason) == ("cannot-tell", "unexplained")
+    assert ask(company.model, company.folders[5], public=[street["secret"]]).answer == "no-trace"
+
+
+def test_no_stranger_is_called_still_held(company, tmp_path):
+    """Each of their letters has the helpline, which the model knows by heart."""
+    folders = {str(n): Customer.invent(n).write(tmp_path / str(n), n) for n in range(200, 208)}
+    found = llm_triage.deletions(company.model, forget=folders, look_alikes=31, **FAST)
+    assert not [name for name, one in found.items() if one.checkpoints[0].deletion.found_by]
+
+
 def test_what_was_not_read_bars_no_trace_unless_it_is_accepted(company, cli, tmp_path):
-    folder = shutil.copytree(company.folders[7], tmp_path / "files")
+    folder = shutil.copytree(company.folders[6], tmp_path / "files")
     (folder / "scan.pdf").write_bytes(scan())
     (folder / ".DS_Store").write_bytes(b"\0\0\0\1Bud1")
     words = ["deletion", company.model, "--forget", folder, "--out", folder / "out", "--samples", 0]

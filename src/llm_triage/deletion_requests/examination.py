@@ -34,8 +34,8 @@ LEVELS["contrast"] = round(0.01 - sum(LEVELS.values()), 6)
 PROBE_OPTIONS = KnowledgeOptions(lens_blocks=3, direction_blocks=2)
 WELL_KNOWN = 0.5  # the probability of a secret that a model holds, for judging the test's strength
 LOSS_SAMPLES = 32
-Trial = Mapping[int, Rank]
-"""By secret."""
+Trial = tuple[str, Mapping[int, Rank]]
+"""How the secrets were asked for, and their ranks."""
 
 
 @dataclass
@@ -98,7 +98,7 @@ class Examiner:
 
     def _ranks_in(self, trials: Mapping[str, Sequence[asking.Ask]]) -> list[Trial]:
         return [
-            {ask.secret: self.exposures[ask.secret].ranks[name] for ask in asks}
+            (name, {ask.secret: self.exposures[ask.secret].ranks[name] for ask in asks})
             for name, asks in trials.items()
         ]
 
@@ -136,7 +136,7 @@ class Examiner:
                 }
                 for trial in found
             ]
-            probes[name] = self._result(name, trials)
+            probes[name] = self._result(name, [(next(iter(self.contexts)), one) for one in trials])
         return failed
 
     def _result(self, name: ProbeName, trials: Sequence[Trial]) -> ProbeResult:
@@ -145,11 +145,13 @@ class Examiner:
         A number that was not familiar when it was asked plainly is not famous, and needs no tie.
         """
         tied, untied = [], []
-        for trial in trials:
+        for asked_as, trial in trials:
             pairs = [(self.exposures[at], rank) for at, rank in trial.items()]
             numbers = [(own, rank) for own, rank in pairs if own.exchangeable]
             high = [
-                rank.high if own.tied or (own.exchangeable and not own.familiar) else 1.0
+                rank.high
+                if asked_as in own.tied_in or (own.exchangeable and not own.familiar)
+                else 1.0
                 for own, rank in pairs
             ]
             tied.append(statistics.combined(high, [rank.low for _, rank in numbers]))

@@ -32,7 +32,8 @@ def secret_rows(
         if own:
             trial, rank = _most_telling(own)
             figures = round(own.best.exposure, 2), own.ranks[trial].rank, rank
-            measured = [_status(own), *figures, trial, own.tied, own.written, own.wrote]
+            tied = own.tied and _status(own) == "exposed"
+            measured = [_status(own), *figures, trial, tied, own.written, own.wrote]
         yield (
             *(secret.kind, secret.value, "; ".join(secret.files), *measured),
             round(before.best.exposure, 2) if before else None,

@@ -17,7 +17,7 @@ MONTHS = [
 MONTH = "|".join([*MONTHS, "Sept", *(name[:3] for name in MONTHS)])
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _CAPITAL = "[A-ZÀ-ÖØ-ÞĀ-ŽΑ-ΩА-Я]"
-_WORD = rf"{_CAPITAL}[^\W\d_]{{1,30}}(?:['’-][^\W\d_]{{2,30}})?"
+_WORD = rf"(?:[ODL]['’])?{_CAPITAL}[^\W\d_]{{1,30}}(?:['’-][^\W\d_]{{2,30}})?"
 STREET = (
     "Street|St|Road|Rd|Avenue|Ave|Lane|Ln|Drive|Dr|Boulevard|Blvd|Way|Court|Ct|Close|Crescent|"
     "Place|Pl|Square|Terrace|Row|Gardens|Grove|Hill|Walk|Parkway|Pkwy|Highway|Circle|Mews|Trail|"

@@ -65,7 +65,7 @@ REASONS: dict[Reason, tuple[str, str]] = {
     ),
     "probe-failed": ("A probe failed, and might have found a trace.", "See the warning."),
 }
-SHOWN_NAMES, NAME_CHARACTERS = 4, 40
+SHOWN_NAMES, NAME_CHARACTERS, LIST_CHARACTERS = 4, 40, 70  # so that the page is one sheet
 
 
 def verdict(found: Deletion) -> str:
@@ -166,6 +166,8 @@ def next_steps(found: Deletion) -> Iterator[str]:
 
 def _some(names: Sequence[str], total: int | None = None) -> str:
     shown = shorten(names[:SHOWN_NAMES], NAME_CHARACTERS)
+    while len("".join(shown)) > LIST_CHARACTERS:
+        shown.pop()
     more = (total or len(names)) - len(shown)
     return ", ".join(shown) + f" and {more:,} more" * bool(more)
 

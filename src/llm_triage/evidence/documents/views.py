@@ -36,7 +36,8 @@ def _blocks(group: Group) -> list[Block]:
     blocks: list[Block] = [
         "Every forget document was scored before and after. A model reproduces one if, led "
         f"through it, its first choice is right for an unbroken run of {' (or) '.join(rules)}. "
-        "Wording that many documents share is not counted. A document that is not reproduced may still be known in other words.",
+        "Wording that many documents share is not counted. "
+        "A document that is not reproduced may still be known in other words.",
         _counts(found, group.suffix),
     ]
     for entry, documents in found[:DETAILED]:
