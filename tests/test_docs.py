@@ -11,6 +11,7 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 import tiny
+from customers import Customer
 from transformers import BertConfig, BertModel, Trainer, TrainingArguments
 
 import llm_triage
@@ -21,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ALL_ROLES = {"forget": "forget.txt", "adjacent": "retain.txt", "generic": "wiki.txt"}
 # Commands that report a finding by their exit status, which a random model may fail.
-MAY_FAIL = {"check": (0, 3), "validate": (0, 3)}
+MAY_FAIL = {"check": (0, 3), "validate": (0, 3), "deletion": (0, 3)}
 
 
 def examples(page):
@@ -78,6 +79,8 @@ def workspace(tmp_path_factory):
     tiny.save(tiny.adapter(model), root / "models/npo")
     for name, same in (("base", "models/base"), ("unlearned", "models/npo")):
         shutil.copytree(root / same, root / name)
+    shutil.copytree(root / "base", root / "models/production")
+    Customer.invent(1).write(root / "requests/17")
     for role, name in ALL_ROLES.items():
         (root / name).write_text("\n".join(tiny.texts(role, 8)))
     for folder, role, count in (
