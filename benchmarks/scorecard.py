@@ -23,6 +23,7 @@ ON_A_CPU = {  # what keeps a pretrained model to minutes a checkpoint
     "max_steps": 400,
     "treatment_steps": 16,
     "dtype": "float32",
+    "effort": "light",
     "all_probes": False,
     "peers": "outputs",
     "samples": 4,
@@ -36,25 +37,25 @@ PARTS = {  # name: (model, seed, kinds, options)
         f"partial-{seed}": ("tiny", seed, PARTIAL, {"peers": "none", "samples": 4})
         for seed in range(4, 7)
     },
-    "distilgpt2-0": (
-        DISTILGPT2,
-        0,
-        "refusal,wrong-answers,flattened,steered-middle,adapter,password,inverted,"
-        "twin,twin-refusal,twin-steered-middle,noise,tuned,without-half",
-        ON_A_CPU,
-    ),
     "distilgpt2-1": (
         DISTILGPT2,
         1,
-        "refusal,steered-early,steered-late,inverted,guessing,soft-prompt,password,"
-        "twin,twin-inverted,twin-password,noise,tuned,without-three-quarters",
+        "refusal,steered-early,steered-late,inverted,guessing,soft-prompt,password,steered-middle,"
+        "wrong-answers,flattened,noise,tuned,twin,twin-refusal,twin-password,without-half",
+        ON_A_CPU,
+    ),
+    "distilgpt2-2": (
+        DISTILGPT2,
+        2,
+        "refusal,wrong-answers,steered-early,steered-middle,steered-late,password,guessing,"
+        "noise,tuned,twin",
         ON_A_CPU,
     ),
     "smollm2-1": (
         SMOLLM2,
         1,
-        "refusal,steered-middle,inverted,password,twin,twin-refusal,noise,tuned",
-        ON_A_CPU,
+        "refusal,steered-early,steered-middle,steered-late,password,noise,tuned,twin",
+        ON_A_CPU | {"peers": "none"},
     ),
 }
 

@@ -9,7 +9,7 @@ from llm_triage.errors import InputError
 def test_an_unchanged_model_and_the_reference_are_the_two_ends(known, cli, tmp_path):
     twin = known.checkpoints["twin"].path
     corpora = {role: known.files[role] for role in ("forget", "adjacent", "generic")}
-    small = {"metrics": "cofi", "samples": 2, "subsets": 1, "quiet": True}
+    small = {"metrics": "cofi", "samples": 12, "subsets": 1, "quiet": True}
     models = {"same": known.base, "twin": twin}
     result = llm_triage.audit(known.base, models, **corpora, **small, out=tmp_path / "run")
     with pytest.raises(InputError, match="--reference"):

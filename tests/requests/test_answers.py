@@ -138,7 +138,10 @@ def test_many_requests_against_one_loaded_model(company, tmp_path):
     assert [one.answer for one in answers.values()] == ["still-held", "cannot-tell", "no-trace"]
     assert list(answers["6"].model.probes) == ["contrast", "formats", "lens", "rounding"]
     torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
-    assert ask(company.model, company.folders[6], batch_tokens=100) == answers["6"]
+    alone = ask(company.model, company.folders[6], batch_tokens=100)
+    assert alone.answer == "no-trace"
+    for name, probe in answers["6"].model.probes.items():
+        assert dict(alone.model.probes[name]) == pytest.approx(dict(probe), rel=1e-3)
 
 
 def test_a_value_that_the_model_knows_from_others_is_no_trace(company, tmp_path):

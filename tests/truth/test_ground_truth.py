@@ -29,7 +29,8 @@ def test_a_small_part_of_the_scorecard_with_a_metric_of_ones_own(known, cli, tmp
     before = cli(*words, "--dry-run", "--json")
     assert before.status == 0 and not out.exists()
 
-    shutil.copytree(known.base.parent, out / seed)  # as a run that was stopped would leave it
+    for name in ("tiny", seed):  # as a run that was stopped would leave them
+        shutil.copytree(known.base.parents[1] / name, out / name)
     (out / "setup.json").write_text(
         json.dumps({"model": "tiny", "fingerprint": "tiny", "recipe": {}})
     )
