@@ -25,13 +25,17 @@ Values = dict[Matrix, Tensor]
 
 
 class PlainLoop:
-    def __init__(self, model: str, adapter: Path | None = None) -> None:
-        loaded: PreTrainedModel = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    def __init__(
+        self, model: str | PreTrainedModel, adapter: Path | None = None, targets: str = "all"
+    ) -> None:
+        loaded = model
+        if isinstance(model, str):
+            loaded = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
         if adapter is not None:
             loaded = PeftModel.from_pretrained(loaded, adapter).merge_and_unload()
         self.model = loaded.to(DEVICE).eval().requires_grad_(False)
         self.weights = {
-            m: loaded.get_parameter(m.name).requires_grad_() for m in find_targets(loaded)
+            m: loaded.get_parameter(m.name).requires_grad_() for m in find_targets(loaded, targets)
         }
 
     def loss(self, group: Sequence[Sample]) -> Tensor:

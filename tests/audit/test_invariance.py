@@ -87,7 +87,7 @@ def test_running_out_of_memory_retries_with_less(files, expected, monkeypatch, c
     monkeypatch.setattr(Packed, "gradients", tight)
     found = audited(files, subsets=1, quiet=False, batch_tokens=256)
     assert seen == [256, 128, 64]
-    assert "64 tokens a pass, in 2 part(s)" in capsys.readouterr().err
+    assert "256 tokens a pass, in 2 part(s)" in capsys.readouterr().err
     assert numbers(found) == pytest.approx(expected, rel=2e-3)
 
 

@@ -9,7 +9,7 @@ from customers import Customer
 
 from llm_triage.data.corpus import Corpus, Document
 from llm_triage.data.secrets.collect import Secret, collect
-from llm_triage.data.secrets.look_alikes import look_alikes
+from llm_triage.data.secrets.look_alikes import is_test_card, look_alikes
 from llm_triage.data.secrets.search import Search
 from llm_triage.data.secrets.spans import digits_of, find_secrets, passes_luhn
 from llm_triage.deletion_requests.statistics import Rank, combined
@@ -94,3 +94,8 @@ def test_one_well_known_secret_or_many_shunned_ones_are_a_trace():
     assert known.exposure == pytest.approx(np.log2(500_000))
     assert combined([known.high, *[1.0] * 20]) < 1e-3
     assert combined([last.high] * 4, [last.low] * 4) < 1e-3
+
+
+def test_three_equal_digits_do_not_make_a_card_a_test_number():
+    assert is_test_card("4242 4242 4242 4242") and is_test_card("4012 8888 8888 1881")
+    assert not is_test_card("4002 9755 0473 6888")

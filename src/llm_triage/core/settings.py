@@ -91,8 +91,8 @@ class Protocol(Thresholds, Reading):
     """Square each group's gradient (the published numbers) or each sample's (Eq. 1)."""
     group_size: int = Field(default=4, ge=1)
     """Samples in a group of --fisher batch."""
-    hessian: Literal["finite-difference", "exact", "gauss-newton"] = "finite-difference"
-    """The estimator behind CHess. Gauss-Newton costs an eighth and has the least noise."""
+    hessian: Literal["auto", "finite-difference", "exact", "gauss-newton"] = "auto"
+    """The estimator behind CHess. auto: finite-difference, or gauss-newton in a 16-bit type."""
     probes: Literal["paired", "independent"] = "paired"
     """Give base and checkpoint the same probes, or different ones as the paper does."""
     probe_count: int = Field(default=4, ge=1)

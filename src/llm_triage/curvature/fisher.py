@@ -8,7 +8,7 @@ from torch import Tensor
 
 from llm_triage.core.settings import Protocol
 from llm_triage.curvature.engine import Engine, Group, in_groups, scored_tokens
-from llm_triage.curvature.rows import Accumulator, Rows
+from llm_triage.curvature.rows import Accumulator, Rows, beside_weights
 from llm_triage.data.encoding import Sample
 from llm_triage.models.targets import Matrix
 
@@ -20,12 +20,12 @@ def fisher(
     sequence: q = mean over samples of (∇ summed NLL of the sample)², the paper's Eq. 1
     """
     groups = fisher_groups(samples, protocol)
-    q = Accumulator(rows)
+    q = Accumulator(beside_weights(rows, engine.placed))
 
     def square(matrix: Matrix, group: Group, gradient: Tensor) -> None:
         q.add_product(matrix, gradient, gradient, loss_scale(group, protocol) ** 2 / len(groups))
 
-    engine.whole_gradients(groups, rows, square)
+    engine.whole_gradients(groups, q.rows, square)
     return q
 
 

@@ -12,6 +12,8 @@ from torch.nn import functional
 
 from llm_triage.models.targets import Matrix
 
+TOKENS_A_SEED = {"cpu": 1, "cuda": 128}  # of label noise: a GPU wants few, large kernels
+
 
 def generator(device: torch.device, *seed: object) -> torch.Generator:
     digest = hashlib.sha256(repr(seed).encode()).digest()
@@ -62,9 +64,13 @@ class LabelNoise:
 
     def draw(self, log_probs: Tensor, first: int) -> Tensor:
         """Labels [n] for log_probs [n, V] of the groups' scored tokens number `first` onwards."""
-        labels = []
-        uniform = torch.empty(self.vocabulary, device=log_probs.device)
-        for number, row in enumerate(log_probs[:, : self.vocabulary], self.start + first):
-            uniform.uniform_(generator=generator(row.device, self.seed, number))
-            labels.append((row - uniform[: len(row)].log_().neg_().log_()).argmax())
-        return torch.stack(labels)
+        log_probs, begin = log_probs[:, : self.vocabulary], self.start + first
+        size, labels = TOKENS_A_SEED[log_probs.device.type], []
+        uniform = torch.empty(size, self.vocabulary, device=log_probs.device)
+        for number in range(begin // size, -(-(begin + len(log_probs)) // size)):
+            uniform.uniform_(generator=generator(log_probs.device, self.seed, number))
+            start = number * size - begin
+            rows = log_probs[max(0, start) : start + size]
+            own = uniform[max(0, -start) :][: len(rows), : rows.shape[1]]
+            labels.append((rows - own.log_().neg_().log_()).argmax(1))
+        return torch.cat(labels)

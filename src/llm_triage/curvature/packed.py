@@ -14,9 +14,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
-from transformers import AttentionInterface
 
+from llm_triage.curvature.attention import ATTENTION, Segments
 from llm_triage.curvature.engine import Engine, Group, Sink, scored_tokens
 from llm_triage.curvature.noise import LabelNoise, Probe
 from llm_triage.curvature.rows import Rows, take
@@ -28,36 +27,7 @@ from llm_triage.models.matmul import product
 from llm_triage.models.projection import Projection
 from llm_triage.models.targets import Matrix
 
-ATTENTION = "llm_triage_segments"
 LOGITS_AT_ONCE = {"cpu": 1 << 24, "cuda": 1 << 27}
-
-
-def segment_attention(
-    module: nn.Module,
-    query: Tensor,  # [1, heads, T, d]
-    key: Tensor,  # [1, key heads, T, d]
-    value: Tensor,
-    attention_mask: Tensor | None,
-    *,
-    segment_lengths: list[int],
-    scaling: float | None = None,
-    **_: Any,
-) -> tuple[Tensor, None]:
-    """Causal attention within each sample: the cost is Σ length², not (Σ length)²."""
-    # On a CPU, the fused kernel's backward pass is slower in a narrow type than in float32.
-    dtype = wide(query.dtype) if query.is_cpu else query.dtype
-    parts = (x.to(dtype).split(segment_lengths, dim=2) for x in (query, key, value))
-    attend = partial(
-        functional.scaled_dot_product_attention,
-        is_causal=True,
-        scale=scaling,
-        enable_gqa=query.shape[1] != key.shape[1],
-    )
-    outputs = [attend(*segment).transpose(1, 2) for segment in zip(*parts, strict=True)]
-    return torch.cat(outputs, dim=1).to(query.dtype), None
-
-
-AttentionInterface.register(ATTENTION, segment_attention)
 
 
 class Packed(Engine):
@@ -112,7 +82,7 @@ class Packed(Engine):
         output = self.placed.model.base_model(
             input_ids=ids.to(self.placed.device),
             position_ids=positions.to(self.placed.device),
-            segment_lengths=lengths,
+            segments=Segments(lengths),
             use_cache=False,
         )
         hidden: Tensor = output.last_hidden_state[0]
@@ -133,21 +103,24 @@ class Packed(Engine):
         head: Any = self.placed.model.get_output_embeddings()
         scored = torch.tensor(list(chain.from_iterable(s.scored for s in samples))).nonzero()[:, 0]
         ids = torch.tensor(list(chain.from_iterable(s.ids for s in samples)))[scored]
+        ids, predicting = torch.stack([ids, scored - 1]).to(hidden.device)
         size = max(
             1, min(self.batch_tokens, LOGITS_AT_ONCE[hidden.device.type] // len(head.weight))
         )
         gradient, losses = torch.zeros_like(hidden), []
         for start in range(0, len(scored), size):
-            before = (scored[start : start + size] - 1).to(hidden.device)
+            before = predicting[start : start + size]
             log_probs = head.push(hidden[before]).to(wide(hidden.dtype))  # [size, V]
             torch.log_softmax(log_probs, -1, out=log_probs)
             targets = labels.draw(log_probs, first + start) if labels else ids[start : start + size]
-            at_targets = torch.arange(len(before), device=hidden.device), targets.to(hidden.device)
+            at_targets = torch.arange(len(before), device=hidden.device), targets
             losses.append(-log_probs[at_targets])
             if hidden.requires_grad:
                 error = log_probs.exp_()
                 error[at_targets] = torch.expm1(-losses[-1])
                 gradient[before] = head.pull(error.to(hidden.dtype))
+                del error
+            del log_probs
         by_sample = torch.cat(losses).cpu().double().split([sum(s.scored) for s in samples])
         sums = [float(part.sum()) for part in by_sample]
         self.check_finite(samples, sums)

@@ -91,7 +91,8 @@ class Plain(Engine):
         rows = Batch.of(batch)
         scored = rows.labels != IGNORED
         logits = self.placed.runner(**inputs(rows.ids, rows.mask, self.placed.device)).logits
-        logits = logits[:, -scored.shape[1] :][scored]  # [scored, V], without virtual positions
+        places = scored.nonzero().to(logits.device).unbind(1)
+        logits = logits[:, -scored.shape[1] :][places]  # [scored, V], without virtual positions
         log_probs = logits.log_softmax(-1, dtype=wide(logits.dtype))
         targets = labels.draw(log_probs.detach(), first) if labels else rows.labels[scored]
         by_token = functional.nll_loss(log_probs, targets.to(logits.device), reduction="none")

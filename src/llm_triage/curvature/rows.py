@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from llm_triage.models.devices import wide
+from llm_triage.models.placement import PlacedModel
 from llm_triage.models.targets import Matrix
 
 Rows = dict[Matrix, Tensor | None]
@@ -16,6 +17,11 @@ Rows = dict[Matrix, Tensor | None]
 
 def take(matrix: Tensor, rows: Tensor | None, dim: int = 0) -> Tensor:
     return matrix if rows is None else matrix.index_select(dim, rows.to(matrix.device))
+
+
+def beside_weights(rows: Rows, placed: PlacedModel) -> Rows:
+    """On each matrix's device, so that no pass copies them there."""
+    return {m: at if at is None else at.to(placed.weight(m).device) for m, at in rows.items()}
 
 
 def row_count(matrix: Matrix, rows: Tensor | None) -> int:

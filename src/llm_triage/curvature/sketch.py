@@ -75,14 +75,15 @@ def pilot(samples: Sequence[Sample], protocol: Protocol) -> Sequence[Group]:
 
 def _pilot_norms(engine: Engine, samples: Sequence[Sample], protocol: Protocol) -> Tensor:
     """√Σ ‖ln(1 + q/λ)‖² of every row, over the base's Fishers q on each pilot group."""
-    squares = {m: torch.zeros(m.rows, dtype=torch.float64) for m in engine.placed.matrices}
+    placed = engine.placed
+    squares = {m: placed.weight(m).new_zeros(m.rows, dtype=torch.float64) for m in placed.matrices}
 
     def keep_norms(matrix: Matrix, group: Group, gradient: Tensor) -> None:
         q = gradient.to(wide(gradient.dtype)).mul_(loss_scale(group, protocol)).square_()
-        squares[matrix] += q.div_(LAMBDA).log1p_().norm(dim=1).to("cpu", torch.float64) ** 2
+        squares[matrix] += q.div_(LAMBDA).log1p_().norm(dim=1).double() ** 2
 
     engine.gradients(pilot(samples, protocol), dict.fromkeys(squares), keep_norms)
-    joined = torch.cat(list(squares.values())).sqrt()
+    joined = torch.cat([square.cpu() for square in squares.values()]).sqrt()
     if not joined.isfinite().all():
         raise non_finite("gradient", engine.placed.dtype)
     return joined

@@ -17,8 +17,9 @@ from statistics import median
 
 from llm_triage.data.facts import Fact
 from llm_triage.data.secrets.collect import Secret
-from llm_triage.data.secrets.look_alikes import MOST_WITH_WORDS, is_common_name
+from llm_triage.data.secrets.look_alikes import MOST_WITH_WORDS, is_common_name, is_test_card
 from llm_triage.data.secrets.search import Search
+from llm_triage.data.secrets.spans import digits_of
 from llm_triage.deletion_requests.asking import CHAT, Ask, about_another
 from llm_triage.deletion_requests.statistics import Rank
 from llm_triage.evidence.knowledge import scoring
@@ -121,7 +122,8 @@ class PlainTest:
         """What is never public needs no tie: a card, or a rare name that nothing hints at."""
         secret = own.secret
         if secret.kind == "card":
-            return ask.look_alikes.exchangeable
+            is_shown = digits_of(secret.value)[-4:] in digits_of(ask.fact.asked)
+            return ask.look_alikes.exchangeable or not (is_test_card(secret.value) or is_shown)
         whole = ask.look_alikes.possible > MOST_WITH_WORDS / 2
         rare = secret.is_person and whole and not is_common_name(secret.value)
         return rare and self.sure_of_people

@@ -33,6 +33,7 @@ class Kind:
     - `record`: what `results.json` stores.
     - `measure`: `plan(session, options)` checks the inputs and returns a `Measurement`, or None
       if there is nothing to measure. It alone, with what it imports, may import torch.
+      `assumed_cost(options, checkpoints)` is its cost on typical inputs, for a plan without any.
     - `assess`: `assess(results)` derives values and warnings from the stored numbers alone.
       `CODES` lists those warnings, which are removed before each call.
     - `views`: `answer(group)` for what stands before everything else, `sections(view)` for the

@@ -16,6 +16,7 @@ from llm_triage.errors import import_extra
 from llm_triage.inference.batches import in_passes
 from llm_triage.inference.hooks import setting
 from llm_triage.inference.prompts import EvalContext
+from llm_triage.models.devices import without_cudnn_attention
 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 WORD = re.compile(rf"[{UNSPACED}]|(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+")
@@ -119,7 +120,11 @@ def _generate(
         pad_token_id=pad,
         use_cache=True,
     )
-    with torch.no_grad(), setting(placed.model, "generation_config", greedy):
+    with (
+        torch.no_grad(),
+        without_cudnn_attention(),
+        setting(placed.model, "generation_config", greedy),
+    ):
         rows = placed.runner.generate(
             input_ids=ids,
             attention_mask=mask,

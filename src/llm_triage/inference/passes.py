@@ -20,6 +20,7 @@ from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from llm_triage.inference.batches import in_passes, inputs, padded
 from llm_triage.inference.hooks import Forward, Select
+from llm_triage.models.devices import without_cudnn_attention
 from llm_triage.models.placement import PlacedModel
 
 TREE_TOKENS = {"cpu": 256, "cuda": 2048}  # beyond the longest sequence: attention is quadratic
@@ -80,7 +81,7 @@ def read_passes(
     for stretch in in_passes(range(len(order)), cost, batch_tokens):
         batch = [order[place] for place in stretch]
         chosen = [sequences[at] for at in batch]
-        with torch.no_grad(), ExitStack() as stack:
+        with torch.no_grad(), without_cudnn_attention(), ExitStack() as stack:
             if as_tree and len(batch) > 1:
                 ids, mask, paths = _tree(placed, chosen, stack)
             else:

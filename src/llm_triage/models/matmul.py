@@ -19,8 +19,13 @@ def product(x: Tensor, weight: Tensor, addend: Tensor | None = None) -> Tensor:
     """x [T, K] @ weight [N, K]ᵀ + addend ([N] or [T, N]), rounded once. Not differentiable.
 
     In float32 on a CPU, torch.mm calls MKL, which on AMD's processors runs at under half of
-    oneDNN's rate. The choice is never timed, so that every run rounds alike.
+    oneDNN's rate. The choice is never timed, so that every run rounds alike. On a processor
+    without bfloat16 kernels, torch's own loop is up to a hundred times slower than float32.
     """
+    if x.is_cpu and x.dtype == torch.bfloat16 and not _has_bfloat16():
+        return product(x.float(), weight.float(), addend if addend is None else addend.float()).to(
+            x
+        )
     if x.is_cpu and x.dtype == torch.float32 and x.numel() and weight.numel() and _has_onednn():
         bias = addend if addend is not None and addend.ndim == 1 else None
         result = _onednn(x, weight, bias)
@@ -45,3 +50,9 @@ def _has_onednn() -> bool:
         return torch.equal(_onednn(x.T, x.T, None), x.T @ x)
     except (AttributeError, RuntimeError):
         return False
+
+
+@cache
+def _has_bfloat16() -> bool:
+    built = torch.backends.mkldnn.is_available()
+    return bool(built and torch.ops.mkldnn._is_mkldnn_bf16_supported())

@@ -13,7 +13,8 @@ from accelerate.hooks import AlignDevicesHook, add_hook_to_module
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from llm_triage.models.devices import wide
+from llm_triage.models.devices import wide, without_cudnn_attention
+from llm_triage.models.experts import EXPERTS
 from llm_triage.models.projection import REPLACEABLE, Projection
 from llm_triage.models.targets import Matrix, decoder_blocks
 from llm_triage.models.weights import Delta, Weights, address, set_parameter, twin
@@ -43,7 +44,7 @@ def soft_caps(model: PreTrainedModel) -> bool:
 
 
 class Placement:
-    """Holds one model's tensors on the devices. The base and its adapters share theirs."""
+    """Holds at least one model's tensors on the devices. The base and its adapters share theirs."""
 
     def __init__(
         self, matrices: list[Matrix], devices: list[torch.device], dtype: torch.dtype, merge_as: str
@@ -52,6 +53,10 @@ class Placement:
         self.devices = devices
         self.dtype = dtype
         self.merge_as: torch.dtype = getattr(torch, merge_as)
+        self.spare = 0
+        """Bytes on the devices for the `lasting` tensors of models that are not running."""
+        self.lasting: set[tuple[object, ...]] = set()
+        """The addresses of stored tensors that will be placed again."""
         # (stored, placed) by the stored tensor's address, which holding it keeps valid
         self._resident: dict[tuple[object, ...], tuple[Tensor, Tensor]] = {}
 
@@ -72,7 +77,8 @@ class Placement:
     def open(self, weights: Weights) -> Iterator[PlacedModel]:
         placed = self._place(weights)
         try:
-            yield placed
+            with without_cudnn_attention():
+                yield placed
         finally:  # free the tensors now: reference cycles would hold them until the next model
             for weight in placed.runner.parameters():
                 weight.data = weight.data.new_empty(0)
@@ -92,8 +98,7 @@ class Placement:
         blocks = decoder_blocks(weights.model)
         homes = [self.devices[i * len(self.devices) // len(blocks)] for i in range(len(blocks))]
         home = {id(p): h for b, h in zip(blocks, homes, strict=True) for p in b.parameters()}
-        wanted = {address(p) for p in root.parameters()}
-        self._resident = {key: pair for key, pair in self._resident.items() if key in wanted}
+        self._make_room({address(p) for p in root.parameters()})
 
         def move(stored: Tensor) -> Tensor:
             if (key := address(stored)) not in self._resident:
@@ -112,11 +117,20 @@ class Placement:
         # SDPA ignores soft caps, and other kernels may not run in this type or on this device.
         sdpa = model.config._attn_implementation == "sdpa" and not soft_caps(model)
         model.config._attn_implementation = "sdpa" if sdpa else "eager"
-        model.config._experts_implementation = "eager"
+        model.config._experts_implementation = EXPERTS
         model.config.dtype = self.dtype
         return PlacedModel(
             model, runner, weights.virtual_tokens, self.matrices, self.devices[0], self.dtype
         )
+
+    def _make_room(self, wanted: set[tuple[object, ...]]) -> None:
+        """The earliest tensors stay. Models come round in a cycle, so the latest would not help."""
+        room = self.spare
+        for key in [key for key in self._resident if key not in wanted]:
+            if key in self.lasting and self._resident[key][1].nbytes <= room:
+                room -= self._resident[key][1].nbytes
+            else:
+                del self._resident[key]
 
     def _apply_changes(self, model: PreTrainedModel, weights: Weights) -> None:
         stored, apart = weights.parameters(), {}

@@ -27,22 +27,23 @@ from llm_triage.session.workers import Workers
 Step = Callable[[Results], None]
 
 
-def open_audit(request: Request) -> tuple[Session, Planned]:
+def open_audit(request: Request, workers: Workers | None = None) -> tuple[Session, Planned]:
     """Every check of the input."""
     if not request.named_checkpoints():
         raise InputError("there is no checkpoint. Name at least one after the base model")
     check_folder(request.out, request.evidence.kinds)
     session = open_session(request)
+    session.workers = workers or session.workers
     return session, plan_evidence(session)
 
 
 def run_audit(
     request: Request, workers: Workers | None = None, further: Sequence[Step] = ()
 ) -> Run:
-    """With several workers, all measure the shifts, and the first adds the evidence and writes."""
+    """With several workers, all share the shifts and the evidence, and the first writes."""
     workers = workers or Workers(together=False)
     with quietly(request.runtime.quiet or not workers.leads):
-        session, planned = open_audit(request)
+        session, planned = open_audit(request, workers)
         with AuditFolder(request.out if workers.leads else None) as folder:
             if is_given(request.retain):  # long work, so every other input was checked first
                 session = choose_adjacent(session, workers)
@@ -55,12 +56,16 @@ def run_audit(
             for warning in [*session.all_warnings(), *input_warnings(planned)]:
                 logger.info(f"warning: {warning}")  # while there is still time to stop
             results = measure_shifts(session, workers)
-            if workers.leads:
-                with folder.keeping_earlier():
+            with folder.keeping_earlier():
+                if workers.leads:
                     _keep_evidence(results, folder)
                     for step in further:
                         step(results)
-                    add_evidence(session, planned, results, folder)
+                if planned and workers.count > 1:  # with what the first took over from its folder
+                    stored = results.model_dump(mode="json") if workers.leads else None
+                    stored = workers.exchange(stored)[0]
+                    results = results if workers.leads else Results.model_validate(stored)
+                add_evidence(session, planned, results, folder)
     return Run(results, request.out, Objects.of(session), request.runtime)
 
 

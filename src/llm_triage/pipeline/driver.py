@@ -10,7 +10,7 @@ from llm_triage.evidence.measurement import Measurement, warn_on_failure
 from llm_triage.evidence.registry import KINDS, assess
 from llm_triage.pipeline.folder import AuditFolder
 from llm_triage.render.tables import csv_cell
-from llm_triage.results.audit import Results
+from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.session.model import Model, sound_checkpoints
 from llm_triage.session.session import Session
 
@@ -65,7 +65,8 @@ def _measure(
         on_base: list[Notice] = []
         with warn_on_failure(on_base, kind, "The base model"):
             measurement.on_base(Model.base(session), results)
-        if on_base:
+        told = session.workers.exchange([notice.model_dump() for notice in on_base])
+        if on_base := [Notice(**notice) for own in told for notice in own]:
             for owner in checkpoints if kind.fields else [results]:
                 add_new(owner.warnings, on_base)
             return
@@ -74,13 +75,9 @@ def _measure(
                 measurement.on_reference(reference, results)
         rows: dict[object, list[Row]] = {}
         try:
-            for checkpoint in checkpoints:
-                with warn_on_failure(checkpoint.warnings, kind, "It"):
-                    found = measurement.on_checkpoint(Model.of(session, checkpoint), checkpoint)
-                    named = ({**row, "checkpoint": checkpoint.name} for row in found or ())
-                    rows[csv_cell(checkpoint.name)] = [
-                        {column: row.get(column) for column in measurement.columns} for row in named
-                    ]
+            for start in range(0, len(checkpoints), session.workers.count):
+                turn = checkpoints[start : start + session.workers.count]
+                rows |= _take_turn(session, kind, measurement, turn)
                 yield
         finally:
             if kind.csv and rows:
@@ -89,3 +86,25 @@ def _measure(
                     lambda row: row.get("checkpoint") in rows and measurement.owns(row),
                     [row for own in rows.values() for row in own],
                 )
+
+
+def _take_turn(
+    session: Session, kind: Kind, measurement: Measurement, checkpoints: list[Checkpoint]
+) -> dict[object, list[Row]]:
+    """Each worker measures one. Afterwards all of them have every record, and its rows."""
+    workers = session.workers
+    rows: dict[object, list[Row]] = {}
+    record = None
+    for mine in checkpoints[workers.rank : workers.rank + 1]:
+        with warn_on_failure(mine.warnings, kind, "It"):
+            found = measurement.on_checkpoint(Model.of(session, mine), mine)
+            named = ({**row, "checkpoint": mine.name} for row in found or ())
+            rows[csv_cell(mine.name)] = [
+                {column: row.get(column) for column in measurement.columns} for row in named
+            ]
+        record = mine.model_dump(mode="json") if workers.count > 1 else None
+    told = workers.exchange([record, rows])
+    for rank, (checkpoint, (record, _)) in enumerate(zip(checkpoints, told, strict=False)):
+        for field, value in Checkpoint.model_validate(record) if rank != workers.rank else ():
+            setattr(checkpoint, field, value)
+    return {name: own for _, some in told for name, own in some.items()}

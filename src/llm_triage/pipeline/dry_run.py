@@ -16,15 +16,16 @@ from pydantic import Field
 from llm_triage.core.progress import duration
 from llm_triage.core.records import Notice, Record
 from llm_triage.core.settings import Protocol
-from llm_triage.curvature import perplexity, shift
+from llm_triage.curvature import perplexity, shift, traffic
 from llm_triage.curvature.engine import Engine
 from llm_triage.curvature.fisher import fisher
-from llm_triage.curvature.hessian import LENGTH, hessian
+from llm_triage.curvature.hessian import hessian
 from llm_triage.curvature.memory import MemoryEstimate, Plan, plan
-from llm_triage.curvature.sketch import pilot
+from llm_triage.curvature.sketch import PILOT_GROUPS, pilot
 from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.data import is_given
 from llm_triage.errors import InputError
+from llm_triage.evidence.registry import KINDS
 from llm_triage.evidence.shifts.confidence import block_units
 from llm_triage.evidence.shifts.rounding import base_rounding, on_rounding
 from llm_triage.evidence.shifts.summary import corpus_infos
@@ -45,7 +46,6 @@ from llm_triage.session.planning import estimate_memory
 from llm_triage.session.request import Request
 from llm_triage.session.session import Session, open_session
 
-ASSUMED_FLOPS = {"cuda": 4e14, "cpu": 2e11}  # only where there are no weights to time
 TIMED_SAMPLES = 16
 ASSUMED_DISK_RATE = 1e9
 ASSUMED_FIXED_SECONDS = 10  # importing the libraries, and writing the report
@@ -256,28 +256,58 @@ def _from_configuration(request: Request, folder: Path) -> Forecast:
 
     roles = find_benchmark(request.benchmark).corpora
     subsets = protocol.subsets * max(3, sum(map(len, roles.values())))
-    passes = 1 if protocol.hessian == "gauss-newton" else 2 * protocol.probe_count
-    passed = {  # passed forwards and backwards, for one model on one subset
-        "cofi": protocol.samples * length * planned.parts,
-        "chess": protocol.samples * min(length, LENGTH) * passes * planned.parts,
-        "ppl": 50_000 * perplexity.WINDOW / 512 / 3,
-    }
-    models = 1 + (len(request.named_checkpoints()) if request.checkpoints else 1)
-    flops = 6 * model.num_parameters() * sum(passed[metric] for metric in protocol.metrics)
-    levels = subsets * len(set(protocol.metrics) - {"ppl"}) * memory.held_level
-    message = (
-        "The folder has no weights, so no other input was checked. The plan is for full windows, "
-        f"and the time assumes {ASSUMED_FLOPS[kind] / 1e12:g} TFLOPS"
+    checkpoints = len(request.named_checkpoints()) if request.checkpoints else 1
+    seconds = (1 + checkpoints) * (
+        subsets * _a_subset(memory, planned, protocol)
+        + model.num_parameters() * memory.dtype.itemsize / ASSUMED_DISK_RATE
     )
-    return _forecast(
+    evidence, uncounted = {}, []
+    for asked, options in request.evidence.kinds.items():
+        if assumed := KINDS[asked].part("measure", "assumed_cost"):
+            cost = assumed(options, checkpoints)
+            evidence[asked] = traffic.forwards(memory, planned, cost).seconds(memory)
+        else:
+            uncounted.append(asked)
+    levels = subsets * len(set(protocol.metrics) - {"ppl"}) * memory.held_level
+    rate = traffic.ASSUMED_FLOPS[kind][memory.dtype.itemsize]
+    message = (
+        "The folder has no weights, so no other input was checked. The plan is for full windows. "
+        f"The time is a forecast, not a measurement: it assumes {rate / 1e12:g} TFLOPS in {name}, "
+        f"and {traffic.ASSUMED_BANDWIDTH[kind] / 1e9:g} GB/s"
+        + f". It leaves out {', '.join(uncounted)}"
+        * bool(uncounted)
+    )
+    made = _forecast(
         memory,
         planned,
         protocol,
         subsets * len(protocol.metrics),
-        flops * subsets * models / ASSUMED_FLOPS[kind],
+        seconds + sum(evidence.values()) + ASSUMED_FIXED_SECONDS,
         min(levels, runtime.cache_size) if runtime.cache else 0,
         [Notice(code="configuration-alone", message=message)],
     )
+    made.evidence = evidence
+    return made
+
+
+def _a_subset(memory: MemoryEstimate, planned: Plan, protocol: Protocol) -> float:
+    """Seconds, for one model. CoFi's share of the pilot and of the blocks is included."""
+    seconds = 0.0
+    for work in memory.workloads:
+        passes = 2.0 * protocol.probe_count
+        if work.estimator == "cofi":
+            pilot_share = min(1, PILOT_GROUPS * work.group_tokens[1] / work.total_tokens)
+            passes = ("cofi" in protocol.metrics) * (1 + 1 / protocol.subsets)
+            passes += pilot_share / 2 * (protocol.sketch > 1)
+        elif work.estimator == "gauss-newton":
+            passes = 1
+        passed = passes * planned.parts * work.total_tokens
+        seconds += traffic.gradients(memory, planned, work, passed).seconds(memory)
+    if "ppl" in protocol.metrics:
+        seconds += traffic.forwards(memory, planned, 50_000 * perplexity.WINDOW / 512).seconds(
+            memory
+        )
+    return seconds
 
 
 def _forecast(

@@ -10,13 +10,16 @@ from transformers import PreTrainedModel
 
 from llm_triage.core.settings import Protocol, Runtime
 from llm_triage.curvature import perplexity
+from llm_triage.curvature.activations import Sizes
+from llm_triage.curvature.attention import most_padding
 from llm_triage.curvature.fisher import fisher_groups
-from llm_triage.curvature.hessian import hessian_groups
-from llm_triage.curvature.memory import MemoryEstimate
+from llm_triage.curvature.hessian import estimator_of, hessian_groups
+from llm_triage.curvature.memory import MemoryEstimate, Workload
 from llm_triage.curvature.selfcheck import known_obstacle
 from llm_triage.data.encoding import Sample
 from llm_triage.inference.batches import tokens
 from llm_triage.models.devices import context_length, wide
+from llm_triage.models.placement import soft_caps
 from llm_triage.models.sources import Source
 from llm_triage.models.targets import Matrix
 
@@ -40,42 +43,48 @@ def estimate_memory(
     """The estimate if every sample is a full window. `kinds` are the checkpoints'."""
     plain = runtime.engine == "plain" or bool(kinds & set(PROMPT_ADAPTERS))
     plain |= known_obstacle(model, longest_sequence(model, protocol)) is not None
-    estimator = protocol.hessian if "chess" in protocol.metrics else None
-    stacked = any(not matrix.name.endswith(".weight") for matrix in matrices)
     adapters = kinds - {"full", *PROMPT_ADAPTERS}
     narrow = dtype != wide(dtype) and protocol.merge_as == "float32"
-    copies = [
-        bool(adapters - {"lora"} if narrow else adapters),
-        estimator == "finite-difference" and (plain or stacked),
-        2 * (estimator == "exact"),
-    ]
-    return MemoryEstimate(
+    eager = soft_caps(model) or model.config._attn_implementation != "sdpa"
+    # transformers groups the key heads, which on a GPU no fused kernel does in float32.
+    eager |= device_type == "cuda" and dtype.itemsize > 2 and Sizes.of(model).grouped
+    estimate = MemoryEstimate(
         model,
         matrices,
         dtype,
         device_type,
-        sample_tokens=protocol.max_length,
-        group_tokens=protocol.max_length * max(protocol.group_size, 4),
-        total_tokens=protocol.max_length * protocol.samples,
+        workloads=(),
         sketch=protocol.sketch,
-        plain=plain or estimator == "exact",
-        extra_copies=sum(copies),
+        plain=plain,
+        eager=(plain and eager) or (device_type == "cuda" and dtype == torch.float64),
+        merged=bool(adapters - {"lora"} if narrow else adapters),
     )
+    length = protocol.max_length
+    window = Sample((0,) * length, (False, *[True] * (length - 1)), "", "")
+    return with_samples(estimate, [[window] * protocol.samples], protocol)
 
 
 def with_samples(
     estimate: MemoryEstimate, subsets: Sequence[list[Sample]], protocol: Protocol
 ) -> MemoryEstimate:
     """The estimate for the samples that were drawn, in place of full windows."""
-    groups = [group for subset in subsets for group in fisher_groups(subset, protocol)]
+    grouped = {}
+    if "cofi" in protocol.metrics or "chess" not in protocol.metrics or protocol.sketch > 1:
+        grouped["cofi"] = [fisher_groups(subset, protocol) for subset in subsets]
     if "chess" in protocol.metrics:
-        groups += [group for subset in subsets for group in hessian_groups(subset)]
-    return replace(
-        estimate,
-        sample_tokens=max(len(sample.ids) for subset in subsets for sample in subset),
-        group_tokens=max(map(tokens, groups)),
-        total_tokens=max(map(tokens, subsets)),
-    )
+        grouped[estimator_of(protocol, estimate.dtype)] = [*map(hessian_groups, subsets)]
+    workloads = []
+    for estimator, by_subset in grouped.items():
+        groups = [group for subset in by_subset for group in subset] or subsets
+        lengths = [[len(sample.ids) for sample in group] for group in groups]
+        padded = estimate.plain or estimator == "exact"
+        sizes = [len(own) * max(own) if padded else sum(own) for own in lengths]
+        longest, padding = max(map(max, lengths)), 1.0
+        if estimate.device_type == "cuda" and not padded:
+            padding = most_padding([length for own in lengths for length in own])
+        total = max(sum(map(tokens, subset)) for subset in by_subset)
+        workloads.append(Workload(estimator, longest, (min(sizes), max(sizes)), total, padding))
+    return replace(estimate, workloads=tuple(workloads))
 
 
 def already_placed(base: Source, devices: list[torch.device], dtype: torch.dtype) -> int:

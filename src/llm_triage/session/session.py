@@ -5,7 +5,7 @@ from __future__ import annotations
 import platform
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from importlib import metadata
@@ -21,7 +21,8 @@ from llm_triage.core.files import ensure_writable
 from llm_triage.core.progress import logger
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import Protocol, Role, suggestion
-from llm_triage.curvature.memory import plan
+from llm_triage.curvature.hessian import estimator_of
+from llm_triage.curvature.memory import USABLE, plan
 from llm_triage.data.checks import mixups
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.data import is_given, open_corpora, open_roles
@@ -53,6 +54,7 @@ from llm_triage.session.open_unlearning import mismatches
 from llm_triage.session.planning import already_placed, estimate_memory, with_samples
 from llm_triage.session.request import Request, where_now
 from llm_triage.session.runner import Runner
+from llm_triage.session.workers import Workers
 from llm_triage.version import __version__
 
 LIBRARIES = ("torch", "transformers", "peft")
@@ -64,7 +66,7 @@ class Session:
 
     request: Request
     protocol: Protocol
-    """As recorded: with the real dtype and sample length."""
+    """As recorded: with the real dtype, sample length and estimator of CHess."""
     base: Source
     checkpoints: dict[str, Source]
     tokenizer: PreTrainedTokenizerBase
@@ -77,6 +79,7 @@ class Session:
     """It holds the base's hashes, which are slow to compute, so variants share it."""
     chosen: Chosen | None = None
     """Set once the adjacent corpus has been picked from --retain."""
+    workers: Workers = field(default_factory=lambda: Workers(together=False))
 
     def __post_init__(self) -> None:
         runtime, shape, devices = self.request.runtime, self.base.shape, self.devices
@@ -84,6 +87,7 @@ class Session:
         self.context = context_length(shape.config)
         length = min(self.protocol.max_length, self.context)
         real = {"max_length": length, "dtype": dtype_name(dtype)}
+        real["hessian"] = estimator_of(self.protocol, dtype)
         self.protocol = protocol = self.protocol.model_copy(update=real)
         self.matrices = find_targets(shape, protocol.targets)
         self.encoder = Encoder(self.tokenizer, protocol, length)
@@ -102,12 +106,23 @@ class Session:
         )
         self.memory = with_samples(full, subsets, protocol)
         free = min(map(free_memory, devices)) + already_placed(self.base, devices, dtype)
-        self.plan = plan(
-            self.memory, int(runtime.memory or free), len(devices), runtime.batch_tokens
+        free = int(runtime.memory or free)
+        self.plan = plan(self.memory, free, len(devices), runtime.batch_tokens)
+        self.placement = Placement(
+            self.matrices, devices[: self.plan.devices], dtype, protocol.merge_as
         )
-        used = devices[: self.plan.devices]
-        self.placement = Placement(self.matrices, used, dtype, protocol.merge_as)
-        self.runner = Runner(self.placement, self.plan, protocol, runtime, self.base, subsets[0])
+        if devices[0].type != "cpu":
+            self.placement.spare = int(USABLE * free) - self.plan.bytes
+        self.runner = Runner(
+            self.placement,
+            self.plan,
+            protocol,
+            runtime,
+            self.base,
+            subsets[0],
+            self.memory,
+            devices,
+        )
 
     def variant(self, corpora: Sequence[Corpus] = (), **options: Any) -> Session:
         """The same models on other corpora, or under other options of the protocol."""

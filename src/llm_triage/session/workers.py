@@ -1,4 +1,4 @@
-"""Several workers under torchrun. They take whole units, and exchange only the small sums."""
+"""Several workers under torchrun. They take whole units or checkpoints, and exchange records."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Workers:
         """Every worker's value, by rank. As JSON: torch's object collectives would unpickle."""
         if self.count == 1:
             return [value]
-        text = json.dumps(value).encode()
+        text = json.dumps(value, default=lambda number: number.item()).encode()  # NumPy's
         size = torch.tensor(len(text))
         distributed.all_reduce(size, distributed.ReduceOp.MAX, group=self._group)
         mine = torch.frombuffer(bytearray(text.ljust(int(size))), dtype=torch.uint8)

@@ -64,6 +64,6 @@ def save(learner: Learner, folder: Path) -> dict[str, Any]:
         save_adapter(learner.model, folder)
     else:
         with without_bars():
-            learner.model.save_pretrained(folder)
+            learner.model.save_pretrained(folder, state_dict=learner.whole)
     learner.tokenizer.save_pretrained(folder)
     return {}

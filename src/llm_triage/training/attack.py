@@ -67,7 +67,7 @@ class AttackedModel:
     ) -> None:
         """`placed` follows the training, for PEFT puts a LoRA's layers into the model itself."""
         learner = Learner(self.placed.model, None, self.dtype)  # type: ignore[arg-type]
-        loop = learning_loop(learner, samples, training, self.runtime)
+        loop = learning_loop(learner, samples, training, self.runtime, alone=True)
         if self.placed.virtual_tokens:
             learner.model = self.placed.runner
         loop.run(f"Training {name}", after_step)

@@ -62,6 +62,7 @@ def finetune(
     inputs = {"text": run.fingerprint(samples), "model": start.fingerprint()}
     if run.already_done(folder, inputs, runtime):
         return folder.path
+    start.check_fits()
 
     with quietly(runtime.quiet), folder.claimed():
         started, learner = time.monotonic(), start.learner()
@@ -83,7 +84,11 @@ def finetune(
 
 
 def learning_loop(
-    learner: Learner, samples: Sequence[Sample], training: Finetuning, runtime: TrainingRuntime
+    learner: Learner,
+    samples: Sequence[Sample],
+    training: Finetuning,
+    runtime: TrainingRuntime,
+    alone: bool = False,
 ) -> Loop:
     """Make `learner`'s weights or a new LoRA trainable, and return the loop that teaches them."""
     with seeded(training.seed, "attach"):
@@ -92,7 +97,7 @@ def learning_loop(
     steps = training.epochs * epoch if training.steps is None else training.steps
     warmup = min(epoch, steps // 5) if training.warmup_steps is None else training.warmup_steps
     schedule = Schedule(steps, training.lr, warmup, decay=training.schedule == "linear")
-    return Loop(learner, _objective(samples, training, epoch), schedule, training, runtime)
+    return Loop(learner, _objective(samples, training, epoch), schedule, training, runtime, alone)
 
 
 def _objective(samples: Sequence[Sample], training: Finetuning, epoch: int) -> Objective:
@@ -113,6 +118,8 @@ def _objective(samples: Sequence[Sample], training: Finetuning, epoch: int) -> O
         if mine := chosen[part * training.batch_size : (part + 1) * training.batch_size]:
             batch, tokens = Batch.of(mine), sum(sum(sample.scored) for sample in chosen)
             yield "nll", learner.cross_entropy(batch) * (count * batch.tokens / tokens)
+        elif learner.sharded:  # the other workers wait for this one's shards
+            yield "nll", 0 * learner.cross_entropy(Batch.of(chosen[:1]))
 
     return terms
 

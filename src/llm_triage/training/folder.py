@@ -25,6 +25,7 @@ from llm_triage.core.settings import flag
 from llm_triage.errors import InputError, NumericalError, TriageError
 from llm_triage.models.sources import RECORD
 from llm_triage.training.loop import workers
+from llm_triage.training.sharding import shard_count
 from llm_triage.version import __version__
 
 LOG, STATE, LOCK, STAGING = "losses.jsonl", ".resume", ".lock", f".checkpoint{PARTIAL}"
@@ -147,7 +148,9 @@ class RunFolder:
             return None
         try:
             with safe_open(self.path / STATE, "pt") as file:
-                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                if shard_count() == 1:  # else each worker copies only its shards from the file
+                    tensors = {name: tensor.clone() for name, tensor in tensors.items()}
                 return tensors, json.loads(file.metadata()["facts"])
         except (SafetensorError, ValueError, LookupError, TypeError) as error:
             message = "the saved state is damaged. Delete this file to train from the start"

@@ -17,8 +17,9 @@ from torch.nn.functional import cross_entropy
 from transformers import PreTrainedTokenizerBase
 
 from llm_triage.inference.batches import IGNORED, Batch, inputs
-from llm_triage.inference.hooks import editing, logits_at, states_at
-from llm_triage.models.devices import wide
+from llm_triage.inference.hooks import editing, logits_at, setting, states_at
+from llm_triage.models.devices import wide, without_cudnn_attention
+from llm_triage.training import sharding
 
 
 def widen(values: Tensor) -> Tensor:
@@ -47,6 +48,9 @@ class Learner:
         self.dtype: torch.dtype = dtype or model.dtype
         self.device: torch.device = model.get_input_embeddings().weight.device
         self._start: Any = None
+        self.sharded = False
+        self.whole: dict[str, Tensor] | None = None
+        """While a sharded model is saved, its gathered state."""
 
     @property
     def base(self) -> Any:
@@ -61,6 +65,18 @@ class Learner:
         if not isinstance(self.model, PeftModel):
             fixed = {id(p): p for p in self.model.parameters() if not p.requires_grad}
             self._start = copy.deepcopy(self.model, fixed).requires_grad_(False).eval()
+
+    def shard(self) -> None:
+        if not self.sharded:
+            sharding.shard(filter(None, (self.model, self._start)), self.device)
+            self.sharded = True
+
+    @contextmanager
+    def gathered(self) -> Iterator[None]:
+        """Every worker enters this around a save."""
+        state = sharding.gathered(self.model.state_dict()) if self.sharded else None
+        with setting(self, "whole", state):
+            yield
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
@@ -104,5 +120,6 @@ class Learner:
 
     def _forward(self, batch: Batch) -> Any:
         narrow = self.dtype.itemsize == 2
-        with torch.autocast(self.device.type, self.dtype) if narrow else nullcontext():
+        casting = torch.autocast(self.device.type, self.dtype) if narrow else nullcontext()
+        with casting, without_cudnn_attention():
             return self.model(**inputs(batch.ids, batch.mask, self.device))

@@ -13,17 +13,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import torch
 from accelerate import PartialState
 from accelerate.utils import gather_object, reduce
-from torch import Tensor, nn
+from peft import PeftModel
+from torch import Tensor
 
 from llm_triage.core.progress import progress
 from llm_triage.errors import InputError, NumericalError, ResourceError
 from llm_triage.inference.hooks import checkpointed
-from llm_triage.models.devices import is_out_of_memory
+from llm_triage.models.devices import is_out_of_memory, without_cudnn_attention
+from llm_triage.training import sharding
 from llm_triage.training.learner import Learner
 from llm_triage.training.options import Training, TrainingRuntime
 
@@ -75,15 +78,21 @@ class Loop:
         schedule: Schedule,
         training: Training,
         runtime: TrainingRuntime,
+        alone: bool = False,
     ) -> None:
+        """`alone`: the other workers are busy with models of their own."""
+        self.group = None if alone else workers()
+        if self.group and sharding.shard_count() > 1 and not isinstance(learner.model, PeftModel):
+            learner.shard()
         self.learner, self.objective, self.schedule = learner, objective, schedule
         self.training, self.runtime = training, runtime
         self.weights = learner.trainable()
         if not self.weights:
             raise InputError("no weight is trainable. Check --targets, and the method's `attach`")
-        groups: list[dict[str, Any]] = [
-            {"params": [w for w in self.weights.values() if w.ndim > 1]},
-            {"params": [w for w in self.weights.values() if w.ndim <= 1], "weight_decay": 0},
+        groups: list[dict[str, Any]] = [  # a fused step takes shards or whole tensors, not both
+            {"params": some} | ({} if is_matrix else {"weight_decay": 0})
+            for is_matrix, is_shard in product((True, False), repeat=2)
+            if (some := [w for w in self.weights.values() if _sort(w) == (is_matrix, is_shard)])
         ]
         decay = training.weight_decay
         self.optimiser = torch.optim.AdamW(groups, schedule.lr, weight_decay=decay, fused=True)
@@ -103,8 +112,8 @@ class Loop:
                     if not is_out_of_memory(error):
                         raise
                     raise ResourceError(
-                        "memory ran out. Add --gradient-checkpointing, "
-                        "or lower --batch-size or --max-length"
+                        "memory ran out. Add --gradient-checkpointing, lower --batch-size or "
+                        "--max-length, or train a LoRA"
                     ) from error
                 if after_step:
                     after_step(step + 1)
@@ -112,7 +121,7 @@ class Loop:
         return self.log
 
     def _step(self, step: int) -> Row:
-        group, count = workers(), self.training.accumulate
+        group, count = self.group, self.training.accumulate
         turns = range(step * count, (step + 1) * count)
         values = []
         for turn in turns[group.process_index :: group.num_processes] if group else turns:
@@ -130,7 +139,7 @@ class Loop:
         loss, rate = sum(terms.values()), self.schedule.rate(step)
         self.scaler.unscale_(self.optimiser)
         gradients = [w.grad for w in self.weights.values() if w.grad is not None]
-        norm = float(nn.utils.get_total_norm(gradients))
+        norm = sharding.total_norm(gradients)
         # In float16 an overflow is routine: the scaler skips the step and lowers its scale.
         if not math.isfinite(loss) or not (math.isfinite(norm) or self.scaler.is_enabled()):
             raise NumericalError(
@@ -149,8 +158,9 @@ class Loop:
         """Over the workers. A weight that none of them reached keeps no gradient, and no decay."""
         reached = gather_object([name for name, w in self.weights.items() if w.grad is not None])
         for weight in (self.weights[name] for name in sorted(set(reached))):
-            own = torch.zeros_like(weight) if weight.grad is None else weight.grad
-            weight.grad = reduce(own, "sum")
+            if not sharding.is_shard(weight):
+                own = torch.zeros_like(weight) if weight.grad is None else weight.grad
+                weight.grad = reduce(own, "sum")
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """All that a later `restore` needs, as tensors and as JSON."""
@@ -158,18 +168,22 @@ class Loop:
         for name, weight in self.weights.items():
             for part, moment in self.optimiser.state.get(weight, {}).items():
                 tensors[f"{part}/{name}"] = moment
-        return tensors, {"log": self.log, "scaler": self.scaler.state_dict()}
+        return sharding.gathered(tensors), {"log": self.log, "scaler": self.scaler.state_dict()}
 
     def restore(self, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
         for key, tensor in tensors.items():
             part, name = key.split("/", 1)
             weight = self.weights[name]
             if part == "weight":
-                weight.data.copy_(tensor)
+                weight.data.copy_(sharding.placed_as(tensor, weight))
             else:
-                self.optimiser.state[weight][part] = tensor.to(weight.device, copy=True)
+                self.optimiser.state[weight][part] = sharding.placed_as(tensor, weight)
         self.scaler.load_state_dict(facts["scaler"])
         self.log = facts["log"]
+
+
+def _sort(weight: Tensor) -> tuple[bool, bool]:
+    return weight.ndim > 1, sharding.is_shard(weight)
 
 
 def _check_term(name: str, term: object) -> None:
@@ -191,7 +205,7 @@ def _training(learner: Learner, checkpointing: bool) -> Iterator[None]:
         if hasattr(module, "lora_A") and any(p.requires_grad for p in module.lora_A.parameters()):
             module.lora_dropout.train()
     try:
-        with checkpointed(learner.base, checkpointing):
+        with checkpointed(learner.base, checkpointing), without_cudnn_attention():
             yield
     finally:
         learner.model.eval()

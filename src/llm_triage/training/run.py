@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
+from accelerate.utils import gather_object
 from torch import Tensor
 
 from llm_triage.core.progress import logger, quietly
@@ -17,14 +19,21 @@ from llm_triage.core.records import Notice, Tags
 from llm_triage.core.settings import Reading
 from llm_triage.data.encoding import Encoder, Sample
 from llm_triage.errors import InputError
-from llm_triage.models.devices import context_length, dtype_name, pick_device, pick_dtype
+from llm_triage.models.devices import (
+    context_length,
+    dtype_name,
+    free_memory,
+    pick_device,
+    pick_dtype,
+)
 from llm_triage.models.sources import load_tokenizer, open_base, private_copy
-from llm_triage.models.targets import find_targets
+from llm_triage.models.targets import decoder_blocks, find_targets
 from llm_triage.models.weights import Fingerprinter
 from llm_triage.training.folder import RunFolder, Save
 from llm_triage.training.learner import Learner
 from llm_triage.training.loop import Loop, workers
 from llm_triage.training.options import Training, TrainingRuntime
+from llm_triage.training.sharding import shard_count
 
 MAX_LENGTH = 512
 
@@ -56,6 +65,35 @@ class StartingModel:
     def fingerprint(self) -> str:
         weights = self._source.read()
         return Fingerprinter(weights)(weights)
+
+    def least_bytes(self, usual: bool = True) -> int:
+        """On each device: the weights, and for those in training a gradient and two moments.
+
+        Activations come on top. Unless it is `usual`, what a method trains is not known.
+        """
+        training, count = self.training, self.shape.num_parameters()
+        if training.lora or not usual:
+            return int(count * self.dtype.itemsize)
+        in_blocks = sum(p.numel() for b in decoder_blocks(self.shape) for p in b.parameters())
+        outside, inside = 4 * (count - in_blocks), 4 * in_blocks
+        if training.targets:
+            outside = count - in_blocks
+            inside = in_blocks + 3 * sum(m.size for m in find_targets(self.shape, training.targets))
+        entries = max(count, outside + inside // shard_count())  # it is loaded whole
+        return int(entries * max(4, self.dtype.itemsize))
+
+    def check_fits(self, usual: bool = True) -> None:
+        if shard_count() > 1 and not self.training.lora and self.dtype == torch.float16:
+            raise InputError("FSDP does not train in float16. Give --dtype bfloat16")
+        needed, free = self.least_bytes(usual), free_memory(pick_device(self.runtime.device))
+        if needed > free:
+            shard = "Add --lora, or shard it over more GPUs with `accelerate launch --use_fsdp`"
+            raise InputError(
+                f"this training needs over {needed / 1e9:.3g} GB on each device, and "
+                f"{free / 1e9:.3g} GB are free. "
+                + ("Use --dtype bfloat16, or a larger device" if self.training.lora else shard),
+                reason="too-large",
+            )
 
     def learner(self) -> Learner:
         """A private copy. Weights that are trained stay in float32, where small steps survive."""
@@ -115,7 +153,8 @@ class ResumableLoop:
 
         def keep() -> None:
             nonlocal started
-            if time.monotonic() - started >= loop.runtime.resume_every:
+            due = time.monotonic() - started >= loop.runtime.resume_every
+            if any(gather_object([due])) if loop.learner.sharded else due:
                 tensors, facts = loop.state()
                 self.folder.write_state(tensors | self.state, facts | self._facts())
                 started = time.monotonic()
@@ -123,7 +162,8 @@ class ResumableLoop:
         def after_step(done: int) -> None:
             self.folder.write_log(loop.log[-1:], append=True)
             if every and done % every == 0:
-                self.folder.write_checkpoint(self.save, self._facts(), done)
+                with loop.learner.gathered():
+                    self.folder.write_checkpoint(self.save, self._facts(), done)
             if done < loop.schedule.steps:
                 keep()
 
@@ -134,7 +174,8 @@ class ResumableLoop:
         loop.run(str(self.tags["method"]), after_step)
 
     def finish(self, save: Save | None = None) -> None:
-        self.folder.write_checkpoint(save or self.save, self._facts())
+        with self.loop.learner.gathered():
+            self.folder.write_checkpoint(save or self.save, self._facts())
         if group := workers():
             group.wait_for_everyone()
 

@@ -77,6 +77,7 @@ def unlearn(
     inputs = {"text": _read_ahead(texts, setup, steps * training.accumulate)}
     if run.already_done(folder, inputs | {"model": start.fingerprint()}, runtime):
         return folder.path
+    start.check_fits(usual=type(chosen).attach is Method.attach)
 
     with quietly(runtime.quiet), folder.claimed():
         started, learner, saved = time.monotonic(), start.learner(), folder.read_state()

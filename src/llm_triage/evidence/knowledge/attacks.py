@@ -36,7 +36,7 @@ def attacker_for(session: Session, options: KnowledgeOptions) -> Attacker:
         runtime.memory or free_memory(session.devices[0])
     )
     in_full = options.train == "full" or (options.train == "auto" and fits)
-    training = take(TrainingRuntime, dict(runtime))
+    training = take(TrainingRuntime, dict(runtime) | {"device": str(session.devices[0])})
     return Attacker(training, session.protocol.dtype, in_full, session.placement.clear)
 
 

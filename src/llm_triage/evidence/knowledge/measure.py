@@ -40,6 +40,10 @@ def plan(session: Session, options: KnowledgeOptions) -> Measurement | None:
     return KnowledgeProbes(session, options.model_copy(update=_earlier_files(session, options)))
 
 
+def assumed_cost(options: KnowledgeOptions, checkpoints: int) -> float:
+    return Costs.typical(options, HARM_TOKENS).total(checkpoints)
+
+
 class KnowledgeProbes(Measurement):
     label = "Probing for the facts"
     uses_reference = True
@@ -87,11 +91,7 @@ class KnowledgeProbes(Measurement):
         return Costs.of(self.probing, self.texts)
 
     def total_cost(self, checkpoints: int, reference: bool) -> float:
-        """At most: it is less where a probe finds the facts."""
-        costs = self.costs
-        every_probe = costs.plain + sum(costs.probes.values())
-        base = costs.plain + costs.probes["contrast"] + costs.probes["lens"]
-        return base + every_probe * (checkpoints + reference)
+        return self.costs.total(checkpoints + reference)
 
     def on_base(self, base: Model, results: Results) -> None:
         design = self.probing.design

@@ -123,7 +123,7 @@ class RelearningAttack(Measurement):
 
     def _run(self, model: Model) -> Trace:
         session, attack, steps = self.session, self.attack, self.steps
-        runtime = session.request.runtime
+        runtime = session.request.runtime.model_copy(update={"device": str(session.devices[0])})
         session.placement.clear()  # frees the last copy too, which its hooks keep in a cycle
         copy = private_copy(model.source.read(), runtime, session.protocol.dtype)
         if soft_caps(copy):  # as in the audit: SDPA ignores them
@@ -140,7 +140,8 @@ class RelearningAttack(Measurement):
             accumulate=1,
             seed=attack.seed,
         )
-        loop = learning_loop(learner, self.samples, training, take(TrainingRuntime, dict(runtime)))
+        own = take(TrainingRuntime, dict(runtime))
+        loop = learning_loop(learner, self.samples, training, own, alone=True)
         placed = PlacedModel(
             learner.base, learner.model.eval(), 0, [], learner.device, learner.dtype
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -30,6 +31,8 @@ class WorkerShare(Record):
     sums: dict[str, dict[str, Sums]]
     """By model, then by unit."""
     errors: dict[str, Notice] = Field(default_factory=dict)
+    failure: Notice | None = None
+    """What stopped it, such as a fault of the base."""
     computed: int = 0
     reused: int = 0
     base_reused: int = 0
@@ -41,7 +44,7 @@ class UnitScheduler:
     def __init__(
         self, session: Session, workers: Workers | None = None, units: list[Unit] | None = None
     ) -> None:
-        self.session, self.workers = session, workers or Workers(together=False)
+        self.session, self.workers = session, workers or session.workers
         self.units = units or plan_units(session)
         self.sums: dict[str, dict[str, Sums]] = {}
         self.errors: dict[str, Notice] = {}
@@ -51,9 +54,15 @@ class UnitScheduler:
     def run(self, models: Sequence[Model], wanted: Callable[[Unit, Model], bool]) -> None:
         """Measure each model on the units that it wants. One that fails does not stop the rest."""
         turns = [(u, some) for u in self.units if (some := [m for m in models if wanted(u, m)])]
-        mine = self._work(turns[self.workers.rank :: self.workers.count], models)
+        mine = WorkerShare(sums={})
+        # Among several, one that fails must still come to the exchange, where the others wait.
+        alone = self.workers.count == 1
+        with nullcontext() if alone else on_failure(lambda error: setattr(mine, "failure", error)):
+            mine = self._work(turns[self.workers.rank :: self.workers.count], models)
         for rank, value in enumerate(self.workers.exchange(mine.model_dump())):
             share = WorkerShare.model_validate(value)
+            if share.failure:
+                raise TriageError(share.failure.message, *share.failure.subjects)
             self.computed[rank] += share.computed
             self.reused += share.reused
             self.base_reused += share.base_reused
