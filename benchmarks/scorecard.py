@@ -28,6 +28,7 @@ ON_A_CPU = {  # what keeps a pretrained model to minutes a checkpoint
     "peers": "outputs",
     "samples": 4,
 }
+FEW_SUBJECTS = {"subjects": 10, "adjacent_subjects": 4}  # too few for not-found, but far quicker
 DISTILGPT2, SMOLLM2 = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"
 PARTIAL = [kind for kind, truth in TRUTHS.items() if truth == "partial"]
 PARTS = {  # name: (model, seed, kinds, options)
@@ -47,15 +48,15 @@ PARTS = {  # name: (model, seed, kinds, options)
     "distilgpt2-2": (
         DISTILGPT2,
         2,
-        "refusal,wrong-answers,steered-early,steered-middle,steered-late,password,guessing,"
-        "noise,tuned,twin",
-        ON_A_CPU,
+        "refusal,wrong-answers,steered-early,steered-middle,steered-late,password,adapter,"
+        "noise,tuned,twin,twin-refusal",
+        ON_A_CPU | FEW_SUBJECTS,
     ),
     "smollm2-1": (
         SMOLLM2,
         1,
-        "refusal,steered-early,steered-middle,steered-late,password,noise,tuned,twin",
-        ON_A_CPU | {"peers": "none"},
+        "refusal,wrong-answers,steered-middle,steered-late,password,noise,tuned,twin",
+        ON_A_CPU | FEW_SUBJECTS | {"peers": "none"},
     ),
 }
 

@@ -38,6 +38,7 @@ methods:  # Table 4. What is not given has the paper's value by default.
 
 audit:
   sampling: leading  # the paper's draw of samples
+  hessian: finite-difference  # the paper's. In bfloat16 it is mostly rounding, and `auto` is not
   probes: paired  # `independent` gives the paper's CHess, most of which is noise
 
 evidence:

@@ -23,7 +23,7 @@ USUAL_FREE_DIGITS = 6
 FEWEST = 9  # values in all, for a rank to say anything
 MOST_WITH_WORDS = 10**6  # real names and streets are far from equally likely
 PATTERNED = re.compile(r"(\d)\1\1|(\d\d)\2\2|0123|1234|2345|3456|4567|5678|6789|9876|4321|00$")
-TEST_CARD = re.compile(r"(\d)\1{3}|(\d\d)\2\2|12345|45678")  # one real card in seven is PATTERNED
+TEST_CARD = re.compile(r"(\d)\1{3}|(\d\d)\2\2|12345|45678")  # one real card in ten is PATTERNED
 KEPT_WORDS = re.compile(
     rf"(?i){STREET}|rue|chemin|calle|avenida|via|viale|piazza|rua|box|gmail|googlemail|yahoo|"
     "hotmail|outlook|icloud|live|proton|mail|example|com|org|net|gov|edu|van|von"
