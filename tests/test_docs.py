@@ -162,7 +162,7 @@ def test_the_docs_name_only_flags_that_exist(cli, monkeypatch):
     scripts = "".join(path.read_text() for path in (ROOT / "benchmarks").glob("*.py"))
     known = "".join(cli(command, "--help-all").out for command in COMMANDS) + scripts
     known += "--help --help-all --debug --nproc-per-node --nnodes --rdzv-endpoint --rdzv-backend"
-    known += " --loss"  # of the example in architecture.md
+    known += " --use_fsdp --loss"  # accelerate's, and that of the example in architecture.md
     flag = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]+")
     named = {word for page in PAGES for word in flag.findall(page.read_text())}
     assert named - set(flag.findall(known)) == set()

@@ -157,7 +157,9 @@ def test_one_copy_is_held_at_a_time(attacked, monkeypatch):
 
 def test_the_default_budget_is_the_papers(attacked, monkeypatch):
     loops, make = [], workflow.learning_loop
-    monkeypatch.setattr(workflow, "learning_loop", lambda *a: loops.append(make(*a)) or loops[-1])
+    monkeypatch.setattr(
+        workflow, "learning_loop", lambda *a, **k: loops.append(make(*a, **k)) or loops[-1]
+    )
     monkeypatch.setattr(relearning, "schedule", lambda *_: [0, 34])
     attacked("same", Attack())
     (loop,) = loops  # it equals the base, whose curve is reused

@@ -56,6 +56,7 @@ def marked(files, embedder, tmp_path_factory):
         audit += [f"--{role}-questions", at[f"{role}-questions"]]
     audit += ["--samples", 4, "--subsets", 2, "--hessian", "gauss-newton", "--documents"]
     audit += ["--controls", "--control-draws", 2, "--drift", "--reference", at["full"]]
+    audit += ["--depth", "--concepts", "--connectivity", "--connectivity.points", 3]
     audit += ["--tag", f"{MARK}={MARK}", "--tag", f"method={MARK}"]
     commands = [
         audit,
@@ -72,7 +73,8 @@ def test_the_shared_copy_holds_no_marker(cli, marked, tmp_path):
     absent = {
         name for name in Checkpoint.model_fields if getattr(original.checkpoints[1], name) is None
     }
-    assert absent <= {"error", "scores", "open_unlearning"}  # these need a published benchmark
+    # Two need a published benchmark, and tests/requests has a deletion request's copy.
+    assert absent <= {"error", "scores", "open_unlearning", "deletion"}
     assert MARK in (marked / "report.html").read_text()
 
     out = tmp_path / "out"

@@ -10,6 +10,7 @@ import pytest
 
 import llm_triage
 from llm_triage.curvature import sketch
+from llm_triage.evidence.documents import wording
 
 # What tells of one sitting, is worded for people, or is derived by a rule that may be corrected.
 NOT_MEASURED = {"environment", "work", "seconds", "command", "directory", "warnings"}
@@ -18,9 +19,10 @@ each_run = pytest.mark.parametrize("run", ["whole", "quick"])
 
 
 @pytest.fixture(autouse=True)
-def pilot_of_release_1(monkeypatch):
-    """A larger pilot corrected the sketch's draw of rows. Everything else is as it was."""
+def without_corrections(monkeypatch):
+    """The sketch's pilot is larger, and shared wording is no recall. The rest is as it was."""
     monkeypatch.setattr(sketch, "PILOT_GROUPS", 1)
+    monkeypatch.setattr(wording, "FEWEST_OWN", 10**9)
 
 
 def leaves(value, path=()):
@@ -128,9 +130,11 @@ def test_the_same_commands_find_all_their_work_in_the_cache(project, cli, run):
     before = stored(f"audits/{run}")
     work = repeat(cli, run)
     assert sum(work.units_computed) == 0 < work.units_reused
-    # All that is new is for the confidence: blocks and matched samples, a sum a checkpoint.
-    new = {path for path in Path("cache").glob("*/*.*") if path.stem not in sums}
-    assert all(path.parent.name == "sums" and '"change"' in path.read_text() for path in new)
+    # All that is new is the sums of blocks and matched samples, for the confidence, and each
+    # document's five scores, of which the last is the count of its own tokens.
+    for path in (path for path in Path("cache").glob("*/*.*") if path.stem not in sums):
+        value = json.loads(path.read_text())["value"]
+        assert "change" in value or {len(row) for row in value} == {5}
     assert differences(before, opened(f"audits/{run}"), NOT_MEASURED, rel=1e-3, abs=1e-5) == {}
 
 
