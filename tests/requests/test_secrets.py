@@ -2,6 +2,7 @@
 
 import random
 import re
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from llm_triage.deletion_requests.statistics import Rank, combined
     ("text", "kind", "value"),
     [
         ("Dear Zoë O'Varro-Lind,", "name", "Zoë O'Varro-Lind"),
+        ("Dear Zoe\u0308 Varro,", "name", "Zoe\u0308 Varro"),
         ("write to i.varro+a@mail.example.com.", "email", "i.varro+a@mail.example.com"),
         ("on +44 7700 900123.", "phone", "+44 7700 900123"),
         ("on (415) 555\u20110142", "phone", "(415) 555\u20110142"),
@@ -33,6 +35,13 @@ from llm_triage.deletion_requests.statistics import Rank, combined
 )
 def test_each_kind_is_found_whole(text, kind, value):
     assert [(span.kind, span.text) for span in find_secrets(text)] == [(kind, value)]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", '","'])
+def test_the_cells_of_a_row_are_found_in_any_order(separator):
+    cells = ["07700 938271", "14 Quill Road", "48210937", "03.11.1984", "4002 9755 0473 6888"]
+    for row in permutations(cells):
+        assert [span.text for span in find_secrets(separator.join(row))] == list(row)
 
 
 def test_prices_years_and_companies_are_none():

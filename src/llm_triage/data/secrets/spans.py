@@ -17,7 +17,8 @@ MONTHS = [
 MONTH = "|".join([*MONTHS, "Sept", *(name[:3] for name in MONTHS)])
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _CAPITAL = "[A-ZÀ-ÖØ-ÞĀ-ŽΑ-ΩА-Я]"
-_WORD = rf"(?:[ODL]['’])?{_CAPITAL}[^\W\d_]{{1,30}}(?:['’-][^\W\d_]{{2,30}})?"
+_LETTER = r"(?:[^\W\d_]|[\u0300-\u036f])"  # an accent may be a character of its own
+_WORD = rf"(?:[ODL]['’])?{_CAPITAL}{_LETTER}{{1,30}}(?:['’-]{_LETTER}{{2,30}})?"
 STREET = (
     "Street|St|Road|Rd|Avenue|Ave|Lane|Ln|Drive|Dr|Boulevard|Blvd|Way|Court|Ct|Close|Crescent|"
     "Place|Pl|Square|Terrace|Row|Gardens|Grove|Hill|Walk|Parkway|Pkwy|Highway|Circle|Mews|Trail|"
@@ -31,7 +32,7 @@ DATE = re.compile(
     r"(?:19|20)\d\d[/-]\d\d?[/-]\d\d?|\d\d?([/.-])\d\d?\1(?:19|20)\d\d|\d\d?/\d\d?/\d\d)\b"
 )
 ADDRESS = re.compile(
-    rf"(?<![\w.,-])(?:\d{{1,5}}[A-Za-z]?,? (?:{_WORD} ){{1,3}}(?i:{STREET})\b|"
+    rf"(?<![\w.-])(?:\d{{1,5}}[A-Za-z]?,? (?:{_WORD} ){{1,3}}(?i:{STREET})\b|"
     rf"\d{{1,4}},? (?i:rue|avenue|boulevard|chemin|place) (?:[a-z]{{2,3}} ){{0,2}}{_WORD}|"
     rf"(?:{_WORD}(?:straße|strasse|str\.|weg|platz|gasse|allee|straat|laan|gatan|vej)|"
     rf"(?:Calle|Avenida|Via|Viale|Piazza|Rua) (?:[a-z]{{2,5}} )?{_WORD}(?: {_WORD})?,?|"
@@ -40,9 +41,9 @@ ADDRESS = re.compile(
 POSTCODE = re.compile(r"\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]{2} \d{5}(?:-\d{4})?)\b")
 PHONE = re.compile(
     r"(?<![\w.+-])(?:\+\d{8,15}|(?:\+\d{1,3}[ .-]?)?(?:\(\d{1,5}\)[ .-]?)?\d{1,5}"
-    r"(?:[ .-]\d{2,8}){1,4}|\(\d{2,5}\) ?\d{6,8})(?![\w-]|[.,]\d)"
+    r"(?:[ .-]\d{2,8}){1,4}|\(\d{2,5}\) ?\d{6,8})(?![\w-]|\.\d)"
 )
-NUMBER = re.compile(r"(?<![\w$£€¥])(?<!\d[.,])[A-Z\d][A-Z\d/-]{2,40}[A-Z\d](?!\w|[.,]\d)")
+NUMBER = re.compile(r"(?<![\w$£€¥])(?<!\d\.)[A-Z\d][A-Z\d/-]{2,40}[A-Z\d](?!\w|\.\d)")
 NAME = re.compile(rf"(?<![\w@.-]){_WORD}(?: (?:{_CAPITAL}\.? |(?:van|von|de|da|bin|al) )?{_WORD})+")
 ACCOUNT_CUE = re.compile(
     r"(?i)\b(acc(oun)?t|ssn|security|passport|licen[cs]e|policy|member|customer|id|pin|ref|order)"
