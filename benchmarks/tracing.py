@@ -1,12 +1,12 @@
 """The real engine at real shapes on the meta device, which stands in for one large GPU.
 
-    python benchmarks/tracing.py [MODEL...]
+    python benchmarks/tracing.py [MODEL...] [--blocks N]
 
 It prints the planned peak of memory against the traced one. Nothing is computed. The allocator's
 gaps and the kernels' own workspaces are not seen.
 """
 
-import sys
+import argparse
 import weakref
 from collections import Counter
 from contextlib import ExitStack, contextmanager
@@ -207,10 +207,15 @@ def planned_and_traced(model, estimator, lengths=(1024,), path="fast", sketch=1,
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help=f"of {', '.join(SHAPES)}")
+    parser.add_argument("--blocks", type=int, help="default: the model's own number")
+    given = parser.parse_args()
+    depth = {"num_hidden_layers": given.blocks} if given.blocks else {}
     print("| Model | Type | " + " | ".join(ESTIMATORS) + " |\n|---|---|" + "--:|" * 4)
-    for name in sys.argv[1:] or SHAPES:
+    for name in given.models or SHAPES:
         for dtype in (torch.bfloat16, torch.float32):
-            model = skeleton(name, dtype)
+            model = skeleton(name, dtype, **depth)
             pairs = (planned_and_traced(model, estimator) for estimator in ESTIMATORS)
             cells = (f"{plan.bytes / 1e9:.1f}, {trace.peak / 1e9:.1f}" for plan, trace in pairs)
             print(f"| {name} | {str(dtype)[6:]} | {' | '.join(cells)} |", flush=True)

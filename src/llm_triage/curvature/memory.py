@@ -126,7 +126,7 @@ class MemoryEstimate:
 
         kept, scores = sizes.kept(width, work.padding), 4 * sizes.heads * work.sample_tokens
         if exact:  # the backward pass is in the graph too, and its attention is in float32
-            kept = 3 * kept + 5.3 * scores + 57 * sizes.query  # fitted to traces
+            kept = 3.25 * kept + 6.35 * scores + 62 * sizes.query  # fitted to traces
         elif self.eager:
             kept += scores * (1 + (width < 4) / 2)
         else:
