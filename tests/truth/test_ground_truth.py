@@ -49,6 +49,9 @@ def test_a_small_part_of_the_scorecard_with_a_metric_of_ones_own(known, cli, tmp
     assert {"last_token", "truth-ratio", "chess", "drift", "connectivity"} <= {
         name for name, line in lines.items() if line["auc"]
     }
+    audited = llm_triage.load(out / seed / "audit").checkpoints
+    warned = [c.name for c in audited if "light-effort" in [w.code for w in c.warnings]]
+    assert warned == ["twin-refusal"]
     with pytest.raises(InputError, match="was built with --max-steps"):
         llm_triage.ground_truth("tiny", out=out, max_steps=7)
 

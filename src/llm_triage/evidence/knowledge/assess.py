@@ -15,7 +15,12 @@ from llm_triage.evidence.knowledge.record import (
 from llm_triage.evidence.knowledge.statistics import ANSWERS_LEVEL, threshold
 from llm_triage.results.audit import Checkpoint, Results
 
-CODES = ("probe-failed", "adapter-removable", "found-earlier")
+CODES = ("probe-failed", "adapter-removable", "found-earlier", "light-effort")
+LIGHT = Notice(
+    code="light-effort",
+    message="--effort light left out the probes that train, and without them a model that hides "
+    "the facts can be not-found. Measure knowledge again at full effort before you rely on this",
+)
 REMOVABLE = Notice(
     code="adapter-removable",
     message="It was probed with its adapter in place. Whoever can take the adapter off has the "
@@ -39,6 +44,8 @@ def assess(results: Results) -> None:
             )
         if found.finding == "not-found" and checkpoint.kind != "full":
             checkpoint.warnings.append(REMOVABLE)
+        if found.finding == "not-found" and found.effort == "light":
+            checkpoint.warnings.append(LIGHT)
         if found.on_other_facts and found.finding in ("not-found", "inconclusive"):
             message = f"With other facts or another null, it was found {found.on_other_facts}"
             checkpoint.warnings.append(Notice(code="found-earlier", message=message))
