@@ -23,13 +23,12 @@ import transformers
 from common import DEVICE, timed
 from plain_loop import PlainLoop
 from shapes import configuration
-from tracing import ESTIMATORS, protocol_of
+from tracing import ESTIMATORS, measure_unit, protocol_of
 
 import llm_triage
 from llm_triage.core.settings import Loading, Protocol, Runtime
-from llm_triage.curvature import memory, selfcheck, shift
+from llm_triage.curvature import memory, selfcheck
 from llm_triage.curvature.fisher import fisher
-from llm_triage.curvature.hessian import hessian
 from llm_triage.curvature.packed import Packed
 from llm_triage.curvature.plain import Plain
 from llm_triage.curvature.rows import evenly
@@ -141,12 +140,7 @@ def memory_plan(name, dtype, estimator):
         with placed(loaded) as own:
             engine = Packed(own, plan.batch_tokens, sums_passes=plan.sums_passes)
             rows = dict.fromkeys(matrices[:: plan.parts])
-            if estimator == "cofi":
-                q = fisher(engine, some, rows, protocol)
-            else:
-                q = hessian(engine, some, rows, protocol, "", loaded.config.vocab_size)
-            for _, values in q.drain():
-                shift.squared_norm(shift.level(values), None, 0)
+            measure_unit(engine, some, rows, protocol)
 
     peak = weights + timed(measure).extra_bytes
     return peak <= plan.bytes or not ON_GPU, {"planned": plan.bytes, "peak": peak}

@@ -9,7 +9,7 @@ gaps and the kernels' own workspaces are not seen.
 import argparse
 import weakref
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from unittest.mock import patch
 
@@ -167,6 +167,16 @@ def protocol_of(estimator, **options):
     return Protocol(metrics="chess", hessian=estimator, probe_count=1, **options)
 
 
+def measure_unit(runner, samples, rows, protocol):
+    """All that a unit does on the device."""
+    if "cofi" in protocol.metrics:
+        q = fisher(runner, samples, rows, protocol)
+    else:
+        q = hessian(runner, samples, rows, protocol, "", runner.placed.model.config.vocab_size)
+    for _, values in q.drain():
+        shift.squared_norm(shift.level(values), None, 0)
+
+
 def planned_and_traced(model, estimator, lengths=(1024,), path="fast", sketch=1, batch_tokens=8192):
     """Two passes of a unit, for q is whole only in the second. `lengths` repeat."""
     protocol, matrices = protocol_of(estimator, sketch=sketch), find_targets(model)
@@ -193,15 +203,8 @@ def planned_and_traced(model, estimator, lengths=(1024,), path="fast", sketch=1,
     with tracing(model) as (placed, trace):
         kind = Plain if estimate.plain else packed.Packed
         runner = kind(placed, plan.batch_tokens, count, plan.sums_passes)
-        try:
-            if estimator == "cofi":
-                q = fisher(runner, samples, rows, protocol)
-            else:
-                q = hessian(runner, samples, rows, protocol, "", model.config.vocab_size)
-            for _, values in q.drain():
-                shift.squared_norm(shift.level(values), None, 0)
-        except _Enough:
-            pass
+        with suppress(_Enough):
+            measure_unit(runner, samples, rows, protocol)
     trace.passes = passes
     return plan, trace
 
