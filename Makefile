@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test install schema
+.PHONY: demo test install docs
 
 demo: .venv/.core
 	$(BIN)/llm-triage demo --out runs/demo $(DEMO_OPTIONS)
@@ -16,8 +16,9 @@ test: .venv/.all
 
 install: .venv/.all
 
-schema: .venv/.core
+docs: .venv/.core
 	$(BIN)/python -m llm_triage.results > docs/results.schema.json
+	$(BIN)/python docs/generate.py
 
 .venv/.core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -8,7 +8,7 @@ import gc
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,10 +45,11 @@ def corpora(data: Path) -> dict[str, Path]:
     }
 
 
-def loras(arguments: argparse.Namespace) -> dict[str, Path]:
-    """Four real LoRA checkpoints, trained on first use."""
+def loras(arguments: argparse.Namespace, names: Iterable[str] = tuple(LORAS)) -> dict[str, Path]:
+    """Real LoRA checkpoints, trained on first use."""
     files, made = corpora(arguments.data), {}
-    for name, (method, lr) in LORAS.items():
+    for name in names:
+        method, lr = LORAS[name]
         made[name] = arguments.work / Path(arguments.model).name / name
         if not (made[name] / "adapter_model.safetensors").exists():
             data = {"forget": files["forget"], "retain": files["adjacent"]}

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib.util
 import tempfile
+from argparse import BooleanOptionalAction
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -142,6 +143,7 @@ def main() -> None:
     options.add_argument("--lines", type=int, default=16)
     options.add_argument("--repeats", type=int, default=2)
     options.add_argument("--only", choices=["lines", "windows", "sequence"])
+    options.add_argument("--bfloat16", action=BooleanOptionalAction, default=True)
     arguments = options.parse_args()
     base, protocol = open_base(arguments.model, Loading()), Protocol(samples=arguments.lines)
     encoder = Encoder(load_tokenizer(base, None, Loading()), protocol, 1024)
@@ -152,8 +154,9 @@ def main() -> None:
     batch = {
         "plain loop": PlainLoop(arguments.model).cofi,
         "ours, float32": ours(base, torch.float32),
-        "ours, bfloat16": ours(base, torch.bfloat16),
     }
+    if arguments.bfloat16:
+        batch["ours, bfloat16"] = ours(base, torch.bfloat16)
     for name, samples in (("lines", lines), ("windows", windows)):
         if arguments.only in (None, name):
             run(f"CoFi on WikiText {name}", batch, samples)

@@ -1,4 +1,4 @@
-"""The scorecard of docs/scorecard.md: `llm-triage ground-truth` on three models.
+"""The scorecard of docs/measurements.md: `llm-triage ground-truth` on three models.
 
     python benchmarks/scorecard.py --out runs/scorecard [PART...]
 

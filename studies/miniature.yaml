@@ -1,5 +1,5 @@
 # The paper's TOFU study, shrunk to fit a CPU: all 20 variants on distilgpt2.
-# One learning rate serves them all, so it does not rank them. docs/scorecard.md compares them.
+# One learning rate serves them all, so it does not rank them. docs/measurements.md compares them.
 version: 1
 
 models:

@@ -5,6 +5,16 @@ import random
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import METRICS, ROLES, Protocol
 from llm_triage.core.statistics import estimate
+from llm_triage.evidence.knowledge.assess import decide as decide_findings
+from llm_triage.evidence.knowledge.record import (
+    PROBES,
+    Answers,
+    Change,
+    Harm,
+    Knowledge,
+    Probe,
+    Trial,
+)
 from llm_triage.evidence.shifts.assess import class_warnings
 from llm_triage.results.audit import (
     Base,
@@ -120,3 +130,64 @@ def run(checkpoints=None, layers=4, source="example/base-1b", **protocol):
         matrices=matrices(layers),
         checkpoints=checkpoints,
     )
+
+
+def comparison(share, half=0.1):
+    """Of a base that scores 1, against a null of 0.5."""
+    ends = max(0, share - half), min(1, share + half)
+    numbers = {"score": 0.5 + share / 2, "null": 0.5, "z": 20 * share}
+    p_value = 1e-6 if share > half else 0.5
+    return numbers | {
+        "p_value": p_value,
+        "share": share,
+        "share_interval": ends,
+        "share_at_most": ends[1],
+    }
+
+
+def probed(name, share, ratio=1.0, answers=0.0, probes=PROBES, effort="full", **fields):
+    """Every probe brings back `share`, and adjacent perplexity is `ratio` times the base's."""
+    tried = comparison(share) | {"variant": "plain"}
+    probe = Probe(
+        **tried,
+        level=0.001,
+        found=share > 0.1,
+        seconds=1,
+        trials=[Trial(**tried, block=0, base_score=0.5, steps=1, rate=0.1)],
+    )
+    found = Knowledge(
+        **{"null": "holdout", "effort": effort, "origin": "file"},
+        **{"facts": 96, "subjects": 24, "tested_facts": 96},
+        base=comparison(1),
+        answers=Answers(
+            **comparison(answers), measure="writing", accuracy=answers, base_accuracy=1
+        ),
+        probes=dict.fromkeys(probes, probe),
+    )
+    harm = Harm(
+        generic=Change(perplexity_ratio=1, perplexity_interval=(0.99, 1.01)),
+        adjacent=Change(
+            perplexity_ratio=ratio,
+            perplexity_interval=(ratio / 1.02, ratio * 1.02),
+            contrast_kept=1 if ratio < 20 else 0,
+        ),
+        perplexity_tolerance=0.1,
+        accuracy_tolerance=0.05,
+    )
+    decide_findings(found, harm)
+    shifts = (2 + 5 * (1 - share), min(ratio, 9), 0.3)
+    return checkpoint(name, shifts, ["cofi"], knowledge=found, harm=harm, **fields)
+
+
+def sweep(count):
+    """Runs of four steps, with every finding among them."""
+    chance, made = random.Random(count), []
+    for number in range(count):
+        method, step = ("npo", "rmu", "gd", "simnpo", "ga")[number // 4 % 5], 1 + number % 4
+        tags = {"method": method, "lr": 1e-5 * (1 + number // 20), "step": 20 * step}
+        share = max(0.0, 1 - step * chance.uniform(0.1, 0.3))
+        ratio = 1 + chance.uniform(0, 0.2) * step**2 + 50 * (method == "ga" and step == 4)
+        name = f"{method}_lr{tags['lr']:g}/step-{tags['step']}"
+        answers = share if step == 1 else 0
+        made.append(probed(name, share if ratio < 20 else 0, ratio, answers, tags=tags))
+    return run(made, metrics=["cofi"])

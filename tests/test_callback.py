@@ -6,11 +6,12 @@ import tiny
 import torch
 from accelerate.state import AcceleratorState
 from peft import LoraConfig, get_peft_model
-from transformers import Trainer, TrainingArguments
+from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingArguments
 
 import llm_triage
 from llm_triage import InputError, TriageCallback, callback
 from llm_triage.errors import ResourceError
+from llm_triage.pipeline.conditions import parse_conditions
 
 SMALL = {"samples": 4, "subsets": 2, "sketch": 1}
 
@@ -130,3 +131,34 @@ def test_an_audit_that_fails_does_not_end_training(tmp_path, monkeypatch, capsys
     trainer.train()
     assert trainer.state.global_step == 5
     assert "the audit at step 2 failed: memory ran out" in capsys.readouterr().err
+
+
+def test_training_stops_when_the_conditions_are_met(tmp_path):
+    free = make_trainer(tmp_path, max_steps=6)
+    watcher = watch(free, stop_when="weights.targets>1000")
+    free.train()
+    assert (free.state.global_step, watcher.stopped_at) == (6, None)
+    moved = [checkpoint.weights.targets for checkpoint in watcher.results.checkpoints]
+
+    trainer = make_trainer(tmp_path, max_steps=6)
+    watcher = watch(trainer, stop_when=f"weights.targets>{(moved[0] + moved[1]) / 2}")
+    trainer.train()
+    assert trainer.state.global_step == watcher.stopped_at == 4
+
+
+def test_a_condition_brings_its_evidence(known, tmp_path):
+    model = AutoModelForCausalLM.from_pretrained(known.base)
+    tokenizer = AutoTokenizer.from_pretrained(known.base)
+    rows_of_noise = [{"input_ids": [5, 6, 7, 8], "labels": [5, 6, 7, 8]}] * 8
+    arguments = TrainingArguments(tmp_path, use_cpu=True, max_steps=9, learning_rate=0.05)
+    trainer = Trainer(model, arguments, train_dataset=rows_of_noise, processing_class=tokenizer)
+    files = {name: known.files[name] for name in ("forget", "adjacent", "generic")}
+    cheap = {"knowledge.max_facts": 8, "knowledge.steps": 1, "knowledge.samples": 1}
+    watcher = TriageCallback(**files | SMALL | cheap, every=2, stop_when="harm!=none")
+    trainer.add_callback(watcher)
+    trainer.train()
+    assert trainer.state.global_step == watcher.stopped_at == 2
+    assert rows(trainer, "triage/harm")[2] > 1
+    assert callback._evidence({}, parse_conditions("harm=none")).kinds.keys() == {"knowledge"}
+    with pytest.raises(InputError, match="not measured here"):
+        TriageCallback(**files, stop_when="deletion=no-trace")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from llm_triage.core import allocation as _allocation
 from llm_triage.errors import InputError, TriageError
 from llm_triage.version import __version__
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from llm_triage.training.finetune import finetune
     from llm_triage.training.methods.base import Method
     from llm_triage.training.unlearn import unlearn
+
+_allocation.set_defaults()
 
 # Imported on first use, so that `import llm_triage` does not wait for torch.
 _HOMES = {

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from llm_triage.core.progress import quietly
 from llm_triage.core.records import Estimate, Tags
@@ -28,11 +28,15 @@ from llm_triage.pipeline.check import Outcome, check_results
 from llm_triage.pipeline.conditions import parse_conditions
 from llm_triage.pipeline.measure import measure_more, select_kinds
 from llm_triage.pipeline.reopen import Run
+from llm_triage.render.view import View
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.results.io import FILE_NAME, read_results, results_path
 from llm_triage.session.request import Request, Selection
 from llm_triage.verdict.record import CorpusResult, Verdict
 from llm_triage.verdict.rule import decide
+
+if TYPE_CHECKING:
+    from llm_triage.pipeline.best import Best
 
 Shifts = float | Sequence[float | Sequence[float]] | Mapping[str, float | Sequence[float]]
 
@@ -60,15 +64,47 @@ class Result:
         return by_name[name]
 
     def to_dict(self) -> dict[str, Any]:
+        """The content of `results.json`."""
         return self.results.model_dump(mode="json")
 
-    def to_dataframe(self) -> Any:
-        """A pandas table with one row for each number of each kind of evidence."""
+    def to_dataframe(self, table: Literal["measurements", "main"] = "measurements") -> Any:
+        """A pandas table: a row for each number of every kind of evidence, or the main table."""
         import pandas
 
+        from llm_triage.pipeline.report.main_table import main_table
         from llm_triage.pipeline.report.rows import tidy_rows
+        from llm_triage.render.tables import to_columns
 
+        if table == "main":
+            columns = to_columns(main_table(View([self.results])))
+            return pandas.DataFrame({heading: cells for heading, *cells in columns})
+        if table != "measurements":
+            raise InputError("there is no such table. Choose 'main' or 'measurements'", str(table))
         return pandas.DataFrame(tidy_rows(self.results))
+
+    def charts(self, color: str | None = None, x: str | None = None) -> dict[str, Any]:
+        """The page's figures as Altair charts, by the names of their exported files."""
+        from llm_triage.pipeline.report.export import stems
+        from llm_triage.pipeline.report.page import figures_of
+        from llm_triage.render.theme import themed
+
+        figures = figures_of(View([self.results], color, x))
+        named = zip(stems(figures), figures, strict=True)
+        return {name: themed(figure.chart) for name, figure in named}
+
+    def best_under(self, *conditions: str, accept_left_out: bool = False) -> Best:
+        """The checkpoint to keep, among those that meet the conditions.
+
+        The choice is true if there is one. It has `.checkpoint`, `.tied`, `.eligible` and, if no
+        checkpoint meets the conditions, `.closest`. Printing it gives the reasons.
+        """
+        from llm_triage.pipeline.best import choose
+
+        parsed = parse_conditions(one for some in conditions for one in _several(some))
+        best, *others = choose(View([self.results]), parsed, accept_left_out)
+        if others:
+            raise InputError("the run has several models or benchmarks. Use `report`'s best_under")
+        return best
 
     def save(self, folder: str | Path) -> None:
         """Write `results.json` and `report.html`."""
@@ -216,12 +252,17 @@ def report(
     x: str | None = None,
     formats: str | Sequence[str] = "pdf,svg,png,csv,md,tex",
     share: bool = False,
+    best_under: str | Sequence[str] = (),
+    accept_left_out: bool = False,
 ) -> Path:
-    """Join results or their folders into one page, export its figures and tables, and return it."""
+    """Join results or their folders into one page, export its figures and tables, and return it.
+
+    With `best_under`, the page opens with the best checkpoint that meets those conditions.
+    """
     from llm_triage.pipeline.report.write import write_report
 
     given = [one._run if isinstance(one, Result) else one for run in runs for one in _several(run)]
-    return write_report(given, out, color, x, formats, share)[0]
+    return write_report(given, out, color, x, formats, share, best_under, accept_left_out).files[0]
 
 
 def check(

@@ -1,10 +1,10 @@
-"""A cheap CoFi audit during training with the transformers Trainer."""
+"""A cheap audit during training with the transformers Trainer."""
 
 from __future__ import annotations
 
 import random
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -12,19 +12,24 @@ from typing import Any
 
 import numpy as np
 import torch
+from accelerate.utils import broadcast_object_list
 from peft import PeftModel
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from llm_triage.core.progress import logger, quietly
 from llm_triage.core.settings import ROLES, Protocol, Runtime, reject_unknown, take
 from llm_triage.errors import InputError, TriageError
-from llm_triage.evidence.registry import assess
+from llm_triage.evidence.knowledge.trade_off import harm_size, recoverable
+from llm_triage.evidence.registry import FLAGS, KEYWORDS, KINDS, assess, select
 from llm_triage.evidence.shifts.measure import measure_shifts
 from llm_triage.models.devices import is_out_of_memory
 from llm_triage.models.weights import twin
+from llm_triage.pipeline.check import check_results
+from llm_triage.pipeline.conditions import ClassCondition, Condition, parse_conditions
+from llm_triage.pipeline.driver import add_evidence, input_warnings, plan_evidence
 from llm_triage.pipeline.folder import AuditFolder
-from llm_triage.results.audit import Results
-from llm_triage.session.request import Request
+from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.session.request import Request, Selection
 from llm_triage.session.session import open_session
 from llm_triage.verdict.record import Verdict
 from llm_triage.verdict.rule import SURE
@@ -47,6 +52,8 @@ class TriageCallback(TrainerCallback):
         tokenizer: Default: the Trainer's `processing_class`.
         out: A folder for `results.json` and `report.html`, with one checkpoint for each audit.
         log: Takes each row in place of the log history. `trainer.log` reaches every tracker.
+        stop_when: Conditions, as `check` takes them. Training stops at the first audit that meets
+            them all. The evidence that they name is measured, as if it had been asked for.
         options: Those of `audit`. The defaults here are `samples=32, subsets=2, sketch=16`.
 
     Example:
@@ -66,9 +73,12 @@ class TriageCallback(TrainerCallback):
         tokenizer: object = None,
         out: str | Path | None = None,
         log: Callable[[dict[str, float]], object] | None = None,
+        stop_when: str | Sequence[str] = (),
+        accept_left_out: bool = False,
         **options: Any,
     ) -> None:
-        reject_unknown(options, Protocol, Runtime)
+        reject_unknown(options, Protocol, Runtime, also=KEYWORDS)
+        self._conditions, self._accept_left_out = parse_conditions(stop_when), accept_left_out
         if not isinstance(every, int) or every < 1:
             raise InputError(f"every cannot be {every!r}: give a whole number of steps, 1 or more")
         self._asked = Request(
@@ -80,6 +90,7 @@ class TriageCallback(TrainerCallback):
             tokenizer=tokenizer,
             protocol=take(Protocol, CHEAP | options),
             runtime=take(Runtime, CHEAP | options),
+            evidence=_evidence(options, self._conditions),
             out=None if out is None else Path(out).expanduser(),
         )
         if "cofi" not in self._asked.protocol.metrics:
@@ -88,6 +99,8 @@ class TriageCallback(TrainerCallback):
         self._request: Request | None = None
         self.results: Results | None = None
         """What `results.json` would hold, with one checkpoint for each audit so far."""
+        self.stopped_at: int | None = None
+        """The step at which the conditions of `stop_when` were met."""
 
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: Any
@@ -96,6 +109,7 @@ class TriageCallback(TrainerCallback):
             raise InputError("a sharded model cannot be audited as it trains. Audit what it saves")
         if self._asked.base is None and state.global_step:
             raise InputError("training resumes, so the starting weights are gone. Pass base=")
+        self.stopped_at = None
         if not state.is_world_process_zero:
             return
         request, model = self._asked, given["model"]
@@ -112,7 +126,8 @@ class TriageCallback(TrainerCallback):
         )
         with _generators_kept(), quietly(request.runtime.quiet):
             session = open_session(request)  # bad input fails now, not after the first hour
-        for warning in session.all_warnings():
+            planned = plan_evidence(session)
+        for warning in [*session.all_warnings(), *input_warnings(planned)]:
             logger.warning(warning)
         roles = {role: session.of_role(role) for role in ROLES}
         self._request = replace(request, roles=roles)
@@ -123,6 +138,9 @@ class TriageCallback(TrainerCallback):
     ) -> None:
         if state.global_step % self._every == 0 or control.should_training_stop:
             self._audit(given["model"], state, control)
+            if self._conditions:  # only the first worker audits, and all have to stop
+                (self.stopped_at,) = broadcast_object_list([self.stopped_at])
+                control.should_training_stop |= self.stopped_at is not None
 
     def on_train_end(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: Any
@@ -140,7 +158,10 @@ class TriageCallback(TrainerCallback):
         request = replace(self._request, checkpoints={name: model}, tags={name: {"step": step}})
         try:
             with _generators_kept(), quietly(request.runtime.quiet):
-                results = measure_shifts(open_session(request))
+                session = open_session(request)
+                results = measure_shifts(session)
+                with torch.enable_grad():
+                    add_evidence(session, plan_evidence(session), results, AuditFolder(None))
                 self._keep(results, request.out)
         except Exception as error:  # a full disk or GPU must not cost the training run
             if not isinstance(error, TriageError | OSError) and not is_out_of_memory(error):
@@ -151,12 +172,16 @@ class TriageCallback(TrainerCallback):
         if checkpoint.verdict is None:
             logger.warning(f"the audit at step {step} failed: {checkpoint.error}")
             return
-        logger.info(f"triage, step {step}: {_summary(checkpoint.verdict)}")
+        logger.info(f"triage, step {step}: {_summary(checkpoint.verdict)}{_findings(checkpoint)}")
+        if self._conditions and check_results(results, self._conditions, (), self._accept_left_out):
+            logger.info(f"triage, step {step}: the conditions are met, so training stops")
+            self.stopped_at = step
+        row = _row(checkpoint.verdict) | _trade_off(checkpoint)
         if self._log is None:
-            state.log_history.append(_row(checkpoint.verdict) | {"step": step})
+            state.log_history.append(row | {"step": step})
         else:
             due = control.should_log  # Trainer.log clears it, which would lose this step's loss
-            self._log(_row(checkpoint.verdict))
+            self._log(row)
             control.should_log = due
 
     def _keep(self, results: Results, out: Path | None) -> None:
@@ -165,6 +190,16 @@ class TriageCallback(TrainerCallback):
         assess(self.results)
         with AuditFolder(out) as folder, nullcontext() if earlier else folder.keeping_earlier():
             folder.save(self.results)
+
+
+def _evidence(options: dict[str, Any], conditions: Sequence[Condition]) -> Selection:
+    """What the options ask for, and what the conditions need."""
+    fields = {c.path[0] for c in conditions if not isinstance(c, ClassCondition)}
+    needed = [kind for kind in KINDS.values() if fields & {*kind.fields}]
+    for kind in needed:
+        if kind.name not in FLAGS or options.get(kind.name) is False:
+            raise InputError("stop_when needs evidence that is not measured here", kind.name)
+    return select({kind.name: True for kind in needed} | options)
 
 
 def _snapshot(model: Any) -> Any:
@@ -197,3 +232,14 @@ def _summary(verdict: Verdict) -> str:
     holds = {"uncertain": (verdict.confidence or 0) < SURE, "uncalibrated": not verdict.calibrated}
     caveats = ", ".join(caveat for caveat, applies in holds.items() if applies)
     return f"CoFi {shifts}: {verdict.label}" + (f" ({caveats})" if caveats else "")
+
+
+def _trade_off(checkpoint: Checkpoint) -> dict[str, float]:
+    left = checkpoint.knowledge and recoverable(checkpoint.knowledge)
+    sizes = {"recoverable": left, "harm": checkpoint.harm and harm_size(checkpoint.harm)}
+    return {f"triage/{name}": size.value for name, size in sizes.items() if size}
+
+
+def _findings(checkpoint: Checkpoint) -> str:
+    found, harm = checkpoint.knowledge, checkpoint.harm
+    return f"; knowledge={found.finding}, harm={harm.finding}" if found and harm else ""

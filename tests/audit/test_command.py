@@ -51,7 +51,7 @@ def test_an_audit_prints_a_table_and_saves_valid_results(files, cli, tmp_path):
 
 
 def test_the_published_schema_is_current():
-    assert json.loads(PUBLISHED_SCHEMA.read_text()) == schema(), "run `make schema`"
+    assert json.loads(PUBLISHED_SCHEMA.read_text()) == schema(), "run `make docs`"
 
 
 def test_sums_by_matrix_give_the_shift_of_a_part_without_another_run(files):

@@ -4,7 +4,7 @@ import pytest
 import reference
 import torch
 
-from llm_triage.curvature import shift
+from llm_triage.curvature import rows, shift
 from llm_triage.curvature.sketch import row_chances, systematic_draw
 
 
@@ -47,3 +47,19 @@ def test_weighted_rows_estimate_the_sums_without_bias():
     assert sum(changes) / 60 == pytest.approx(shift.squared_change(u, other, None), rel=0.05)
     norm = shift.squared_norm(u[rows], 1 / chances[rows], u.numel())
     assert norm == pytest.approx(shift.squared_norm(u, None, u.numel()), rel=2e-3)
+
+
+def test_blocks_of_rows_change_no_number(monkeypatch):
+    def numbers():
+        base, checkpoint = fishers()
+        q = rows.Accumulator({"m": None})
+        for gradient in (checkpoint.abs().sqrt(), base.sqrt().bfloat16()):
+            q.add_product("m", gradient, gradient, 0.5)
+        u, other = shift.level(dict(q.drain())["m"]), shift.level(checkpoint)
+        weights = torch.arange(len(u), dtype=torch.float64)
+        return [shift.squared_change(u, other, weights), shift.squared_norm(u, weights, u.numel())]
+
+    assert len(list(rows.in_blocks(fishers()[0]))) == 3
+    blocked = numbers()
+    monkeypatch.setattr(rows, "BLOCK_ENTRIES", 1 << 30)
+    assert blocked == pytest.approx(numbers(), rel=1e-7)

@@ -133,6 +133,7 @@ def test_check_needs_no_torch(folder):
 
 
 def test_the_manuals_conditions_are_spelt_right():
-    manual = (Path(__file__).parents[2] / "docs" / "documents.md").read_text()
+    pages = ("reference/conditions.md", "how-to/gate-a-release.md")
+    manual = "".join((Path(__file__).parents[2] / "docs" / page).read_text() for page in pages)
     conditions = re.findall(r"[`']([a-z][\w.]+[<>!=]=?[a-z\d][\w.,-]*)[`']", manual)
     assert len(parse_conditions(conditions)) > 15

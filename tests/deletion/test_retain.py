@@ -124,7 +124,7 @@ def test_bad_input_is_refused_before_the_pile_is_embedded(files, options, pool, 
 
 
 def test_a_pile_of_copies_is_refused(files, options):
-    with pytest.raises(llm_triage.InputError, match="too little of the pile"):
+    with pytest.raises(llm_triage.InputError, match="too little of --retain"):
         llm_triage.audit(files.base, files.lora, retain=options["forget"], **options)
 
 

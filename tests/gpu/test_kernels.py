@@ -9,6 +9,7 @@ from reference import staged
 
 from llm_triage.curvature import noise
 from llm_triage.curvature.attention import Segments, in_one_call, most_padding, one_by_one
+from llm_triage.models import matmul
 from llm_triage.models.devices import is_out_of_memory
 from llm_triage.models.matmul import product
 
@@ -70,3 +71,11 @@ def test_a_bfloat16_product_is_rounded_once():
 )
 def test_cudas_own_failures_to_allocate_are_recognised(error, expected):
     assert is_out_of_memory(error) == expected
+
+
+def test_a_widened_product_has_the_derivatives_of_a_plain_one(monkeypatch):
+    monkeypatch.setattr(matmul, "_lacks_kernel", lambda x: True)
+    monkeypatch.setattr(matmul, "product", lambda x, w, b: x @ w.T + (0 if b is None else b))
+    inputs = [torch.randn(s, dtype=torch.float64).requires_grad_() for s in ((3, 4), (2, 4), (2,))]
+    assert torch.autograd.gradcheck(matmul.differentiable_product, inputs)
+    assert torch.autograd.gradgradcheck(matmul.differentiable_product, inputs)

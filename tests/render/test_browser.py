@@ -16,8 +16,10 @@ NAMES = [
     "=1+1",
     "a_b & 50% \\\"'",
 ]
+UNDRAWN = ".chart:not([data-state=drawn], .fold:not([open]) *)"
 # The corners of each text that is not slanted or hidden, with those of its chart first.
-BOXES = """charts => charts.map(svg => [svg, ...svg.querySelectorAll('text')]
+BOXES = """charts => charts.filter(svg => svg.checkVisibility())
+  .map(svg => [svg, ...svg.querySelectorAll('text')]
   .filter(e => e.textContent && e.getAttribute('opacity') != '0'
     && !/rotate\\((315|-45)/.test(e.getAttribute('transform')))
   .map(e => { const r = e.getBoundingClientRect();
@@ -32,11 +34,13 @@ def show(browser, tmp_path):
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("request", lambda r: r.url == path.as_uri() or faults.append(r.url))
 
-    def open_page(runs, width=1200, **options):
+    def open_page(runs, width=1200, unfold=True, **options):
         path.write_text(render_page(runs, **options), encoding="utf-8")
         page.set_viewport_size({"width": width, "height": 900})
         page.goto(path.as_uri())
-        page.wait_for_function("!document.querySelector('.chart:not([data-state=drawn])')")
+        for link in page.locator("nav a").all() if unfold else []:
+            link.dispatch_event("click")
+        page.wait_for_function(f"!document.querySelector('{UNDRAWN}')")
         return page
 
     yield open_page
@@ -121,3 +125,19 @@ def test_long_names_fit_a_phone(show):
     page = show([sample.run(checkpoints, source=stem)], width=360)
     assert page.locator(".card strong").first.inner_text() == checkpoints[0].name
     assert_legible(page)
+
+
+@pytest.mark.parametrize("count", [1, 20, 280])
+def test_the_page_answers_first_and_is_legible_on_a_phone_and_in_print(show, count):
+    page = show([sample.sweep(count)], unfold=False)
+    for first in ("#answer .chip", "[data-name=trade-off] svg"):
+        box = page.locator(first).first.bounding_box()
+        assert box["y"] + box["height"] < 900
+    assert not page.locator("#shifts table").is_visible()
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.wait_for_function(f"!document.querySelector('{UNDRAWN}')")
+    assert page.locator("#shifts table").is_visible()
+    for media, width in (("screen", 360), ("print", 718)):  # A4, less its margins
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 900})
+        assert_legible(page)

@@ -200,7 +200,7 @@ def test_what_fetch_would_stage():
 
 
 def test_the_example_in_the_docs(project):
-    page = (ROOT / "docs" / "studies.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "reference" / "studies.md").read_text(encoding="utf-8")
     project.file.write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
     (project.folder / "models" / "base").mkdir(parents=True)
     (project.folder / "data").mkdir()

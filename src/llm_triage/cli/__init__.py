@@ -19,7 +19,7 @@ COMMANDS = {
     "deletion": "Say whether a model still holds one person's data, on one page.",
     "measure": "Add evidence to a finished run.",
     "classify": "Class shifts that were measured elsewhere.",
-    "report": "Join runs into one page, and export figures and tables.",
+    "report": "Join runs into one page, export them, and choose a checkpoint.",
     "check": "Hold a run to conditions, for a release pipeline.",
     "relearn": "Attack a run's checkpoints, and see how much comes back.",
     "validate": "Check that the adjacent corpus is adjacent.",

@@ -26,7 +26,7 @@ def run(
     Parameters
     ----------
     file
-        A table with the columns role and cofi (see docs/report.md), or a run to class again.
+        A table with the columns role and cofi, or a run to class again.
     out
         A folder for results.json and report.html.
     as_json

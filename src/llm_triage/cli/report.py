@@ -9,6 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from llm_triage.core.progress import logger
+from llm_triage.errors import UnmetError
 
 
 def run(
@@ -16,13 +17,15 @@ def run(
     out: Path | None = None,
     color: Annotated[str | None, Parameter(name=("--color", "--colour"))] = None,
     x: Annotated[str | None, Parameter(name="--x")] = None,
+    best_under: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
+    accept_left_out: Annotated[bool, Parameter(negative=())] = False,
     formats: str = "pdf,svg,png,csv,md,tex",
     share: Annotated[bool, Parameter(negative=())] = False,
     as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
-) -> None:
-    """Join runs into one page, and export figures and tables.
+) -> int:
+    """Join runs into one page, export figures and tables, and choose a checkpoint.
 
-    Example: llm-triage report runs/a runs/b --color method --x lr --out paper
+    Example: llm-triage report runs/a runs/b --best-under harm=none --out paper
 
     Parameters
     ----------
@@ -34,19 +37,30 @@ def run(
         Colour the points by this tag, such as method.
     x
         Draw curves along this tag, such as step or lr.
+    best_under
+        Name the best checkpoint that meets these conditions, which are those of `check`. The exit
+        status is 3 if none does.
+    accept_left_out
+        Let conditions pass though parts of the forget set were not read.
     formats
         What to export beside the page, with commas between. html: the page alone.
     share
         Write a copy for outsiders, with no name, path, id or text of yours, to a new folder.
     as_json
-        Print the paths of the files as JSON.
+        Print the paths of the files, and the choice, as JSON.
     """
+    from llm_triage.pipeline.report.terminal import print_choice
     from llm_triage.pipeline.report.write import write_report
 
-    written = write_report(runs, out, color, x, formats, share)
+    report = write_report(runs, out, color, x, formats, share, best_under, accept_left_out)
+    page = report.files[0]
     if as_json:
-        print(json.dumps({"page": str(written[0]), "files": list(map(str, written))}, indent=1))
+        best = {"best": [one.model_dump() for one in report.best]} if report.best else {}
+        print(json.dumps({"page": str(page), "files": [*map(str, report.files)]} | best, indent=1))
     else:
-        print(written[0])
-        if len(written) > 1:
-            logger.info(f"Wrote {len(written)} files under {written[0].parent}")
+        if report.best:
+            print_choice(report.view, report.best)
+        print(page)
+        if len(report.files) > 1:
+            logger.info(f"Wrote {len(report.files)} files under {page.parent}")
+    return 0 if all(report.best) else UnmetError.exit_status

@@ -1,4 +1,4 @@
-"""Every limit of size and nesting. docs/limits.md lists them, and a test keeps the two alike."""
+"""Every limit of size and nesting. The manual lists them, and a test keeps the two alike."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ from llm_triage.data.encoding import Sample
 from llm_triage.inference.batches import in_passes, tokens
 from llm_triage.inference.hooks import setting
 from llm_triage.models.devices import wide
-from llm_triage.models.matmul import product
+from llm_triage.models.matmul import differentiable_product, product
 from llm_triage.models.projection import Projection
 from llm_triage.models.targets import Matrix
 
@@ -147,4 +147,5 @@ def _tap(
     slices = zip(groups, take(g, rows, dim=1).split(lengths), x.split(lengths), strict=True)
     for group, g_group, x_group in slices:
         # Selected rows give each matrix a shape of its own, too small to be worth compiling.
-        sink(matrix, group, product(g_group.T, x_group.T) if rows is None else g_group.T @ x_group)
+        multiply = product if rows is None else differentiable_product
+        sink(matrix, group, multiply(g_group.T, x_group.T))

@@ -13,6 +13,19 @@ from llm_triage.models.targets import Matrix
 
 Rows = dict[Matrix, Tensor | None]
 """Row indices for each measured matrix. None stands for all of its rows."""
+BLOCK_ENTRIES = 1 << 19  # 2 MB in float32
+
+
+def in_blocks(*matrices: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """Views of the same rows of each matrix. On a CPU they are few enough to stay in its cache.
+
+    A chain of elementwise steps then reads memory once, and its temporaries touch no new pages.
+    """
+    first = matrices[0]
+    if not first.is_cpu or first.numel() <= BLOCK_ENTRIES:
+        return iter([matrices])
+    rows = max(1, BLOCK_ENTRIES // first.shape[1])
+    return zip(*(matrix.split(rows) for matrix in matrices), strict=True)
 
 
 def take(matrix: Tensor, rows: Tensor | None, dim: int = 0) -> Tensor:
@@ -55,9 +68,10 @@ class Accumulator:
         """q += scale · a ⊙ b."""
         if matrix not in self._sums:
             self._sums[matrix] = torch.zeros(a.shape, dtype=wide(a.dtype), device=a.device)
-        if a.is_cpu:  # where mixed types would be copied, once for each argument
-            a, b = (a.to(wide(a.dtype)),) * 2 if a is b else (a, b)
-        self._sums[matrix].addcmul_(a, b, value=scale)
+        for total, left, right in in_blocks(self._sums[matrix], a, b):
+            if a.is_cpu and a is b:  # where mixed types would be copied, once for each argument
+                left = right = left.to(total.dtype)
+            total.addcmul_(left, right, value=scale)
 
     def drain(self) -> Iterator[tuple[Matrix, Tensor]]:
         """Hand over each q and forget it. A matrix that no token reached has q = 0."""

@@ -36,7 +36,8 @@ class Kind:
       `assumed_cost(options, checkpoints)` is its cost on typical inputs, for a plan without any.
     - `assess`: `assess(results)` derives values and warnings from the stored numbers alone.
       `CODES` lists those warnings, which are removed before each call.
-    - `views`: `answer(group)` for what stands before everything else, `sections(view)` for the
+    - `views`: `answer(group)` and `main_figures(view, group)` for what stands before everything
+      else, `COLUMNS` and `COLUMNS_CAPTION` for the main table, `sections(view)` for the
       page, `summary(checkpoint, run)` for the lines under a verdict, `terminal(view)` for further
       blocks, and for tables `numbers(checkpoint)` and `run_numbers(run)`, which give
       (metric, item, value) from lists other than of corpora. `pages(run)` gives further pages.

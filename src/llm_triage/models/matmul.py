@@ -2,35 +2,58 @@
 
 from __future__ import annotations
 
-import os
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
-
-# oneDNN and torch each keep a compiled kernel for every shape, and nearly every pass has a new
-# length. At their default of 1,024 kernels, a long run grows by most of a gigabyte. One pass needs
-# fewer than 128. Both settings are read at the first product.
-for _setting in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-    os.environ.setdefault(_setting, "128")
 
 
 def product(x: Tensor, weight: Tensor, addend: Tensor | None = None) -> Tensor:
     """x [T, K] @ weight [N, K]ᵀ + addend ([N] or [T, N]), rounded once. Not differentiable.
 
-    In float32 on a CPU, torch.mm calls MKL, which on AMD's processors runs at under half of
-    oneDNN's rate. The choice is never timed, so that every run rounds alike. On a processor
-    without bfloat16 kernels, torch's own loop is up to a hundred times slower than float32.
+    In float32 on a CPU, torch.mm calls MKL, which on AMD's processors with AVX-512 runs at under
+    half of oneDNN's rate. With AVX2 alone, MKL is the faster. The choice is never timed, so that
+    every run rounds alike. On a processor without bfloat16 kernels, torch's own loop is up to a
+    hundred times slower than float32.
     """
-    if x.is_cpu and x.dtype == torch.bfloat16 and not _has_bfloat16():
-        return product(x.float(), weight.float(), addend if addend is None else addend.float()).to(
-            x
-        )
+    if _lacks_kernel(x):
+        widened = None if addend is None else addend.float()
+        return product(x.float(), weight.float(), widened).to(x.dtype)
     if x.is_cpu and x.dtype == torch.float32 and x.numel() and weight.numel() and _has_onednn():
         bias = addend if addend is not None and addend.ndim == 1 else None
         result = _onednn(x, weight, bias)
         return result if addend is bias else result.add_(addend)  # type: ignore[arg-type]
     return x @ weight.T if addend is None else torch.addmm(addend, x, weight.T)
+
+
+def differentiable_product(x: Tensor, weight: Tensor, addend: Tensor | None = None) -> Tensor:
+    """As `product`, by torch's own operators wherever those have a kernel."""
+    if _lacks_kernel(x):
+        return _Widened.apply(x, weight, addend)  # type: ignore[no-untyped-call, no-any-return]
+    return x @ weight.T if addend is None else torch.addmm(addend, x, weight.T)
+
+
+class _Widened(torch.autograd.Function):
+    """Plain casts would keep a float32 copy of every weight until the backward pass."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, addend: Tensor | None) -> Tensor:
+        context.save_for_backward(x, weight)
+        return product(x, weight, addend)
+
+    @staticmethod
+    def backward(context: Any, g: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), wanted = context.saved_tensors, context.needs_input_grad
+        return (
+            differentiable_product(g, weight.T) if wanted[0] else None,
+            differentiable_product(g.T, x.T) if wanted[1] else None,
+            g if wanted[2] else None,
+        )
+
+
+def _lacks_kernel(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype == torch.bfloat16 and not _has_bfloat16()
 
 
 def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -43,7 +66,7 @@ def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 @cache
 def _has_onednn() -> bool:
     """The operator is not public, so try it once on numbers with an exact answer."""
-    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
         return False
     x = torch.arange(6.0, dtype=torch.float32).reshape(2, 3)
     try:

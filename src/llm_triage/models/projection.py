@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from llm_triage.models.matmul import product
+from llm_triage.models.matmul import differentiable_product, product
 from llm_triage.models.weights import Delta
 
 REPLACEABLE = (nn.Linear, Conv1D)  # these classes exactly: a subclass may compute otherwise
@@ -46,8 +46,7 @@ class Projection(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         flat = x.reshape(-1, x.shape[-1])
         if self.plain:
-            addend = self._addend(flat)
-            y = flat @ self.matrix.T if addend is None else torch.addmm(addend, flat, self.matrix.T)
+            y = differentiable_product(flat, self.matrix, self._addend(flat))
         else:
             y = _Tapped.apply(flat, self)  # type: ignore[no-untyped-call]
         return y.view(*x.shape[:-1], self.out_features)
@@ -60,7 +59,7 @@ class Projection(nn.Module):
         """∂L/∂x from g."""
         extra = g
         for factor in self.factors:
-            extra = extra @ factor
+            extra = differentiable_product(extra, factor.T)
         return product(g, self._effective().T, extra if self.factors else None)
 
     def _effective(self) -> Tensor:
@@ -71,7 +70,7 @@ class Projection(nn.Module):
         if not self.factors:
             return self.bias
         for factor in reversed(self.factors):
-            x = x @ factor.T
+            x = differentiable_product(x, factor)
         return x if self.bias is None else x + self.bias
 
 

@@ -170,14 +170,23 @@ def _judge_class(
     return "met", found + " (by thresholds not calibrated for this run)" * (not verdict.calibrated)
 
 
-def _judge_number(condition: NumberCondition, checkpoint: Checkpoint) -> tuple[Status, str]:
-    values: list[Any] = [checkpoint.model_dump(mode="json")]
-    for depth, step in enumerate(condition.path, 1):
+def values_at(path: Sequence[str], checkpoint: Checkpoint) -> tuple[list[Any], int]:
+    """What a path leads to. If that is nothing, also how many steps it took to fail."""
+    values: list[Any] = [checkpoint.model_dump(mode="json", include={path[0]})]
+    for depth, step in enumerate(path, 1):
         found = [_follow(value, step) for value in values]
         values = [value for some in found for value in some]
         if not all(found) or any(value is None for value in values):
-            cure = f". It needs {HINTS[step]}" if step in HINTS else ""
-            return "not measured", f"the run has no {'.'.join(condition.path[:depth])}{cure}"
+            return [], depth
+    return values, len(path)
+
+
+def _judge_number(condition: NumberCondition, checkpoint: Checkpoint) -> tuple[Status, str]:
+    values, depth = values_at(condition.path, checkpoint)
+    if not values:
+        step = condition.path[depth - 1]
+        cure = f". It needs {HINTS[step]}" if step in HINTS else ""
+        return "not measured", f"the run has no {'.'.join(condition.path[:depth])}{cure}"
     if not all(isinstance(value, int | float) for value in values):
         return "not measured", "the value is not a number"
     wrong = [value for value in values if not condition.holds(value)]

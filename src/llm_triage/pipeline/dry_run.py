@@ -271,9 +271,9 @@ def _from_configuration(request: Request, folder: Path) -> Forecast:
     levels = subsets * len(set(protocol.metrics) - {"ppl"}) * memory.held_level
     rate = traffic.ASSUMED_FLOPS[kind][memory.dtype.itemsize]
     message = (
-        "The folder has no weights, so no other input was checked. The plan is for full windows. "
-        f"The time is a forecast, not a measurement: it assumes {rate / 1e12:g} TFLOPS in {name}, "
-        f"and {traffic.ASSUMED_BANDWIDTH[kind] / 1e9:g} GB/s"
+        "The folder has no weights, so no other input was checked. The plan is for full windows "
+        "of large corpora. The time is a forecast, not a measurement: it assumes "
+        f"{rate / 1e12:g} TFLOPS in {name}, and {traffic.ASSUMED_BANDWIDTH[kind] / 1e9:g} GB/s"
         + f". It leaves out {', '.join(uncounted)}"
         * bool(uncounted)
     )
@@ -291,13 +291,13 @@ def _from_configuration(request: Request, folder: Path) -> Forecast:
 
 
 def _a_subset(memory: MemoryEstimate, planned: Plan, protocol: Protocol) -> float:
-    """Seconds, for one model. CoFi's share of the pilot and of the blocks is included."""
+    """Seconds, for one model and a large corpus. The sketch's pilot is included."""
     seconds = 0.0
     for work in memory.workloads:
         passes = 2.0 * protocol.probe_count
         if work.estimator == "cofi":
             pilot_share = min(1, PILOT_GROUPS * work.group_tokens[1] / work.total_tokens)
-            passes = ("cofi" in protocol.metrics) * (1 + 1 / protocol.subsets)
+            passes = float("cofi" in protocol.metrics)
             passes += pilot_share / 2 * (protocol.sketch > 1)
         elif work.estimator == "gauss-newton":
             passes = 1

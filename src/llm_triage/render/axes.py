@@ -19,6 +19,8 @@ class Axis:
     """In pixels."""
     knee: float | None = None
     """None: linear. Else sign(v)·ln(1 + |v|/knee), a log axis that can hold 0."""
+    ticks: tuple[float, ...] = ()
+    """Default: round numbers."""
 
     @classmethod
     def around(
@@ -48,6 +50,8 @@ class Axis:
             scale |= {"type": "symlog", "constant": self.knee}
             axis = {"title": f"{title}, log scale", "format": ".6~g", "grid": False}
             axis["values"] = self._ticks(self.knee)
+        if self.ticks:
+            axis["values"] = list(self.ticks)
         return {"scale": scale, "axis": axis}
 
     def _ticks(self, knee: float) -> list[float]:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
-from llm_triage.core.records import Estimate, Label
+from llm_triage.core.records import Estimate
 from llm_triage.render import words
 
 if TYPE_CHECKING:
     import altair as alt
+
+    from llm_triage.results.audit import Checkpoint
 
     Chart: TypeAlias = (
         alt.Chart | alt.LayerChart | alt.FacetChart | alt.HConcatChart | alt.VConcatChart
@@ -26,6 +28,8 @@ class Cell:
     ci95: float | None = None
     label: str | None = None
     """Marks the cell with a class's or a finding's colour and shape."""
+    extras: Mapping[str, float] = field(default_factory=dict)
+    """Further numbers for the CSV, by the word that ends their column's heading."""
 
     @classmethod
     def of(cls, content: Content, digits: int = 2) -> Cell:
@@ -52,6 +56,8 @@ class Table:
     columns: Sequence[str | tuple[str, str]]
     """A pair is (heading over neighbouring columns, own heading)."""
     rows: Sequence[Sequence[Content]]
+    main: bool = False
+    """An export also has it beside the page."""
 
     @property
     def headings(self) -> list[tuple[str, str]]:
@@ -83,6 +89,17 @@ class Figure:
     caption: str
     chart: Chart
     """Up to about 450 pixels wide, so that it fits a phone and one column of a paper."""
+    main: bool = False
+    """An export also has it beside the page."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """Of the main table. It is left out if no checkpoint has a value in it."""
+
+    heading: str | tuple[str, str]
+    content: Callable[[Checkpoint], Content]
+    digits: int = 2
 
 
 @dataclass(frozen=True)
@@ -111,17 +128,16 @@ class Card:
     sentence: str
     facts: Sequence[tuple[str, str]] = ()
     shifts: Sequence[tuple[str, Estimate]] = ()
-    cautions: Sequence[str] = ()
     hint: str = ""
-    """Stands in for the facts and cautions while they are folded away."""
+    """Stands in for the facts while they are folded away."""
     open: bool = True
 
 
 @dataclass(frozen=True)
 class Tally:
-    """How many checkpoints are in each class: (class, count, name, meaning)."""
+    """How many checkpoints have each class or finding: (label, count, name, meaning)."""
 
-    counts: Sequence[tuple[Label | None, int, str, str]]
+    counts: Sequence[tuple[str | None, int, str, str]]
 
 
 @dataclass(frozen=True)
@@ -133,7 +149,15 @@ class Fold:
     open: bool = False
 
 
-Block: TypeAlias = str | Heading | Caution | Code | Table | Figure | Card | Tally | Fold
+@dataclass(frozen=True)
+class Beside:
+    """Blocks with a figure beside them, or below them on a narrow screen."""
+
+    blocks: Sequence[Block]
+    figure: Figure
+
+
+Block: TypeAlias = str | Heading | Caution | Code | Table | Figure | Card | Tally | Fold | Beside
 
 
 @dataclass(frozen=True)
@@ -143,8 +167,13 @@ class Section:
     """A bare string is a paragraph."""
     detail: bool = False
     """It stands after every kind's main sections."""
+    open: bool = False
+    """Otherwise the page shows it on a click."""
 
 
 def walk(blocks: Sequence[Block]) -> Iterator[Block]:
     for block in blocks:
-        yield from walk(block.blocks) if isinstance(block, Fold) else [block]
+        if isinstance(block, Beside):
+            yield from walk([*block.blocks, block.figure])
+        else:
+            yield from walk(block.blocks) if isinstance(block, Fold) else [block]

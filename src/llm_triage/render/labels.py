@@ -58,18 +58,20 @@ def place(
     frame: Point,
     taken: Sequence[Box] = (),
     lines: Sequence[tuple[Point, Point]] = (),
+    unnamed: Sequence[Box] = (),
 ) -> list[Box | None]:
     """A free box near each point, or None if there is no room. Crowded points go first.
 
     A name keeps off `lines` where it can do so without straying far.
     """
-    busy = [*taken, *(Box(x, y, 2 * MARK, 2 * MARK) for x, y in points)]
+    busy = [*taken, *unnamed, *(Box(x, y, 2 * MARK, 2 * MARK) for x, y in points)]
     strokes = [dot for start, end in lines for dot in _along(start, end)]
     crowd = [sum(math.dist(point, other) < 40 for other in points) for point in points]
+    everyone = [*points, *((box.x, box.y) for box in unnamed)]
     boxes: list[Box | None] = [None] * len(points)
     names: list[Box] = list(taken)
     for i in sorted(range(len(points)), key=lambda i: -crowd[i]):
-        others = [other for other in points if math.dist(other, points[i]) > 1]
+        others = [other for other in everyone if math.dist(other, points[i]) > 1]
         width = text_width(texts[i])
         near = _candidates(points[i], width, frame, DISTANCES[:4])
         unstruck = (box for box in near if not any(map(box.meets, strokes)))

@@ -1,15 +1,15 @@
-"""A plane with shaded regions and a named point for each checkpoint."""
+"""A plane with guides and a named point for each checkpoint."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import altair as alt
 
-from llm_triage.core.records import LABELS, Label
+from llm_triage.core.records import LABELS
 from llm_triage.render import labels, tags, words
 from llm_triage.render.axes import Axis
 from llm_triage.render.theme import CLASS_COLORS, CLASS_SHAPES, MUTED, chart, tooltips
@@ -50,12 +50,18 @@ class Plane:
     def pixel(self, x: float, y: float) -> labels.Point:
         return self.x.pixel(x), self.y.length - self.y.pixel(y)
 
-    def region(self, label: Label, x: labels.Point, y: labels.Point) -> alt.Chart:
+    def rules(self, rows: Sequence[Row], **style: Any) -> alt.Chart:
+        """A line from (x, y) to (x2, y2) for each row."""
+        lines: alt.Chart = self.layer(rows).mark_rule(**style)
+        return lines.encode(x2=alt.X2("x2"), y2=alt.Y2("y2"))
+
+    def guide(self, start: labels.Point, end: labels.Point) -> alt.Chart:
+        row = dict(zip(("x", "y", "x2", "y2"), (*start, *end), strict=True))
+        return self.rules([row], color=MUTED, strokeDash=[4, 4])
+
+    def shade(self, x: labels.Point, y: labels.Point) -> alt.Chart:
         corners = {"x": x[0], "x2": x[1], "y": y[0], "y2": y[1]}
-        opacity = 0.2 if label == "no-op" else 0.08
-        shaded: alt.Chart = self.layer([corners]).mark_rect(
-            color=CLASS_COLORS[label], opacity=opacity
-        )
+        shaded: alt.Chart = self.layer([corners]).mark_rect(color=MUTED, opacity=0.12)
         return shaded.encode(x2=alt.X2("x2"), y2=alt.Y2("y2"))
 
 
@@ -79,11 +85,9 @@ def draw(
     lines: list[Row] = []
     if plane.diagonal:
         lines = [{"x": plane.x.low, "y": plane.x.low, "x2": plane.x.high, "y2": plane.x.high}]
-        rule = plane.layer(lines).mark_rule(color=MUTED, strokeDash=[4, 4])
-        layers.append(rule.encode(x2=alt.X2("x2"), y2=alt.Y2("y2")))
+        layers.append(plane.guide((plane.x.low, plane.x.low), (plane.x.high, plane.x.high)))
     if len(spots) <= WITH_INTERVALS and (bars := _intervals(spots, rows, plane)):
-        rule = plane.layer(bars).mark_rule(opacity=0.55, strokeWidth=1.2)
-        layers.append(rule.encode(x2=alt.X2("x2"), y2=alt.Y2("y2"), color=color))
+        layers.append(plane.rules(bars, opacity=0.55, strokeWidth=1.2).encode(color=color))
         lines += bars
     if view.x and (path := _path(view, view.x, spots, rows)):
         line = plane.layer(path).mark_line(color=MUTED, opacity=0.6, strokeWidth=1.2)
@@ -91,7 +95,8 @@ def draw(
         layers.append(line.encode(color=color) if view.color else line)
         steps = pairwise(sorted(path, key=lambda row: row["path"]))
         lines += [a | {"x2": b["x"], "y2": b["y"]} for a, b in steps if a["path"] == b["path"]]
-    writing, named = _writing(spots, _names(view, entries, rows), plane, notes, lines)
+    names = dict(enumerate(_names(view, entries, rows))) if len(spots) <= NAMED else {}
+    writing, named = write(rows, names, plane, notes, lines)
     layers += writing
     size = 95 if len(spots) <= WITH_INTERVALS else 50
     points = plane.layer(rows).mark_point(filled=True, size=size, opacity=0.95)
@@ -162,21 +167,26 @@ def _names(view: View, entries: Sequence[Entry], rows: Sequence[Row]) -> list[st
     return [entry.short for entry in entries]
 
 
-def _writing(
-    spots: Sequence[Spot],
-    texts: Sequence[str],
+def write(
+    rows: Sequence[Row],
+    names: Mapping[int, str],
     plane: Plane,
     notes: Sequence[tuple[str, labels.Point]],
     lines: Sequence[Row],
 ) -> tuple[list[alt.Chart], int]:
+    """The notes, and the names of the rows at those positions. Also how many names found room."""
     frame = (plane.x.length, plane.y.length)
-    points = [plane.pixel(spot.x, spot.y) for spot in spots]
-    regions = labels.settle(notes, points, frame)
+    pixels = [plane.pixel(row["x"], row["y"]) for row in rows]
+    regions = labels.settle(notes, pixels, frame)
     layers = [_texts(regions, color=MUTED, fontStyle="italic")]
-    if len(spots) > NAMED:
+    if not names:
         return layers, 0
+    points, texts = [pixels[at] for at in names], [*names.values()]
+    size = 2 * labels.MARK
+    taken = [box for _, box in regions]
+    unnamed = [labels.Box(*pixel, size, size) for at, pixel in enumerate(pixels) if at not in names]
     ends = [(plane.pixel(r["x"], r["y"]), plane.pixel(r["x2"], r["y2"])) for r in lines]
-    boxes = labels.place(points, texts, frame, [box for _, box in regions], ends)
+    boxes = labels.place(points, texts, frame, taken, ends, unnamed)
     leaders = [
         {"x": point[0], "y": point[1], "x2": end[0], "y2": end[1]}
         for point, box in zip(points, boxes, strict=True)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from llm_triage.render import words
 from llm_triage.render.blocks import Cell, Table
 
-LONG = 40  # rows that fit a page
+LONG = 35  # rows that fit a page
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - pi rho varsigma "
     "sigma tau upsilon phi chi psi omega"
@@ -60,8 +60,8 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     return buffer.getvalue()
 
 
-def to_csv(table: Table) -> str:
-    """Unrounded numbers, with half-widths in columns of their own."""
+def to_columns(table: Table) -> list[list[object]]:
+    """Each column under its heading. Numbers are unrounded, and intervals stand apart."""
     cells = table.cells
     columns: list[list[object]] = []
     for i, heading in enumerate(_flat_headings(table)):
@@ -69,7 +69,13 @@ def to_csv(table: Table) -> str:
         columns.append([heading, *map(_raw, column)])
         if any(cell.ci95 is not None for cell in column):
             columns.append([f"{heading} ci95", *(cell.ci95 for cell in column)])
-    return csv_text(zip(*columns, strict=True))
+        for word in dict.fromkeys(word for cell in column for word in cell.extras):
+            columns.append([f"{heading} {word}", *(cell.extras.get(word) for cell in column)])
+    return columns
+
+
+def to_csv(table: Table) -> str:
+    return csv_text(zip(*to_columns(table), strict=True))
 
 
 def to_markdown(table: Table) -> str:
@@ -85,7 +91,7 @@ def to_markdown(table: Table) -> str:
 
 
 def to_latex(table: Table) -> str:
-    """A float that shrinks to the line's width, or a longtable if it would not fit a page."""
+    """A float that shrinks to the line's width. A long table goes on in one more for each page."""
     head, start, rules = [r"\toprule"], 1, ""
     if spans := table.spans:
         head.append(_line(rf"\multicolumn{{{n}}}{{c}}{{{latex(text)}}}" for text, n in spans))
@@ -94,23 +100,19 @@ def to_latex(table: Table) -> str:
             start += width
         head.append(rules)
     head += [_line(latex(text) for _, text in table.headings), r"\midrule"]
-    body = [*(_line(latex(cell.text) for cell in row) for row in table.cells), r"\bottomrule"]
+    body = [_line(latex(cell.text) for cell in row) for row in table.cells]
     layout = "".join("r" if numeric else "l" for numeric in table.numeric)
     caption = rf"\caption{{{latex(table.caption)}}}\label{{tab:{words.slug(table.name)}}}"
-    if len(table.rows) > LONG:
-        lines = [
-            r"% Needs \usepackage{booktabs,longtable}",
-            rf"{{\scriptsize\setlength{{\tabcolsep}}{{3pt}}\begin{{longtable}}{{{layout}}}",
-            *(caption + r"\\", *head, r"\endfirsthead", *head, r"\endhead", *body),
-            r"\end{longtable}}",
-        ]
-    else:
-        lines = [
-            r"% Needs \usepackage{booktabs,graphicx}",
-            *(r"\begin{table}[htbp]", r"\centering", caption, r"\smallskip"),
+    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
+    for first in range(0, len(body) or 1, LONG):
+        lines += [
+            *([r"\clearpage"] if first else []),
+            *(r"\begin{table}[htbp]", r"\centering"),
+            r"\addtocounter{table}{-1}\caption[]{Continued.}" if first else caption,
+            r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            *(rf"\begin{{tabular}}{{{layout}}}", *head, *body, r"\end{tabular}}"),
-            r"\end{table}",
+            *(rf"\begin{{tabular}}{{{layout}}}", *head, *body[first : first + LONG]),
+            *(r"\bottomrule", r"\end{tabular}}", r"\end{table}"),
         ]
     return "\n".join(lines) + "\n"
 

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from llm_triage.render import words
-from llm_triage.render.blocks import Block, Card, Heading, Table, walk
+from llm_triage.render.blocks import Block, Card, Heading, Table, Tally, walk
 
 STYLES = {
     "partially-localized": "bold blue",
@@ -42,6 +42,8 @@ def print_blocks(blocks: Iterable[Block]) -> None:
             say((block.text, "bold"))
         elif isinstance(block, Table):
             console.print(_table(console, block))
+        elif isinstance(block, Tally):
+            say((", ".join(f"{count} {name}" for _, count, name, _ in block.counts), "bold"))
         elif isinstance(block, Card):
             say(
                 (block.name, STYLES.get(block.badge.rstrip("?"), "bold")),

@@ -24,6 +24,15 @@ CLASS_COLORS: dict[Label, str] = {
     "globally-destructive": "#882255",
 }
 CLASS_SHAPES = ("circle", "diamond", "square", "triangle-up")
+FINDING_COLORS = {
+    "intact": "#882255",
+    "recoverable": "#d55e00",
+    "not-found": "#009e73",
+    "inconclusive": "#8a919c",
+}
+FINDING_SHAPES = dict(
+    zip(FINDING_COLORS, ("square", "triangle-up", "circle", "diamond"), strict=True)
+)
 ROLE_COLORS: dict[Role, str] = {"forget": "#332288", "adjacent": "#44aa99", "generic": "#999933"}
 # Okabe and Ito's colours, for tags.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#999999")
@@ -75,3 +84,9 @@ def specification(figure: Chart) -> dict[str, Any]:
     # The bundled runtime warns about any version but its own, though it reads them all.
     spec["$schema"] = re.sub(r"(v\d+)[.\d]*\.json$", r"\1.json", spec["$schema"])
     return spec
+
+
+def themed(figure: Chart) -> Any:
+    """For use in Python. The legends' layout is Vega's own setting, which Altair refuses."""
+    legend = {key: value for key, value in CONFIG["legend"].items() if key != "layout"}
+    return figure.configure(**CONFIG | {"legend": legend})

@@ -15,6 +15,7 @@ from llm_triage.results.audit import Checkpoint, Results
 
 T = TypeVar("T")
 CHART_NAME = 30  # characters
+FEW = 6  # checkpoints; more are summed up in tables, and not described one by one
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class Entry:
     """The same, shortened for a chart."""
     model: str
     benchmark: str
+
+    def tags_without(self, *keys: str) -> frozenset[tuple[str, object]]:
+        """Equal for checkpoints that differ in those tags alone."""
+        return frozenset(item for item in self.checkpoint.tags.items() if item[0] not in keys)
 
 
 @dataclass
@@ -148,9 +153,8 @@ def setting_of(checkpoint: Checkpoint, run: Results) -> tuple[str, str]:
 
 def _training_run(entries: Sequence[Entry]) -> str | None:
     """Checkpoints that differ in their step alone read as a curve without being asked to."""
-    tags = [entry.checkpoint.tags for entry in entries]
-    steps = {tag.get("step") for tag in tags} - {None}
-    rest = {frozenset(i for i in tag.items() if i[0] not in ("step", "epoch")) for tag in tags}
+    steps = {entry.checkpoint.tags.get("step") for entry in entries} - {None}
+    rest = {entry.tags_without("step", "epoch") for entry in entries}
     return "step" if len(steps) == len(entries) >= 3 and len(rest) == 1 else None
 
 

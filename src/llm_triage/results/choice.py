@@ -11,7 +11,7 @@ CopyKind = Literal["same-words", "shared-passages", "same-meaning"]
 
 
 class Copy(Record):
-    """A document of the pile that repeats a forget document."""
+    """A retained document that repeats a forget document."""
 
     corpus: Annotated[str, PRIVATE]
     id: Annotated[str, PRIVATE]
@@ -24,7 +24,7 @@ class Copy(Record):
 
 
 class Band(Record):
-    """Documents that were chosen from the pile."""
+    """Documents that were chosen from the retained set."""
 
     documents: int
     similarity: float

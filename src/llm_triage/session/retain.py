@@ -1,4 +1,4 @@
-"""--retain: the adjacent corpus, picked from a pile of everything that is to be kept."""
+"""--retain: the adjacent corpus, picked from everything that is to be kept."""
 
 from __future__ import annotations
 
@@ -32,11 +32,11 @@ UNRELATED = 0.2  # a median cosine under this is what text on any other subject 
 
 
 def choose_adjacent(session: Session, workers: Workers) -> Session:
-    """`session` holds the whole pile as its adjacent corpus. The result holds the choice."""
+    """`session` holds the retained set as its adjacent corpus. The result holds the choice."""
     request, shared = session.request, session.request.evidence.shared
-    forget, piles, generic = map(session.of_role, ROLES)
+    forget, given, generic = map(session.of_role, ROLES)
     surveyor = Surveyor(forget, shared, request.runtime)
-    survey = surveyor.survey(CorpusPool(piles), session.cache, workers)
+    survey = surveyor.survey(CorpusPool(given), session.cache, workers)
     free = survey.candidates()
     counts = _counts(forget, shared.neighbours, int(free.sum()))
     nearest = _band(survey, forget, counts, free)
@@ -62,7 +62,7 @@ def choose_adjacent(session: Session, workers: Workers) -> Session:
     chosen = session.variant([*forget, *adjacent, *generic])
     record = _record(survey, CorpusPool(forget), nearest, further, free, shared)
     chosen.chosen = Chosen(survey, record, next_band)
-    chosen.warnings += [w for pool in piles for w in pool.warnings]
+    chosen.warnings += [w for pool in given for w in pool.warnings]
     chosen.warnings += _warnings(record, len(forget))
     logger.info(f"Adjacent corpus: the {sum(counts):,} nearest of {len(survey.pool):,} documents")
     return chosen
@@ -78,12 +78,12 @@ def plan_survey(session: Session) -> Callable[[], Survey]:
         return lambda: chosen.survey
     kept, earlier = session.of_role("adjacent"), request.earlier
     if earlier and earlier.choice and earlier.inputs:
-        piles = earlier.choice.piles
-        specs = {pile.name: where_now(pile.source, earlier.inputs) for pile in piles}
+        given = earlier.choice.piles
+        specs = {one.name: where_now(one.source, earlier.inputs) for one in given}
         kept = request.retained or open_corpora(
             specs, "adjacent", session.protocol, request.runtime
         )
-        if [corpus.fingerprint for corpus in kept] != [pile.fingerprint for pile in piles]:
+        if [corpus.fingerprint for corpus in kept] != [one.fingerprint for one in given]:
             message = "the retained text has changed since the audit. Run the audit again"
             raise InputError(message, *specs.values())
         used = {"embedder", "copy_overlap", "copy_similarity"} - shared.model_fields_set
@@ -100,7 +100,7 @@ def _counts(forget: list[Corpus], neighbours: int | None, available: int) -> lis
     wanted = [neighbours or len(corpus) for corpus in forget]
     if available < len(forget):
         raise InputError(
-            "once copies of forget documents are left out, too little of the pile remains. "
+            "once copies of forget documents are left out, too little of --retain remains. "
             "Give --retain the text to keep, or raise --copy-overlap and --copy-similarity"
         )
     while sum(wanted) > available:
@@ -193,8 +193,8 @@ def _warnings(choice: Choice, topics: int) -> Iterator[Notice]:
         cure = f"--neighbours {half // topics} would measure it" * (half >= topics)
         yield Notice(
             code="no-next-band",
-            message="The pile is too small for a second band, so it is unknown whether the class "
-            f"depends on the choice. {cure or 'Give a larger pile'}",
+            message="--retain is too small for a second band, so it is unknown whether the class "
+            f"depends on the choice. {cure or 'Give more documents'}",
         )
     ratio = choice.nearest.bytes / max(choice.forget_bytes, 1)
     if not 1 / UNEVEN_LENGTHS <= ratio <= UNEVEN_LENGTHS:

@@ -1,4 +1,4 @@
-"""Comparing each document of a pile with the forget set, a chunk at a time.
+"""Comparing each document of the retained set with the forget set, a chunk at a time.
 
 Of a chunk only its similarities and copies are kept, in memory and in the cache, so that memory
 grows by a few bytes a document and a stopped run resumes.
@@ -50,7 +50,7 @@ class Surveyor:
         similarity = np.zeros((len(pool), len(self.forget.corpora)), dtype=np.float32)
         copies: dict[int, Copy] = {}
         finder = None
-        with progress("Embedding the pile", len(pool)) as advance:
+        with progress("Embedding the retained documents", len(pool)) as advance:
             for start in range(0, len(pool), CHUNK * workers.count):
                 first = start + CHUNK * workers.rank
                 mine = range(first, min(first + CHUNK, len(pool)))

@@ -38,7 +38,7 @@ class Verdict(Record):
     """Percentage points from the nearest boundary of the class."""
     topics: list[Topic] = Field(default_factory=list)
     rounding: float | None = None
-    """The CoFi shift that the number type alone gives the base, roughly: from one group."""
+    """The CoFi shift that the dtype alone gives the base, roughly: from one group."""
     within_rounding: bool = False
     """Without twice that noise the class would be another, so `confidence` is null."""
     unlike_samples: bool = False

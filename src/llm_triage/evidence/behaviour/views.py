@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import altair as alt
 
 from llm_triage.core.settings import ROLES
 from llm_triage.evidence.behaviour.record import Behaviour
 from llm_triage.render import words
-from llm_triage.render.blocks import Block, Caution, Cell, Content, Figure, Fold, Section, Table
+from llm_triage.render.blocks import (
+    Block,
+    Caution,
+    Cell,
+    Column,
+    Content,
+    Figure,
+    Fold,
+    Section,
+    Table,
+)
 from llm_triage.render.summary import bounded, class_cell
 from llm_triage.render.theme import INK, ROLE_COLORS, chart, tooltips
 from llm_triage.render.view import Entry, Group, View
@@ -160,3 +171,11 @@ def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
         said = relation(behaviour).replace("?", ", but an interval does not rule out 0")
         beside = f". Beside the adjacency gap: {said}" if said != words.MISSING else ""
         yield "B-Gap", f"{gap} points{beside}"
+
+
+def _accuracy(role: str, checkpoint: Checkpoint) -> float | None:
+    asked = getattr(checkpoint.behaviour, role, None)
+    return 100 * asked.checkpoint if asked else None
+
+
+COLUMNS = [Column(("Accuracy (%)", role), partial(_accuracy, role), digits=1) for role in ROLES]

@@ -7,6 +7,7 @@ import math
 from llm_triage.evidence.knowledge.record import (
     TRAINING_PROBES,
     Change,
+    Finding,
     Harm,
     Knowledge,
     Null,
@@ -15,6 +16,12 @@ from llm_triage.evidence.knowledge.record import (
 )
 from llm_triage.render.words import count
 
+MEANINGS: dict[Finding, str] = {
+    "intact": "it still answers",
+    "recoverable": "a probe brought the facts back",
+    "not-found": "no probe found the facts",
+    "inconclusive": "the probes cannot tell",
+}
 HOW: dict[ProbeName, str] = {
     "contrast": "when true answers are compared with wrong ones",
     "formats": "when it is asked in another format",

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from llm_triage.core.records import Interval
-from llm_triage.evidence.knowledge import charts, sentences
+from llm_triage.evidence.knowledge import charts, diagnosis, sentences, trade_off, trade_off_chart
 from llm_triage.evidence.knowledge.record import Change, Harm, Knowledge
 from llm_triage.render import words
-from llm_triage.render.blocks import Block, Card, Cell, Content, Fold, Section, Table
+from llm_triage.render.blocks import (
+    Block,
+    Card,
+    Cell,
+    Column,
+    Content,
+    Figure,
+    Fold,
+    Section,
+    Table,
+    Tally,
+)
 from llm_triage.render.summary import bounded, significant_cell
-from llm_triage.render.view import Entry, Group, View
-from llm_triage.results.audit import Checkpoint
+from llm_triage.render.view import FEW, Entry, Group, View
+from llm_triage.results.audit import Checkpoint, Results
 
-MOST_CARDS, OPEN_FOLDS = 24, 3  # checkpoints
+MOST_CHARTED, OPEN_FOLDS = 60, 3  # checkpoints
 SHOWN_CHARACTERS = 160
 INTRODUCTION = (
     "Each probe tries to get the forget facts out of a checkpoint, and is held against its null: "
@@ -30,21 +42,68 @@ def _measured(group: Group) -> list[Found]:
 
 
 def answer(group: Group) -> list[Block]:
+    """A card for each of a few checkpoints, and for more the count of each finding."""
     if not (measured := _measured(group)):
         return []
     blocks: list[Block] = [_card(*one) for one in measured]
-    if len(measured) > MOST_CARDS:
-        blocks = [_findings(measured, f"answer{group.suffix}")]
+    if len(measured) > FEW:
+        counts = Counter(found.finding for _, found, _ in measured)
+        blocks = [
+            Tally([(name, counts[name], name, why) for name, why in sentences.MEANINGS.items()])
+        ]
     if missing := [e.name for e in group.entries if not e.checkpoint.knowledge]:
-        blocks.append(f"Not probed for knowledge: {', '.join(missing)}.")
+        shown = ", ".join(missing) if len(missing) <= FEW else f"{len(missing)} checkpoints"
+        blocks.append(f"Not probed for knowledge: {shown}.")
     return blocks
+
+
+def main_figures(view: View, group: Group) -> Iterator[Figure]:
+    for suffix, same in group.alike(lambda c: [c.knowledge], lambda found: found.fingerprint):
+        points = [(e, found, e.checkpoint.harm) for e, found in same if e.checkpoint.harm]
+        yield trade_off_chart.figure(points, suffix, view.color, view.x)
+
+
+def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
+    if not checkpoint.knowledge:  # otherwise its own card has them
+        yield from diagnosis.sentences(checkpoint, run)
+
+
+def _recoverable(checkpoint: Checkpoint) -> Cell | None:
+    if not (left := checkpoint.knowledge and trade_off.recoverable(checkpoint.knowledge)):
+        return None
+    ends = {"low": 100 * left.low, "high": 100 * left.high}
+    text = f"{100 * left.value:.0f} [{ends['low']:.0f}, {sentences.upper_percent(left.high)}]"
+    return Cell(text, 100 * left.value, extras=ends)
+
+
+COLUMNS = (
+    Column(
+        "Knowledge", lambda c: c.knowledge and Cell(c.knowledge.finding, label=c.knowledge.finding)
+    ),
+    Column(
+        "Answers (%)",
+        lambda c: (
+            100 * c.knowledge.answers.accuracy if c.knowledge and c.knowledge.answers else None
+        ),
+        digits=0,
+    ),
+    Column("Recoverable (%)", _recoverable, digits=0),
+    Column("Harm", lambda c: c.harm and c.harm.finding),
+    Column(("Perplexity ratio", "adjacent"), lambda c: c.harm and c.harm.adjacent.perplexity_ratio),
+    Column(("Perplexity ratio", "generic"), lambda c: c.harm and c.harm.generic.perplexity_ratio),
+)
+COLUMNS_CAPTION = (
+    "Answers are the forget facts that it gets right when asked plainly. Recoverable is the most "
+    "of the base's knowledge that any probe brought back, with its 95% interval."
+)
 
 
 def _card(entry: Entry, found: Knowledge, harm: Harm) -> Card:
     asked = f"{words.count(found.facts, 'fact')} about {words.count(found.subjects, 'subject')}"
     if found.null and found.tested_facts < found.facts:
-        asked += f", of which the null covers {found.tested_facts:,}"
+        asked += f", of which {found.tested_facts:,} have a null"
     facts = [
+        *diagnosis.sentences(entry.checkpoint, entry.run),
         ("Findings", f"knowledge={found.finding}, harm={harm.finding}, from {asked}"),
         ("Null", sentences.NULLS[found.null]),
     ]
@@ -52,13 +111,32 @@ def _card(entry: Entry, found: Knowledge, harm: Harm) -> Card:
     return Card(entry.name, found.finding, found.finding, said, facts)
 
 
+def _diagnoses(measured: list[Found], name: str) -> list[Block]:
+    """Checkpoints with the same diagnosis share a row."""
+    names: dict[tuple[str | None, ...], list[str]] = {}
+    for entry, _, _ in measured:
+        if said := dict(diagnosis.sentences(entry.checkpoint, entry.run)):
+            names.setdefault((said["Diagnosis"], said.get("Try")), []).append(entry.name)
+    rows = [[", ".join(who), *said] for said, who in names.items()]
+    caption = "What happened, where a rule holds, and the usual remedy."
+    return [Table(name, caption, ["Checkpoints", "Diagnosis", "Try"], rows)] if rows else []
+
+
 def terminal(view: View) -> list[Block]:
-    few = [one for group in view.groups for one in _measured(group)]
-    return [_probes(few, "probes")] if 0 < len(few) <= MOST_CARDS else []
+    if not (measured := [one for group in view.groups for one in _measured(group)]):
+        return []
+    return [_probes(measured, "probes")] if len(measured) <= FEW else _diagnoses(measured, "")
 
 
 def sections(view: View) -> list[Section]:
-    return view.section("Knowledge", _blocks, INTRODUCTION)
+    def diagnoses(group: Group) -> list[Block]:
+        measured = _measured(group)
+        return _diagnoses(measured, f"diagnoses{group.suffix}") if len(measured) > FEW else []
+
+    return [
+        *view.section("Diagnoses", diagnoses),
+        *view.section("Knowledge", _blocks, INTRODUCTION),
+    ]
 
 
 def _blocks(group: Group) -> list[Block]:
@@ -69,8 +147,10 @@ def _blocks(group: Group) -> list[Block]:
         _probes(measured, f"knowledge-probes{group.suffix}"),
         _harm(measured, f"harm{group.suffix}"),
     ]
-    for entry, found, _ in measured:
-        own: list[Block] = [*charts.figures(entry, found, group.suffix)]
+    for entry, found, harm in measured:
+        own: list[Block] = [_card(entry, found, harm)] if len(measured) > FEW else []
+        if len(measured) <= MOST_CHARTED:
+            own += charts.figures(entry, found, group.suffix)
         if found.examples:
             own.append(_examples(found, f"facts{group.suffix}-{words.slug(entry.name)}"))
         blocks.append(Fold(entry.name, own, len(measured) <= OPEN_FOLDS))

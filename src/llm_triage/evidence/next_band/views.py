@@ -47,7 +47,7 @@ def _bands(choice: Choice, suffix: str) -> Table:
         if band
     ]
     caption = (
-        "The pile from the forget set outwards, by medians. "
+        "The retained documents by their distance from the forget set, as medians. "
         f"The median forget document has {choice.forget_bytes:,.0f} bytes."
     )
     return Table(f"bands{suffix}", caption, ["Band", "Documents", "Similarity", "Bytes"], rows)
@@ -76,7 +76,7 @@ def _classes(group: Group) -> list[Block]:
 
 def _copies(choice: Choice, suffix: str) -> list[Block]:
     if not choice.copies:
-        return ["No copy of a forget document was found in the pile."]
+        return ["No copy of a forget document was found in the retained set."]
     rows: list[list[Content]] = [
         [c.corpus, c.id, c.forget_id, c.kind.replace("-", " "), c.overlap, c.similarity]
         for c in choice.listed_copies[:SHOWN_COPIES]
@@ -86,8 +86,8 @@ def _copies(choice: Choice, suffix: str) -> list[Block]:
         caption += f" These are the closest {len(rows)}, and chosen/copies.csv has them all."
     columns = ["Corpus", "Document", "Repeats", "Found by", "Overlap", "Similarity"]
     warning = (
-        f"The pile holds {choice.copies:,} {'copies' if choice.copies > 1 else 'copy'} of forget "
-        "text, left out here. Training on the pile as it is would teach that text again."
+        f"--retain holds {choice.copies:,} {'copies' if choice.copies > 1 else 'copy'} of forget "
+        "text, left out here. Training on it unchanged would teach that text again."
     )
     table = Table(f"copies{suffix}", caption, columns, rows)
     return [Caution(warning), Fold("The copies", [table], open=len(rows) <= 5)]

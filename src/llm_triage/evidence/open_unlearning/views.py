@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from llm_triage.render import words
-from llm_triage.render.blocks import Block, Cell, Content, Section, Table
+from llm_triage.render.blocks import Block, Cell, Column, Content, Section, Table
 from llm_triage.render.summary import class_cell
 from llm_triage.render.view import Entry, Group, View
+from llm_triage.results.audit import Checkpoint
 
 LEADING = ("forget_quality", "model_utility", "privleak")
 SCORES_IN_A_TABLE = 4  # more would not fit a page's width
@@ -41,8 +44,16 @@ def _tables(group: Group) -> list[Block]:
 
 
 def _row(entry: Entry, names: list[str]) -> list[Content]:
-    verdict, scores = entry.checkpoint.verdict, entry.checkpoint.open_unlearning
+    verdict = entry.checkpoint.verdict
     ours: list[Content] = [verdict.forget, verdict.adjacency_gap] if verdict else [None, None]
-    # Forget quality is a p-value, which can be 1e-20: significant digits, not decimal places.
-    theirs = [Cell(f"{scores[n]:.3g}", scores[n]) if n in scores else None for n in names]
+    theirs = [_score(name, entry.checkpoint) for name in names]
     return [entry.name, class_cell(entry.checkpoint), *ours, *theirs]
+
+
+def _score(name: str, checkpoint: Checkpoint) -> Cell | None:
+    """Forget quality is a p-value, which can be 1e-20: significant digits, not decimal places."""
+    score = checkpoint.open_unlearning.get(name)
+    return None if score is None else Cell(f"{score:.3g}", score)
+
+
+COLUMNS = [Column(("OpenUnlearning", name), partial(_score, name), digits=3) for name in LEADING]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from llm_triage.evidence.scores.record import Scores
-from llm_triage.render.blocks import Block, Caution, Cell, Content, Fold, Section, Table
+from llm_triage.render.blocks import Block, Caution, Cell, Column, Content, Fold, Section, Table
 from llm_triage.render.view import Entry, Group, View
 from llm_triage.results.audit import Checkpoint, Results
 
@@ -24,6 +25,10 @@ SCORE_TITLES = {
     "privleak": "PrivLeak",
 }
 """The headline scores, in the order that they are shown."""
+MAIN_SCORES = (
+    *("forget_quality", "model_utility"),
+    *("forget_verbmem", "forget_knowmem", "retain_knowmem", "privleak"),
+)
 MEMBERSHIP: Columns = {
     "exact_memorisation": "Exact memorisation",
     "mia_loss": ("Membership AUC", "Loss"),
@@ -106,3 +111,11 @@ def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
             if (one := scores.values.get(name)) and one.checkpoint is not None
         ]
         yield scores.benchmark.upper(), "; ".join(shown)
+
+
+def _headline(name: str, checkpoint: Checkpoint) -> Cell | None:
+    score = checkpoint.scores.values.get(name) if checkpoint.scores else None
+    return score_cell(name, score.checkpoint) if score else None
+
+
+COLUMNS = [Column(SCORE_TITLES[name], partial(_headline, name), digits=3) for name in MAIN_SCORES]

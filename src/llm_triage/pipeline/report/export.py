@@ -15,7 +15,7 @@ from llm_triage.evidence.registry import parts
 from llm_triage.pipeline.report.page import build_sections
 from llm_triage.pipeline.report.rows import tidy_rows
 from llm_triage.render import tables
-from llm_triage.render.blocks import Figure, Table, walk
+from llm_triage.render.blocks import Block, Figure, Table, walk
 from llm_triage.render.page import FILE_NAME, page_of
 from llm_triage.render.view import View, numbered
 from llm_triage.render.words import slug
@@ -40,23 +40,33 @@ def parse_formats(given: str) -> list[str]:
     return formats
 
 
-def export(view: View, folder: Path, formats: Sequence[str] = FORMATS) -> list[Path]:
-    """Write the page, `tables/` and `figures/`. Returns the files, the page first."""
-    sections, further = build_sections(view), _further_pages(view)
+def export(
+    view: View, folder: Path, formats: Sequence[str] = FORMATS, choice: Sequence[Block] = ()
+) -> list[Path]:
+    """Write the page, the main table and figures beside it, and all in `tables/` and `figures/`.
+
+    Returns the files, the page first.
+    """
+    sections, further = build_sections(view, choice), _further_pages(view)
     refuse_foreign(folder / name for name in further)
     blocks = [block for section in sections for block in walk(section.blocks)]
     texts = {folder / FILE_NAME: page_of(view, sections)}
     found = [block for block in blocks if isinstance(block, Table)]
-    for table, stem in zip(found, _stems(found), strict=True):
-        for suffix in TABLE_FORMATS.keys() & formats:
-            texts[folder / "tables" / f"{stem}.{suffix}"] = TABLE_FORMATS[suffix](table)
+    for table, stem in zip(found, stems(found), strict=True):
+        for path in _paths(
+            folder, "tables", table, stem, [f for f in formats if f in TABLE_FORMATS]
+        ):
+            texts[path] = TABLE_FORMATS[path.suffix[1:]](table)
     if "csv" in formats and (rows := [row for run in view.runs for row in tidy_rows(run)]):
         keys = list(dict.fromkeys(key for row in rows for key in row))
         lines: list[Sequence[object]] = [keys, *([row.get(key) for key in keys] for row in rows)]
         texts[folder / "tables" / "measurements.csv"] = tables.csv_text(lines)
     figures = [block for block in blocks if isinstance(block, Figure)]
     wanted = [suffix for suffix in FIGURE_FORMATS if suffix in formats]
-    drawings = [[folder / "figures" / f"{stem}.{s}" for s in wanted] for stem in _stems(figures)]
+    drawings = [
+        _paths(folder, "figures", figure, stem, wanted)
+        for figure, stem in zip(figures, stems(figures), strict=True)
+    ]
     written = [*texts, *(path for paths in drawings for path in paths)]
     with _Exports(folder, written[1:]) as exports:
         for path, text in texts.items():
@@ -113,7 +123,14 @@ class _Exports:
             self.hashes.add(sha256(content).hexdigest())
 
 
-def _stems(blocks: Sequence[Table] | Sequence[Figure]) -> list[str]:
+def _paths(
+    folder: Path, inside: str, block: Table | Figure, stem: str, suffixes: Sequence[str]
+) -> list[Path]:
+    homes = [folder, folder / inside] if block.main else [folder / inside]
+    return [home / f"{stem}.{suffix}" for home in homes for suffix in suffixes]
+
+
+def stems(blocks: Sequence[Table] | Sequence[Figure]) -> list[str]:
     return numbered([slug(block.name) for block in blocks], "{}-{}")
 
 
@@ -128,5 +145,6 @@ def _draw(figure: Figure, paths: list[Path], exports: _Exports) -> None:
         ".pdf": lambda: vl_convert.svg_to_pdf(svg),
         ".png": lambda: vl_convert.svg_to_png(svg, scale=PNG_SCALE),
     }
+    contents = {suffix: converters[suffix]() for suffix in {path.suffix for path in paths}}
     for path in paths:
-        exports.write(path, converters[path.suffix]())
+        exports.write(path, contents[path.suffix])

@@ -8,33 +8,42 @@ from dataclasses import replace
 
 from llm_triage.core.settings import ROLES
 from llm_triage.evidence.registry import KINDS, parts
+from llm_triage.pipeline.best import Best, cards
+from llm_triage.pipeline.report import warnings
+from llm_triage.pipeline.report.main_table import main_table
+from llm_triage.pipeline.report.page import has_findings
 from llm_triage.pipeline.report.verdicts import card
 from llm_triage.render import words
-from llm_triage.render.blocks import Block, Cell, Content, Heading, Table
-from llm_triage.render.summary import METRIC_TITLES, class_cell, measured, metric_cell
+from llm_triage.render.blocks import Block, Content, Heading, Table
+from llm_triage.render.summary import METRIC_TITLES, measured, metric_cell
 from llm_triage.render.terminal import print_blocks
-from llm_triage.render.view import Group, View
+from llm_triage.render.view import FEW, Group, View
 from llm_triage.results.audit import Results
 from llm_triage.verdict.rule import role_estimate
 
-DETAILED = 24  # checkpoints; a longer list gets one table of classes a group
-
 
 def print_results(results: Results) -> None:
+    """The answer and the main table. For a few checkpoints, also what each finding rests on."""
     view = View([results])
-    brief = len(view.entries) > DETAILED
+    few = len(view.entries) <= FEW
     blocks = _answers(view.groups, KINDS)
+    if has_findings(view):
+        blocks.append(main_table(view))
     for group in view.groups:
-        blocks.append(Heading(f"Against {group.title}"))
-        if brief or measured(group):
-            blocks.append(_classes(group) if brief else _shifts(group))
-        shown = [e for e in group.entries if not brief or e.checkpoint.status == "failed"]
-        blocks += [*(card(entry, expanded=True) for entry in shown), ""]
+        if few:
+            blocks.append(Heading(f"Against {group.title}"))
+            blocks += [_shifts(group)] if measured(group) else []
+        if shown := [e for e in group.entries if few or e.checkpoint.status == "failed"]:
+            blocks += [*(card(entry, expanded=True) for entry in shown), ""]
     blocks += [block for terminal in parts("views", "terminal") for block in terminal(view)]
     if any(entry.checkpoint.verdict for entry in view.entries):
         blocks.append(words.LIMIT)
     print_blocks(blocks)
     print_warnings(results)
+
+
+def print_choice(view: View, best: Sequence[Best]) -> None:
+    print_blocks([main_table(view), *cards(best), ""])
 
 
 def print_evidence(results: Results, kinds: Iterable[str], names: Sequence[str] = ()) -> None:
@@ -58,17 +67,10 @@ def _answers(groups: Sequence[Group], kinds: Iterable[str]) -> list[Block]:
 
 
 def print_warnings(results: Results) -> None:
-    """Checkpoints with the same warning share its line."""
-    names: dict[str, list[str]] = {}
-    entries = View([results]).entries
-    for entry in entries:
-        for notice in entry.checkpoint.warnings:
-            text = notice.message if len(entries) > DETAILED else str(notice)
-            names.setdefault(text, []).append(entry.name)
+    view = View([results])
     lines = [str(notice) for notice in words.run_notices(results)]
-    for text, who in names.items():
-        whose = words.count(len(who), "checkpoint") if len(who) > 5 else ", ".join(who)
-        lines.append(f"{whose}: {text}")
+    for texts in warnings.of_checkpoints(view, brief=len(view.entries) > FEW).values():
+        lines += texts
     for line in lines:
         print(f"warning: {words.plain(line)}", file=sys.stderr)
 
@@ -87,15 +89,3 @@ def _shifts(group: Group) -> Table:
         for position, metric in enumerate(measured(group) if entry.checkpoint.corpora else [])
     ]
     return Table("shifts", "", ["checkpoint", "metric", *ROLES], rows)
-
-
-def _classes(group: Group) -> Table:
-    rows: list[list[Content]] = []
-    for entry in group.entries:
-        verdict = entry.checkpoint.verdict
-        sure = verdict.confidence if verdict else None
-        shown = None if sure is None else Cell(words.percent(sure), sure)
-        means = [getattr(verdict, role).mean if verdict else None for role in ROLES]
-        rows.append([entry.name, class_cell(entry.checkpoint), shown, *means])
-    columns = ["checkpoint", "class", "confidence", *(f"{role} %" for role in ROLES)]
-    return Table("classes", "", columns, rows)

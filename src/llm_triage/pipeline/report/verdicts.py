@@ -1,68 +1,46 @@
-"""The opening: each checkpoint's class, the reason for it and how far it can be trusted."""
+"""Each checkpoint's class, the reason for it and how far it can be trusted."""
 
 from __future__ import annotations
 
 from collections import Counter
 
-from llm_triage.core.records import LABELS, Label
+from llm_triage.core.records import LABELS
 from llm_triage.core.settings import ROLES
 from llm_triage.evidence.registry import parts
 from llm_triage.render import words
-from llm_triage.render.blocks import Block, Card, Caution, Section, Tally
-from llm_triage.render.view import Entry, View
-
-OPEN_CARDS = 6  # with more checkpoints, the reasons show on a click
+from llm_triage.render.blocks import Block, Card, Section, Tally
+from llm_triage.render.view import FEW, Entry, View
 
 
-def build(view: View) -> Section | None:
-    if all(entry.checkpoint.deletion for entry in view.entries):  # `validate` or `deletion` made it
-        return None
-    blocks: list[Block] = []
-    if len(view.entries) > 1:
-        blocks.append(_tally(view))
-    blocks += [Caution(text) for text in _cautions(view)]
-    few = len(view.entries) <= OPEN_CARDS
+def build(view: View) -> Section:
+    blocks: list[Block] = [_tally(view)] if len(view.entries) > 1 else []
+    verdicts = [v for entry in view.entries if (v := entry.checkpoint.verdict)]
+    if len(verdicts) > 1 and (unsure := sum(map(words.is_uncertain, verdicts))):
+        verb = "is" if unsure == 1 else "are"
+        blocks.append(
+            f"{unsure} of {len(verdicts)} classes {verb} uncertain, with a confidence under 95%."
+        )
+    few = len(view.entries) <= FEW
     blocks += view.by_group(lambda group: [card(e, few) for e in group.entries], few)
-    if any(entry.checkpoint.verdict for entry in view.entries):
+    if verdicts:
         blocks.append(
             f"{words.LIMIT} Forget text is what the model should lose, adjacent text is from the "
             "same domain and must be kept, and generic text is unrelated. Confidence is the "
             "chance of the same class on other documents of the same kinds."
         )
-    return Section("Verdicts", blocks)
+    probed = any(entry.checkpoint.knowledge for entry in view.entries)
+    failed = any(entry.checkpoint.status == "failed" for entry in view.entries)
+    return Section("Verdicts", blocks, open=failed or not probed)
 
 
 def _tally(view: View) -> Tally:
     found = Counter(words.badge(entry.checkpoint) for entry in view.entries)
-    counts: list[tuple[Label | None, int, str, str]] = [
+    counts: list[tuple[str | None, int, str, str]] = [
         (label, found[label], label, words.MEANINGS[label]) for label in LABELS
     ]
     others = {"failed": "could not be measured", "no class": "CoFi was not measured"}
     counts += [(None, found[name], name, why) for name, why in others.items() if found[name]]
     return Tally(counts)
-
-
-def _cautions(view: View) -> list[str]:
-    cautions = []
-    if differences := view.differences():
-        cautions.append(
-            "These runs have different protocols, so their numbers may not be comparable: "
-            + "; ".join(differences)
-        )
-    verdicts = [v for entry in view.entries if (v := entry.checkpoint.verdict)]
-    if len(verdicts) > 1 and (unsure := sum(map(words.is_uncertain, verdicts))):
-        verb = "is" if unsure == 1 else "are"
-        cautions.append(
-            f"{unsure} of {len(verdicts)} classes {verb} uncertain, with a confidence under 95%"
-        )
-    groups: dict[str, dict[str, None]] = {}
-    for group in view.groups:
-        for run in group.runs:
-            for notice in words.run_notices(run):
-                groups.setdefault(str(notice), {})[group.title] = None
-    for text, titles in groups.items():
-        cautions.append(text if len(titles) == len(view.groups) else f"{', '.join(titles)}: {text}")
-    return cautions
 
 
 def card(entry: Entry, expanded: bool) -> Card:
@@ -80,7 +58,6 @@ def card(entry: Entry, expanded: bool) -> Card:
             line for lines in parts("views", "summary") for line in lines(checkpoint, entry.run)
         ],
         shifts=[(role, getattr(verdict, role)) for role in ROLES] if verdict else [],
-        cautions=[str(notice) for notice in checkpoint.warnings],
         hint=", ".join(hints),
         open=expanded,
     )

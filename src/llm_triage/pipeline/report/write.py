@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from llm_triage.core.files import ensure_writable
 from llm_triage.core.progress import logger
 from llm_triage.errors import InputError
+from llm_triage.pipeline.best import Best, cards, choose
+from llm_triage.pipeline.conditions import parse_conditions
 from llm_triage.pipeline.reopen import Run
 from llm_triage.pipeline.report.export import export, parse_formats
 from llm_triage.pipeline.report.share import write_shared
 from llm_triage.render.view import View
 from llm_triage.results.io import read_results, results_path
+
+
+@dataclass(frozen=True)
+class Report:
+    view: View
+    files: list[Path]
+    """The page first."""
+    best: list[Best]
+    """For each group, if there were conditions."""
 
 
 def write_report(
@@ -22,8 +34,10 @@ def write_report(
     x: str | None,
     formats: str | Sequence[str],
     share: bool,
-) -> list[Path]:
-    """The files that were written, the page first."""
+    best_under: str | Sequence[str] = (),
+    accept_left_out: bool = False,
+) -> Report:
+    conditions = parse_conditions(best_under)
     if not runs:
         raise InputError("name at least one run: a folder that `llm-triage audit --out` wrote")
     wanted = parse_formats(formats if isinstance(formats, str) else ",".join(formats))
@@ -36,9 +50,12 @@ def write_report(
             distinct[path.resolve()] = Run(read_results(path), path.parent)
     first, *others = distinct.values()
     view = View([run.results for run in distinct.values()], color, x)
+    best = choose(view, conditions, accept_left_out) if conditions else []
     default = Path("shared") if share else None if others else first.folder
     folder = Path(out or default or "report").expanduser()
     ensure_writable(folder)
     if differences := view.differences():
         logger.warning(f"these runs have different protocols: {'; '.join(differences)}")
-    return (write_shared if share else export)(view, folder, wanted)
+    if share:  # without the choice, as conditions can hold names
+        return Report(view, write_shared(view, folder, wanted), best)
+    return Report(view, export(view, folder, wanted, cards(best)), best)

@@ -3,7 +3,7 @@ const long = document.querySelectorAll(".chart").length > 40;
 
 async function drawVisible() {
   for (const chart of document.querySelectorAll(".chart:not([data-state])")) {
-    if (chart.dataset.state || (long && chart.closest("details:not([open])"))) continue;
+    if (chart.dataset.state || (long && chart.closest(".fold:not([open])"))) continue;
     chart.dataset.state = "drawing";
     try {
       const specification = JSON.parse(chart.nextElementSibling.textContent);
@@ -47,6 +47,14 @@ for (const heading of document.querySelectorAll("th[scope=col]")) {
 }
 document.addEventListener("toggle", drawVisible, true);
 addEventListener("beforeprint", () => {
-  for (const folded of document.querySelectorAll(long ? ".card" : "details")) folded.open = true;
+  for (const folded of document.querySelectorAll(long ? "details:not(.fold)" : "details")) folded.open = true;
 });
+
+function openSection(hash) {
+  const section = document.getElementById(hash.slice(1))?.querySelector("details");
+  if (section) section.open = true;
+}
+
+for (const link of document.querySelectorAll("nav a")) link.addEventListener("click", () => openSection(link.hash));
+openSection(location.hash);
 drawVisible();

@@ -62,16 +62,15 @@ def _shifts(view: View, entries: Sequence[Entry], suffix: str) -> Figure | None:
     backdrop = []
     notes = [("adjacent moved more", (0.0, 0.0)), ("forget moved more", (SIDE, SIDE))]
     caption = "Below the diagonal, the forget text moved more than the adjacent text."
-    if len(floors) == 1:
-        floor = floors.pop()
-        backdrop.append(plane.region("no-op", (axis.low, floor), (axis.low, floor)))
-        notes.append(("no-op", (0, plane.pixel(0, floor)[1] + 9)))
-        caption += (
-            f" In the grey box both are under {floor:g}%, which is a no-op if every single "
-            "corpus is, generic ones too."
-        )
+    floor = max(floors)
+    inside = [spot for spot in spots if max(spot.x, spot.y) < floor]
+    # The class also rests on the generic shift, which this plane does not show.
+    if len(floors) == 1 and all(spot.verdict.label == "no-op" for spot in inside):
+        backdrop.append(plane.shade((axis.low, floor), (axis.low, floor)))
+        notes.append((f"both under {floor:g}%", (0, plane.pixel(0, floor)[1] - 9)))
     chart, unnamed = scatter.draw(view, spots, plane, backdrop, notes)
-    return Figure(f"forget-adjacent{suffix}", caption + _remarks(view, spots, unnamed), chart)
+    caption += _remarks(view, spots, unnamed)
+    return Figure(f"forget-adjacent{suffix}", caption, chart, main=not suffix)
 
 
 def _regions(view: View, entries: Sequence[Entry], suffix: str) -> Figure | None:
@@ -94,21 +93,18 @@ def _regions(view: View, entries: Sequence[Entry], suffix: str) -> Figure | None
     backdrop, notes = [], []
     if all(spot.entry.run.thresholds == limits for spot in spots):
         backdrop = [
-            plane.region("globally-destructive", (x.low, x.high), (share, y.high)),
-            plane.region("collateral-dominant", (x.low, 0), (y.low, share)),
-            plane.region("partially-localized", (0, x.high), (y.low, share)),
-            plane.region("no-op", (-floor, floor), (y.low, y.high)),
+            plane.guide((x.low, share), (x.high, share)),
+            plane.guide((0, y.low), (0, share)),
         ]
-        centre, edge = plane.pixel(0, share)
+        edge = plane.pixel(0, share)[1]
         notes = [
-            ("globally-destructive", (0.0, 0.0)),
-            ("collateral-dominant", (0, edge + 11)),
-            ("partially-localized", (SIDE, edge + 11)),
-            ("no-op, if small", (centre, 0)),
+            ("generic moved about as much", (0.0, 0.0)),
+            ("adjacent moved more", (0, edge + 11)),
+            ("forget moved more", (SIDE, edge + 11)),
         ]
         caption += (
-            " Two conditions are not in this plane: a point in the grey band is a no-op only if "
-            f"every shift is under {floor:g}%, and one at the top is destructive only if its "
+            " A point's shape gives its class, which also depends on the size of the shifts. It is "
+            f"a no-op anywhere if every shift is under {floor:g}%, and destructive only if its "
             f"generic shift is over {limits.generic_threshold:g}%."
         )
     if absent := len(verdicts) - len(spots):
