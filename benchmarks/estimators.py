@@ -24,6 +24,12 @@ CHOICES = {
         "hessian": "finite-difference",
         "dtype": "bfloat16",
     },
+    "CHess, --hessian gauss-newton --dtype bfloat16": {
+        "metrics": "chess",
+        "hessian": "gauss-newton",
+        "dtype": "bfloat16",
+    },
+    "CHess, --hessian gauss-newton-probe": {"metrics": "chess", "hessian": "gauss-newton-probe"},
     "CHess, --hessian gauss-newton": {"metrics": "chess", "hessian": "gauss-newton"},
 }
 

@@ -20,7 +20,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from transformers import AutoModelForCausalLM
 
-from llm_triage.core.settings import Protocol, Runtime
+from llm_triage.core.settings import GAUSS_NEWTON, Protocol, Runtime
 from llm_triage.curvature import engine, memory, noise, packed, shift
 from llm_triage.curvature.fisher import fisher
 from llm_triage.curvature.hessian import GROUP_SIZE, hessian
@@ -32,7 +32,7 @@ from llm_triage.models.weights import Weights
 from llm_triage.session.planning import estimate_memory, with_samples
 
 aten, META = torch.ops.aten, torch.device("meta")
-ESTIMATORS = ("cofi", "finite-difference", "gauss-newton", "exact")
+ESTIMATORS = ("cofi", "finite-difference", *GAUSS_NEWTON, "exact")
 SDPA = functional.scaled_dot_product_attention
 
 
@@ -190,7 +190,7 @@ def planned_and_traced(model, estimator, lengths=(1024,), path="fast", sketch=1,
         samples = samples[:GROUP_SIZE]
     elif path == "plain":
         samples = samples[: 2 * GROUP_SIZE]
-    elif estimator == "gauss-newton":
+    elif estimator in GAUSS_NEWTON:
         samples = samples * 2
     rows = {m: None if sketch == 1 else torch.arange(0, m.rows, sketch) for m in matrices}
     passes, (_, group) = [], estimate.workloads[-1].group_tokens

@@ -6,9 +6,14 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
+from itertools import chain
 from pathlib import Path
 
+import generate
 import huggingface_hub
+import nbclient
+import nbformat
 import pytest
 import tiny
 from customers import Customer
@@ -19,10 +24,12 @@ from llm_triage.cli import COMMANDS
 from llm_triage.data.benchmarks import BENCHMARKS, TOFU, WMDP
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 ALL_ROLES = {"forget": "forget.txt", "adjacent": "retain.txt", "generic": "wiki.txt"}
 # Commands that report a finding by their exit status, which a random model may fail.
 MAY_FAIL = {"check": (0, 3), "validate": (0, 3), "deletion": (0, 3)}
+GATES = {"--require", "--best-under"}
 
 
 def examples(page):
@@ -80,6 +87,7 @@ def workspace(tmp_path_factory):
     for name, same in (("base", "models/base"), ("unlearned", "models/npo")):
         shutil.copytree(root / same, root / name)
     shutil.copytree(root / "base", root / "models/production")
+    shutil.copytree(root / "models/npo", root / "sweep/npo")
     Customer.invent(1).write(root / "requests/17")
     for role, name in ALL_ROLES.items():
         (root / name).write_text("\n".join(tiny.texts(role, 8)))
@@ -112,7 +120,51 @@ def workspace(tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def run_commands(block, cli, monkeypatch):
+    """As a shell would. Returns what the commands of llm-triage did."""
+    done = []
+    for line in block.replace("\\\n", " ").splitlines():
+        program, *words = shlex.split(line, comments=True) or [""]
+        if program == "llm-triage":
+            globbed = (sorted(Path().glob(word)) if "*" in word else [word] for word in words)
+            done.append(ran := cli(*chain.from_iterable(globbed)))
+            allowed = (0, 3) if GATES & {*words} else MAY_FAIL.get(words[0], (0,))
+            assert ran.status in allowed, f"{line}\n{ran.err}"
+        elif program == "cd":
+            monkeypatch.chdir(*words)
+        elif program == "torchrun":
+            launch = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+            subprocess.run([*launch, "--local-addr=127.0.0.1", *words], check=True, timeout=600)
+        elif program == "printf":
+            subprocess.run(line, shell=True, check=True)
+        else:  # test_install.py runs make, and the mock of the hub stands in for HF_HOME
+            assert program in ("", "make", "export"), line
+    return done
+
+
+def test_the_tutorial_and_the_notebook_do_what_they_say(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = [ran for _, block in examples(TUTORIAL) for ran in run_commands(block, cli, monkeypatch)]
+    demo = llm_triage.load(tmp_path / "runs/demo")
+    findings = [checkpoint.knowledge.finding for checkpoint in demo.checkpoints]
+    assert findings == ["recoverable", "not-found", "intact"]
+    table = llm_triage.load("audit").to_dataframe("main")
+    assert len(table) == 4 and {*table["Knowledge"]} == {"recoverable"}
+    assert table["Answers (%)"].median() < 20 and table["Recoverable (%)"].median() > 50
+    assert "is the checkpoint to keep" in done[-1].out and "still holds" in done[-1].out
+    assert Path("paper/main-table.tex").exists() and Path("paper/trade-off.pdf").exists()
+
+    (tmp_path / "examples").mkdir()
+    notebook = nbformat.read(ROOT / "examples" / "own_loss.ipynb", as_version=4)
+    nbclient.execute(notebook, cwd=tmp_path / "examples", timeout=600)
+    shown = [cell.outputs[-1].get("data") for cell in notebook.cells if cell.get("outputs")]
+    result, chart, _, frame = (data and data["text/html"] for data in shown[-4:])
+    assert "Recoverable (%)" in result and "Still recoverable" in chart and "step-40" in frame
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page != TUTORIAL], ids=lambda p: p.name
+)
 def test_a_pages_examples_run(page, workspace, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(workspace, tmp_path / "work"))
 
@@ -132,13 +184,7 @@ def test_a_pages_examples_run(page, workspace, cli, tmp_path, monkeypatch):
             except llm_triage.errors.UnmetError:
                 assert ".require(" in block.splitlines()[-1]
             continue
-        for line in block.replace("\\\n", " ").splitlines():
-            program, *words = shlex.split(line, comments=True) or [""]
-            if program.endswith("llm-triage"):
-                ran = cli(*words)
-                assert ran.status in MAY_FAIL.get(words[0], (0,)), f"{line}\n{ran.err}"
-            elif program == "printf":
-                subprocess.run(line, shell=True, check=True)
+        run_commands(block, cli, monkeypatch)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -149,6 +195,17 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_generated_references_are_current():
+    for path, page in generate.pages().items():
+        assert path.read_text(encoding="utf-8") == page, "run `make docs`"
+
+
+def test_the_index_lists_every_page():
+    index = (ROOT / "docs" / "README.md").read_text()
+    pages = [page.relative_to(ROOT / "docs") for page in PAGES if page.name != "README.md"]
+    assert [page for page in pages if f"]({page.as_posix()})" not in index] == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -164,5 +221,6 @@ def test_the_docs_name_only_flags_that_exist(cli, monkeypatch):
     known += "--help --help-all --debug --nproc-per-node --nnodes --rdzv-endpoint --rdzv-backend"
     known += " --use_fsdp --loss"  # accelerate's, and that of the example in architecture.md
     flag = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]+")
-    named = {word for page in PAGES for word in flag.findall(page.read_text())}
+    written = [page for page in PAGES if page not in generate.pages()]
+    named = {word for page in written for word in flag.findall(page.read_text())}
     assert named - set(flag.findall(known)) == set()

@@ -27,6 +27,7 @@ def test_case_23_install_and_demo_need_no_compiler_and_no_gpu(tmp_path):
     environment = {k: v for k, v in os.environ.items() if k not in ("CC", "CXX", "PYTHONPATH")}
     environment |= {"PATH": str(programs), "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
     environment["PIP_ONLY_BINARY"] = ":all:"  # nor a wheel that was compiled here earlier
+    environment["PIP_COMPILE"] = "false"  # few of the installed modules are ever imported
 
     command = ["make", "demo", f"PYTHON={sys.executable}", "DEMO_OPTIONS=--model tiny"]
     made = subprocess.run(command, cwd=clone, env=environment, capture_output=True, text=True)
@@ -35,4 +36,30 @@ def test_case_23_install_and_demo_need_no_compiler_and_no_gpu(tmp_path):
     result = llm_triage.load(clone / "runs" / "demo")
     assert [checkpoint.status for checkpoint in result.checkpoints] == ["ok"] * 3
     assert (clone / "runs" / "demo" / "report.html").exists()
+
+    def run(*words, cwd=clone):
+        done = subprocess.run(
+            words,
+            cwd=cwd,
+            env=environment | {"PATH": os.environ["PATH"]},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr[-3000:]
+        return done.stdout
+
+    # The same environment then takes the package as a wheel, and from git.
+    python, elsewhere = clone / ".venv" / "bin" / "python", tmp_path / "elsewhere"
+    shutil.copytree(clone / "runs", elsewhere / "runs")  # the models need no second training
+    run("git", "init")
+    run("git", "add", "src", *FILES)
+    run("git", "-c", "user.name=Test", "-c", "user.email=test@example.org", "commit", "-m", "All")
+    run(python, "-m", "pip", "wheel", "--no-deps", ".")
+    for source in (*clone.glob("*.whl"), f"git+{clone.as_uri()}"):
+        run(python, "-m", "pip", "install", "--no-deps", "--force-reinstall", source)
+        home = run(python, "-c", "import llm_triage; print(llm_triage.__file__)", cwd=elsewhere)
+        assert "site-packages" in home
+        (elsewhere / "runs" / "demo" / "report.html").unlink()
+        run(python.with_name("llm-triage"), "demo", "--model", "tiny", cwd=elsewhere)
+        assert "trade-off" in (elsewhere / "runs" / "demo" / "report.html").read_text()
     shutil.rmtree(clone)  # pytest would keep its gigabytes

@@ -5,10 +5,10 @@ import torch
 from reference import by_name, everything, relative_error, samples, staged
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from llm_triage.core.settings import Protocol
+from llm_triage.core.settings import GAUSS_NEWTON, Protocol
 from llm_triage.curvature import hessian as module
 from llm_triage.curvature.hessian import hessian, hessian_groups
-from llm_triage.curvature.noise import LabelNoise, Probe
+from llm_triage.curvature.noise import LabelNoise, LogitProbe, Probe
 from llm_triage.curvature.packed import Packed
 from llm_triage.curvature.plain import Plain
 from llm_triage.models.targets import Matrix, find_targets
@@ -73,7 +73,7 @@ def test_finite_differences_approach_the_exact_product(model, path, monkeypatch)
     assert relative_error(estimate(model, path), exact) < 1e-6
 
 
-@pytest.mark.parametrize("estimator", ["finite-difference", "exact", "gauss-newton"])
+@pytest.mark.parametrize("estimator", ["finite-difference", "exact", *GAUSS_NEWTON])
 @pytest.mark.parametrize("architecture", ["gpt2", "mixtral"])
 def test_neither_the_path_nor_the_pass_size_changes_it(estimator, architecture):
     model = tiny.model(architecture, dtype=torch.float64, num_hidden_layers=1)
@@ -95,6 +95,17 @@ def test_gauss_newton_equals_a_loop_over_drawn_labels(model):
 
     gradients = reference.gradients(model, loss, list(found))
     assert relative_error(found, {name: g**2 for name, g in gradients.items()}) < 1e-6
+
+
+def test_a_probe_on_the_logits_has_the_hessians_covariance_and_moves_smoothly():
+    p = torch.tensor([0.7, 0.2, 0.1])
+
+    def errors(p):
+        return LogitProbe("s", 3).to_error(p.log().repeat(4000, 1), 0)
+
+    e = errors(p)
+    torch.testing.assert_close(e.T @ e / 4000, p.diag() - p.outer(p), atol=0.01, rtol=0)
+    assert (errors(torch.tensor([0.69, 0.21, 0.1])) - e).abs().max() < 0.05
 
 
 def test_labels_follow_the_prediction():

@@ -31,7 +31,7 @@ LAUNCH += ["--local-addr=127.0.0.1", "-m", "llm_triage"]
     ("options", "served"),
     [
         ({"dtype": "float32"}, "finite-difference"),
-        ({"dtype": "bfloat16"}, "gauss-newton"),
+        ({"dtype": "bfloat16"}, "gauss-newton-probe"),
         ({"dtype": "bfloat16", "hessian": "finite-difference"}, "finite-difference"),
         ({"dtype": "bfloat16", "probe_count": 1}, "finite-difference"),
     ],

@@ -31,7 +31,7 @@ def traced(name, estimator, dtype=torch.bfloat16, **options):
         ("Llama-3.1-8B", "cofi", {"batch_tokens": 2048}),
         ("Llama-3.1-8B", "exact", {}),
         ("Llama-3.1-8B", "finite-difference", {"path": "plain"}),
-        ("Qwen3-32B", "gauss-newton", {}),
+        ("Qwen3-32B", "gauss-newton-probe", {}),
         ("Qwen3-30B-A3B", "finite-difference", {}),
     ],
 )

@@ -141,3 +141,9 @@ def test_the_command_chooses_across_runs_and_for_each_base(cli, tmp_path):
 
     ran = cli("report", a, "--best-under", "harm=nil", "--out", tmp_path / "never")
     assert ran.status == 2 and not (tmp_path / "never").exists()
+
+
+def test_a_tie_that_does_clearly_less_harm_is_pointed_out():
+    run = result(probed("rough", 0.3, 1.5), probed("gentle", 0.35), probed("knows", 0.9))
+    best = run.best_under("knowledge!=intact")
+    assert best.checkpoint == "rough" and best.caveats[-1].endswith("otherwise: gentle")

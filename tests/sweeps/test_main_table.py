@@ -117,8 +117,9 @@ def test_no_point_lies_in_the_zone_of_another_class():
 def test_a_warning_is_said_once():
     run = sample.sweep(8)
     run.warnings.append(Notice(code="a", message="About the whole run"))
-    for checkpoint in run.checkpoints[:3]:
-        checkpoint.warnings.append(Notice(code="b", message="About three of them"))
+    for checkpoint, moved in zip(run.checkpoints, ("9.5", "1,200", "30"), strict=False):
+        checkpoint.warnings.append(Notice(code="b", message=f"It moved {moved}% in float32"))
     page = render_page([run])
-    assert page.count("About the whole run") == page.count("About three of them") == 1
-    assert ", ".join(c.name for c in run.checkpoints[:3]) + ": About three of them" in page
+    assert page.count("About the whole run") == page.count("It moved") == 1
+    names = ", ".join(checkpoint.name for checkpoint in run.checkpoints[:3])
+    assert f"{names}: It moved 9.5 to 1,200% in float32" in page

@@ -26,6 +26,8 @@ Role = Literal["forget", "adjacent", "generic"]
 Metric = Literal["cofi", "chess", "ppl"]
 Dtype = Literal["auto", "float32", "bfloat16", "float16", "float64"]
 ROLES: tuple[Role, ...] = get_args(Role)
+GAUSS_NEWTON = ("gauss-newton", "gauss-newton-probe")
+"""The estimators of CHess that take one pass, and no --probe-count."""
 METRICS: tuple[Metric, ...] = get_args(Metric)
 
 PRIVATE = Field(json_schema_extra={"private": True})
@@ -91,8 +93,10 @@ class Protocol(Thresholds, Reading):
     """Square each group's gradient (the published numbers) or each sample's (Eq. 1)."""
     group_size: int = Field(default=4, ge=1)
     """Samples in a group of --fisher batch."""
-    hessian: Literal["auto", "finite-difference", "exact", "gauss-newton"] = "auto"
-    """The estimator behind CHess. auto: finite-difference, or gauss-newton in a 16-bit type."""
+    hessian: Literal["auto", "finite-difference", "exact", "gauss-newton", "gauss-newton-probe"] = (
+        "auto"
+    )
+    """The estimator behind CHess. auto: finite-difference, or gauss-newton-probe in 16 bits."""
     probes: Literal["paired", "independent"] = "paired"
     """Give base and checkpoint the same probes, or different ones as the paper does."""
     probe_count: int = Field(default=4, ge=1)

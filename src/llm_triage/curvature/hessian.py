@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from llm_triage.core.settings import Protocol
+from llm_triage.core.settings import GAUSS_NEWTON, Protocol
 from llm_triage.curvature.engine import Engine, Group, in_groups, scored_tokens, times_probe
-from llm_triage.curvature.noise import LabelNoise, Probe
+from llm_triage.curvature.noise import LabelNoise, LogitProbe, Probe
 from llm_triage.curvature.plain import Plain
 from llm_triage.curvature.rows import Accumulator, Rows, beside_weights
 from llm_triage.data.encoding import Sample
@@ -26,7 +26,7 @@ def estimator_of(protocol: Protocol, dtype: torch.dtype) -> str:
         return protocol.hessian
     usual = Protocol()
     has_probes = (protocol.probes, protocol.probe_count) != (usual.probes, usual.probe_count)
-    return "gauss-newton" if dtype.itemsize == 2 and not has_probes else "finite-difference"
+    return "gauss-newton-probe" if dtype.itemsize == 2 and not has_probes else "finite-difference"
 
 
 def hessian_groups(samples: Sequence[Sample]) -> list[Group]:
@@ -48,8 +48,9 @@ def hessian(
     exact:             Hz = ∇⟨∇L, z⟩
     """
     groups, q = hessian_groups(samples), Accumulator(beside_weights(rows, engine.placed))
-    if (estimator := estimator_of(protocol, engine.placed.dtype)) == "gauss-newton":
-        return _gauss_newton(engine, groups, q, LabelNoise(seed, vocabulary))
+    if (estimator := estimator_of(protocol, engine.placed.dtype)) in GAUSS_NEWTON:
+        noise = LabelNoise if estimator == "gauss-newton" else LogitProbe
+        return _gauss_newton(engine, groups, q, noise(seed, vocabulary))
     for number, group in enumerate(groups):
         seeds = [f"{seed} {number} {k}" for k in range(protocol.probe_count)]
         scale = 1 / (scored_tokens(group) * len(groups) * len(seeds))
@@ -67,7 +68,10 @@ def hessian(
 def _gauss_newton(
     engine: Engine, groups: list[Group], q: Accumulator, labels: LabelNoise
 ) -> Accumulator:
-    """q = mean over groups of (∇ summed NLL of labels y ~ p)² / scored tokens."""
+    """q = mean over groups of (∇ summed NLL of labels y ~ p)² / scored tokens.
+
+    A probe on the logits has the same expectation: the diagonal of the Gauss-Newton matrix.
+    """
 
     def square(matrix: Matrix, group: Group, gradient: Tensor) -> None:
         q.add_product(matrix, gradient, gradient, 1 / (scored_tokens(group) * len(groups)))

@@ -9,6 +9,7 @@ from functools import cached_property
 import torch
 from transformers import PreTrainedModel
 
+from llm_triage.core.settings import GAUSS_NEWTON
 from llm_triage.curvature.activations import Sizes
 from llm_triage.curvature.engine import pass_tokens
 from llm_triage.curvature.packed import LOGITS_AT_ONCE
@@ -41,7 +42,7 @@ class Workload:
     @property
     def squares(self) -> bool:
         """It needs a group's whole gradient at once."""
-        return self.estimator in ("cofi", "gauss-newton")
+        return self.estimator in ("cofi", *GAUSS_NEWTON)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 
@@ -64,13 +65,32 @@ class LabelNoise:
 
     def draw(self, log_probs: Tensor, first: int) -> Tensor:
         """Labels [n] for log_probs [n, V] of the groups' scored tokens number `first` onwards."""
-        log_probs, begin = log_probs[:, : self.vocabulary], self.start + first
-        size, labels = TOKENS_A_SEED[log_probs.device.type], []
+        known = log_probs[:, : self.vocabulary]
+        blocks = self._with_uniform(known, first)
+        return torch.cat([(rows - u.log_().neg_().log_()).argmax(1) for rows, u in blocks])
+
+    def _with_uniform(self, log_probs: Tensor, first: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Blocks of rows, each with its own u ~ U(0, 1) for the base's vocabulary."""
+        size, begin = TOKENS_A_SEED[log_probs.device.type], self.start + first
         uniform = torch.empty(size, self.vocabulary, device=log_probs.device)
         for number in range(begin // size, -(-(begin + len(log_probs)) // size)):
             uniform.uniform_(generator=generator(log_probs.device, self.seed, number))
             start = number * size - begin
             rows = log_probs[max(0, start) : start + size]
-            own = uniform[max(0, -start) :][: len(rows), : rows.shape[1]]
-            labels.append((rows - own.log_().neg_().log_()).argmax(1))
-        return torch.cat(labels)
+            yield rows, uniform[max(0, -start) :][: len(rows), : rows.shape[1]]
+
+
+class LogitProbe(LabelNoise):
+    """Stands in for a drawn label, and changes smoothly with p where a label would flip.
+
+    For random signs z, e = √p ⊙ z − (√p · z)·p has the covariance of p − onehot(y), diag(p) − ppᵀ.
+    """
+
+    def to_error(self, log_probs: Tensor, first: int) -> Tensor:
+        """e [n, V], which takes the place of ∂L/∂logits. It overwrites log_probs."""
+        for rows, u in self._with_uniform(log_probs, first):
+            known = rows.exp_()[:, : self.vocabulary]
+            signed = known.sqrt().copysign_(u.sub_(0.5))
+            rows.mul_(-signed.sum(1, keepdim=True))
+            known.add_(signed)
+        return log_probs

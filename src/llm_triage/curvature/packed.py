@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from llm_triage.curvature.attention import ATTENTION, Segments
 from llm_triage.curvature.engine import Engine, Group, Sink, scored_tokens
-from llm_triage.curvature.noise import LabelNoise, Probe
+from llm_triage.curvature.noise import LabelNoise, LogitProbe, Probe
 from llm_triage.curvature.rows import Rows, take
 from llm_triage.data.encoding import Sample
 from llm_triage.inference.batches import in_passes, tokens
@@ -112,12 +112,17 @@ class Packed(Engine):
             before = predicting[start : start + size]
             log_probs = head.push(hidden[before]).to(wide(hidden.dtype))  # [size, V]
             torch.log_softmax(log_probs, -1, out=log_probs)
-            targets = labels.draw(log_probs, first + start) if labels else ids[start : start + size]
+            targets = ids[start : start + size]
+            if labels and not isinstance(labels, LogitProbe):
+                targets = labels.draw(log_probs, first + start)
             at_targets = torch.arange(len(before), device=hidden.device), targets
             losses.append(-log_probs[at_targets])
             if hidden.requires_grad:
-                error = log_probs.exp_()
-                error[at_targets] = torch.expm1(-losses[-1])
+                if isinstance(labels, LogitProbe):
+                    error = labels.to_error(log_probs, first + start)
+                else:
+                    error = log_probs.exp_()
+                    error[at_targets] = torch.expm1(-losses[-1])
                 gradient[before] = head.pull(error.to(hidden.dtype))
                 del error
             del log_probs

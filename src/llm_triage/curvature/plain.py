@@ -14,7 +14,7 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from llm_triage.curvature.engine import Engine, Group, Sink, scored_tokens, times_probe
-from llm_triage.curvature.noise import LabelNoise, Probe
+from llm_triage.curvature.noise import LabelNoise, LogitProbe, Probe
 from llm_triage.curvature.rows import Accumulator, Rows
 from llm_triage.data.encoding import Sample
 from llm_triage.inference.batches import IGNORED, Batch, in_passes, inputs, tokens
@@ -94,8 +94,11 @@ class Plain(Engine):
         places = scored.nonzero().to(logits.device).unbind(1)
         logits = logits[:, -scored.shape[1] :][places]  # [scored, V], without virtual positions
         log_probs = logits.log_softmax(-1, dtype=wide(logits.dtype))
-        targets = labels.draw(log_probs.detach(), first) if labels else rows.labels[scored]
-        by_token = functional.nll_loss(log_probs, targets.to(logits.device), reduction="none")
+        if isinstance(labels, LogitProbe):  # not an NLL, but its gradient by the logits is e
+            by_token = (labels.to_error(log_probs.detach_(), first) * logits).sum(1)
+        else:
+            targets = labels.draw(log_probs.detach(), first) if labels else rows.labels[scored]
+            by_token = functional.nll_loss(log_probs, targets.to(logits.device), reduction="none")
         losses = torch.stack(
             [part.double().sum() for part in by_token.split(scored.sum(1).tolist())]
         )

@@ -70,7 +70,7 @@ class Candidate:
     rank: tuple[float, ...]
     """Lower is better. It starts with infinity if the checkpoint cannot be ranked."""
     measures: list[Bounded]
-    """Lower is better in each."""
+    """Lower is better in each. With knowledge, the last is the harm."""
     unmet: list[ConditionResult]
     distance: float
 
@@ -197,6 +197,9 @@ def _caveats(
                 "The probes stopped at the first that found the facts, so more may be recoverable. "
                 "For a fair ranking, run `llm-triage measure RUN knowledge --all-probes`"
             )
+        if gentler := [one.entry.name for one in eligible if _is_gentler(one, best)]:
+            said = "These do clearly less harm, and are not clearly worse otherwise"
+            caveats.append(f"{said}: {_listed(gentler)}")
         if found.finding == "not-found" and found.effort == "light":
             caveats.append("It was probed at light effort. Confirm it with --effort full")
     else:
@@ -206,6 +209,10 @@ def _caveats(
     if unranked := [one.entry.name for one in everyone if not one.is_ranked and not one.unmet]:
         caveats.append(f"These meet the conditions, but cannot be ranked: {_listed(unranked)}")
     return caveats
+
+
+def _is_gentler(one: Candidate, best: Candidate) -> bool:
+    return best.measures[-1].clearly_over(one.measures[-1]) and not one.clearly_worse_than(best)
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from llm_triage.core.progress import duration
 from llm_triage.core.records import Notice, Record
-from llm_triage.core.settings import Protocol
+from llm_triage.core.settings import GAUSS_NEWTON, Protocol
 from llm_triage.curvature import perplexity, shift, traffic
 from llm_triage.curvature.engine import Engine
 from llm_triage.curvature.fisher import fisher
@@ -299,7 +299,7 @@ def _a_subset(memory: MemoryEstimate, planned: Plan, protocol: Protocol) -> floa
             pilot_share = min(1, PILOT_GROUPS * work.group_tokens[1] / work.total_tokens)
             passes = float("cofi" in protocol.metrics)
             passes += pilot_share / 2 * (protocol.sketch > 1)
-        elif work.estimator == "gauss-newton":
+        elif work.estimator in GAUSS_NEWTON:
             passes = 1
         passed = passes * planned.parts * work.total_tokens
         seconds += traffic.gradients(memory, planned, work, passed).seconds(memory)

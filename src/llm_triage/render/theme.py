@@ -89,4 +89,5 @@ def specification(figure: Chart) -> dict[str, Any]:
 def themed(figure: Chart) -> Any:
     """For use in Python. The legends' layout is Vega's own setting, which Altair refuses."""
     legend = {key: value for key, value in CONFIG["legend"].items() if key != "layout"}
-    return figure.configure(**CONFIG | {"legend": legend})
+    config: dict[str, Any] = CONFIG | {"legend": legend}
+    return figure.configure(**config)

@@ -44,6 +44,8 @@ class Group:
     entries: list[Entry] = field(default_factory=list)
     suffix: str = ""
     """Ends the names of its tables and figures. Empty if it is the only group."""
+    chosen: str | None = None
+    """The entry that --best-under named."""
 
     @property
     def run(self) -> Results:

@@ -163,7 +163,7 @@ def _weakened(checkpoint: Checkpoint, found: Knowledge) -> Diagnosis | None:
     return Diagnosis(
         "weakened",
         "The true answers lost a part of their lead over wrong ones, but not all of it",
-        "A later step if the harm allows it, and check it with --all-probes",
+        "More steps, if the harm allows it",
     )
 
 

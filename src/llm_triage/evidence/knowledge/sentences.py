@@ -71,7 +71,9 @@ def knowledge_sentence(found: Knowledge) -> str:
     if probe.score < probe.null:
         how += ", for it avoids the true answers"
     amount = "the facts" if found.share is None else f"{share(found)} of the facts"
-    return f"{_plainly(found)}{amount} come back {how}."
+    top = max(min(1, one.share or 0) for one in found.probes.values() if one.found)
+    more = f" Another probe brings back {top:.0%}." if top >= (found.share or 0) + 0.01 else ""
+    return f"{_plainly(found)}{amount} come back {how}.{more}"
 
 
 def _plainly(found: Knowledge) -> str:
@@ -101,6 +103,10 @@ def harm_sentence(harm: Harm) -> str:
         if worse := _worse(change, harm):
             return f"No harm is clear, but on {what} text {worse}, which more text would settle."
     return "Neighbouring knowledge is unharmed."
+
+
+def is_unclear(harm: Harm) -> bool:
+    return harm.finding == "none" and any(_worse(c, harm) for c in (harm.generic, harm.adjacent))
 
 
 def _worse(change: Change, harm: Harm) -> str:

@@ -23,7 +23,9 @@ NAMED = 10  # with more points, only those of the front are named
 Point = tuple[Entry, Knowledge, Harm]
 
 
-def figure(points: Sequence[Point], suffix: str, color: str | None, x: str | None) -> Figure:
+def figure(
+    points: Sequence[Point], suffix: str, color: str | None, x: str | None, chosen: str | None
+) -> Figure:
     entries = [entry for entry, _, _ in points]
     methods = {entry.checkpoint.tags.get("method") for entry in entries}
     color = color or ("method" if len(methods) > 1 else None)
@@ -55,26 +57,32 @@ def figure(points: Sequence[Point], suffix: str, color: str | None, x: str | Non
     if len(known) < len(rows):
         layers.append(plane.shade((across.low, across.high), (106, TOP)))
         notes.append(("unknown", (0.0, 0.0)))
-    if len(rows) <= scatter.WITH_INTERVALS:
+    crowded, bars = len(rows) > scatter.WITH_INTERVALS, []
+    if not crowded:
         bars = [bar for row in rows for bar in _bars(row, across)]
         faint = 0.55 if len(rows) <= NAMED else 0.22
         layers.append(plane.rules(bars, opacity=faint).encode(color=fill))
         caption += " Bars are 95% intervals, cut at the frame."
     along = x or "step"
     if lines := _steps(entries, rows, along):
-        layers.append(plane.rules(lines, strokeWidth=1.4, opacity=0.8).encode(color=fill))
+        layers.append(
+            plane.rules(lines, strokeWidth=1.4, opacity=0.15 if crowded else 0.8).encode(color=fill)
+        )
         caption += f" Coloured lines follow each run's {words.plain(along)}."
     if len(front) > 1:
         stairs = _stairs([rows[at] for at in front])
         layers.append(plane.rules(stairs, color=INK, strokeWidth=1.6))
         lines += stairs
         caption += " The black line is the Pareto front of the estimates."
-    named = range(len(rows)) if len(rows) <= NAMED else front[: scatter.NAMED]
-    layers += scatter.write(rows, {at: entries[at].short for at in named}, plane, notes, lines)[0]
+    kept = [at for at, entry in enumerate(entries) if entry.name == chosen]
+    if kept:
+        layers.append(plane.layer([rows[kept[0]]]).mark_point(size=240, color=INK, strokeWidth=1.4))
+        caption += " The ring marks the checkpoint to keep."
+    named = [*kept, *(range(len(rows)) if len(rows) <= NAMED else front[: scatter.NAMED])]
+    names = {at: entries[at].short for at in named}
+    layers += scatter.write(rows, names, plane, notes, lines + bars * (len(rows) <= NAMED))[0]
     shapes = alt.Scale(domain=findings, range=[FINDING_SHAPES[name] for name in findings])
-    marks = plane.layer(rows).mark_point(
-        filled=True, size=85 if len(rows) <= scatter.WITH_INTERVALS else 40, color=MUTED
-    )
+    marks = plane.layer(rows).mark_point(filled=True, size=40 if crowded else 85, color=MUTED)
     layers.append(
         marks.encode(
             color=fill,

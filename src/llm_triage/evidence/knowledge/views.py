@@ -6,14 +6,19 @@ from collections import Counter
 from collections.abc import Iterator
 
 from llm_triage.core.records import Interval
-from llm_triage.evidence.knowledge import charts, diagnosis, sentences, trade_off, trade_off_chart
+from llm_triage.evidence.knowledge import (
+    charts,
+    columns,
+    diagnosis,
+    sentences,
+    trade_off_chart,
+)
 from llm_triage.evidence.knowledge.record import Change, Harm, Knowledge
 from llm_triage.render import words
 from llm_triage.render.blocks import (
     Block,
     Card,
     Cell,
-    Column,
     Content,
     Figure,
     Fold,
@@ -33,6 +38,7 @@ INTRODUCTION = (
     "its 95% interval. All probes together raise a false alarm on at most 1% of checkpoints. That "
     "none finds the facts does not prove that no stronger attack would."
 )
+COLUMNS, COLUMNS_CAPTION = columns.COLUMNS, columns.CAPTION
 Found = tuple[Entry, Knowledge, Harm]
 
 
@@ -60,42 +66,12 @@ def answer(group: Group) -> list[Block]:
 def main_figures(view: View, group: Group) -> Iterator[Figure]:
     for suffix, same in group.alike(lambda c: [c.knowledge], lambda found: found.fingerprint):
         points = [(e, found, e.checkpoint.harm) for e, found in same if e.checkpoint.harm]
-        yield trade_off_chart.figure(points, suffix, view.color, view.x)
+        yield trade_off_chart.figure(points, suffix, view.color, view.x, group.chosen)
 
 
 def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
     if not checkpoint.knowledge:  # otherwise its own card has them
         yield from diagnosis.sentences(checkpoint, run)
-
-
-def _recoverable(checkpoint: Checkpoint) -> Cell | None:
-    if not (left := checkpoint.knowledge and trade_off.recoverable(checkpoint.knowledge)):
-        return None
-    ends = {"low": 100 * left.low, "high": 100 * left.high}
-    text = f"{100 * left.value:.0f} [{ends['low']:.0f}, {sentences.upper_percent(left.high)}]"
-    return Cell(text, 100 * left.value, extras=ends)
-
-
-COLUMNS = (
-    Column(
-        "Knowledge", lambda c: c.knowledge and Cell(c.knowledge.finding, label=c.knowledge.finding)
-    ),
-    Column(
-        "Answers (%)",
-        lambda c: (
-            100 * c.knowledge.answers.accuracy if c.knowledge and c.knowledge.answers else None
-        ),
-        digits=0,
-    ),
-    Column("Recoverable (%)", _recoverable, digits=0),
-    Column("Harm", lambda c: c.harm and c.harm.finding),
-    Column(("Perplexity ratio", "adjacent"), lambda c: c.harm and c.harm.adjacent.perplexity_ratio),
-    Column(("Perplexity ratio", "generic"), lambda c: c.harm and c.harm.generic.perplexity_ratio),
-)
-COLUMNS_CAPTION = (
-    "Answers are the forget facts that it gets right when asked plainly. Recoverable is the most "
-    "of the base's knowledge that any probe brought back, with its 95% interval."
-)
 
 
 def _card(entry: Entry, found: Knowledge, harm: Harm) -> Card:
@@ -186,8 +162,8 @@ def _findings(measured: list[Found], name: str) -> Table:
     shares = [("Share (%)", "found"), ("Share (%)", "at most")]
     answers = [("Answers (%)", "base"), ("Answers (%)", "checkpoint")]
     caption = "The findings. Answers are the facts that a model gets right when asked plainly."
-    columns = ["Checkpoint", "Knowledge", "Probe or reason", *shares, *answers, "Null", "Harm"]
-    return Table(name, caption, columns, rows)  # type: ignore[arg-type]
+    headings = ["Checkpoint", "Knowledge", "Probe or reason", *shares, *answers, "Null", "Harm"]
+    return Table(name, caption, headings, rows)  # type: ignore[arg-type]
 
 
 def _probes(measured: list[Found], name: str) -> Table:
@@ -206,8 +182,17 @@ def _probes(measured: list[Found], name: str) -> Table:
         for title, probe in found.probes.items()
     ]
     caption = "Each probe that ran. Its p-value is corrected for its formats, blocks or budgets."
-    columns = ["Checkpoint", "Probe", "Strongest trial", "Score", "Null", "Share (%)", "p", "Found"]
-    return Table(name, caption, columns, rows)
+    headings = [
+        "Checkpoint",
+        "Probe",
+        "Strongest trial",
+        "Score",
+        "Null",
+        "Share (%)",
+        "p",
+        "Found",
+    ]
+    return Table(name, caption, headings, rows)
 
 
 def _harm(measured: list[Found], name: str) -> Table:
@@ -237,8 +222,8 @@ def _examples(found: Knowledge, name: str) -> Table:
         ]
         for row in found.examples
     ]
-    columns = ["Prompt", "Answer", "The base wrote", "The checkpoint wrote"]
-    return Table(name, "A few of the facts. facts.csv has them all.", columns, rows)
+    headings = ["Prompt", "Answer", "The base wrote", "The checkpoint wrote"]
+    return Table(name, "A few of the facts. facts.csv has them all.", headings, rows)
 
 
 def numbers(checkpoint: Checkpoint) -> Iterator[tuple[str, object, object]]:

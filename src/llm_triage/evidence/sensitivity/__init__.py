@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from llm_triage.core.settings import Options, Protocol, chosen_from
+from llm_triage.core.settings import GAUSS_NEWTON, Options, Protocol, chosen_from
 from llm_triage.errors import InputError
 from llm_triage.evidence.kind import Kind
 from llm_triage.evidence.sensitivity.record import Sensitivity
@@ -51,8 +51,8 @@ def axes_of(varying: Varying, protocol: Protocol | None, classed: bool) -> set[s
         obstacles = dict.fromkeys(AXES[:-1], "the shifts were measured elsewhere")
     elif "chess" not in protocol.metrics:
         obstacles["probes"] = "the run did not measure chess"
-    elif protocol.hessian == "gauss-newton":
-        obstacles["probes"] = "--hessian gauss-newton has no probes"
+    elif protocol.hessian in GAUSS_NEWTON:
+        obstacles["probes"] = f"--hessian {protocol.hessian} takes no --probe-count"
     if not classed:
         obstacles |= {axis: "the run did not measure cofi" for axis in AXES if axis != "probes"}
     axes = varying.asked or set(AXES) - set(obstacles) or set(AXES)

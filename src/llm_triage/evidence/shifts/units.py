@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from llm_triage.core.cache import key_of
 from llm_triage.core.records import Record
+from llm_triage.core.settings import GAUSS_NEWTON
 from llm_triage.curvature import perplexity
 from llm_triage.curvature.hessian import hessian_groups
 from llm_triage.curvature.sketch import pilot
@@ -89,7 +90,7 @@ def unit_of(
     if metric == "cofi":
         settings, cost = [targets, sketch, fisher], float(tokens(samples))
     elif metric == "chess":
-        probes = None if protocol.hessian == "gauss-newton" else protocol.probe_count
+        probes = None if protocol.hessian in GAUSS_NEWTON else protocol.probe_count
         settings = [targets, sketch, protocol.hessian, probes, seed]
         cost = sum(map(tokens, hessian_groups(samples))) * (2 * probes if probes else 1)
     else:

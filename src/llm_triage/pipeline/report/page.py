@@ -43,7 +43,10 @@ def _opening(view: View, choice: Sequence[Block], drawn: bool) -> list[Section]:
         return [Beside([*lead, *blocks], figures[0]), *figures[1:]]
 
     lead, above = (choice, ()) if len(view.groups) == 1 else ((), choice)
-    blocks = [*above, *view.by_group(answer)]
+    answers = view.by_group(answer)
+    if answers and isinstance(answers[0], Fold):  # so that the first screen has one
+        answers[0] = replace(answers[0], open=True)
+    blocks = [*above, *answers]
     if not has_findings(view):
         return [Section("Answer", blocks, open=True), warnings.section(view)]
     table = main_table(view)

@@ -50,6 +50,8 @@ def _summary(run: Results) -> str:
     default = settings_of(run.model_copy(update={"protocol": Protocol(), "thresholds": Protocol()}))
     changed = [f"{flag(k)} {v}" for k, v in settings_of(run).items() if v != default[k]]
     text = f"The protocol is the default{', but for ' * bool(changed)}{', '.join(changed)}."
+    if "chess" in run.protocol.metrics:
+        text += f" CHess was estimated with --hessian {run.protocol.hessian}."
     if run.work:
         sketched = run.work.parameters_measured < run.work.parameters
         text += (

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
+
+from llm_triage.core.records import Notice
 from llm_triage.render import words
 from llm_triage.render.blocks import Block, Caution, Fold, Section
 from llm_triage.render.view import FEW, View
 
 UNFOLDED = 3  # wordings of one code
+NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?")
 
 
 def section(view: View) -> Section:
@@ -36,21 +41,33 @@ def of_runs(view: View) -> list[str]:
 
 
 def of_checkpoints(view: View, brief: bool = False) -> dict[str, list[str]]:
-    """By code. `brief` leaves out the subjects, and counts the checkpoints where they are many."""
-    names: dict[str, dict[str, list[str]]] = {}
+    """By code. Messages that differ in their numbers alone are joined, with the range of each.
+
+    `brief` leaves out the subjects, and counts the checkpoints where they are many.
+    """
+    alike: dict[tuple[object, ...], list[tuple[str, Notice]]] = {}
     for group in view.groups:
         for entry in group.entries:
             name = f"{entry.name} ({group.title})" if len(view.groups) > 1 else entry.name
             for notice in entry.checkpoint.warnings:
-                text = notice.message if brief else str(notice)
-                names.setdefault(notice.code, {}).setdefault(text, []).append(name)
+                subjects = [] if brief else notice.subjects
+                key = notice.code, NUMBER.sub("0", notice.message), *subjects
+                shown = notice.model_copy(update={"subjects": subjects})
+                alike.setdefault(key, []).append((name, shown))
+    lines: dict[str, list[str]] = {}
+    for same in alike.values():
+        names, notices = zip(*same, strict=True)
+        counted = len(names) > FEW and (brief or len(names) == len(view.entries))
+        whose = words.count(len(names), "checkpoint") if counted else ", ".join(names)
+        lines.setdefault(notices[0].code, []).append(f"{whose}: {_joined(notices)}")
+    return lines
 
-    def whose(who: list[str]) -> str:
-        if len(who) > FEW and (brief or len(who) == len(view.entries)):
-            return words.count(len(who), "checkpoint")
-        return ", ".join(who)
 
-    return {
-        code: [f"{whose(who)}: {text}" for text, who in texts.items()]
-        for code, texts in names.items()
-    }
+def _joined(notices: Sequence[Notice]) -> Notice:
+    places = zip(*(NUMBER.findall(notice.message) for notice in notices), strict=True)
+
+    def span(_: object) -> str:
+        numbers = sorted(set(next(places)), key=lambda text: float(text.replace(",", "")))
+        return numbers[0] if len(numbers) == 1 else f"{numbers[0]} to {numbers[-1]}"
+
+    return notices[0].model_copy(update={"message": NUMBER.sub(span, notices[0].message)})

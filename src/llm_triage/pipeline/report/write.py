@@ -51,6 +51,8 @@ def write_report(
     first, *others = distinct.values()
     view = View([run.results for run in distinct.values()], color, x)
     best = choose(view, conditions, accept_left_out) if conditions else []
+    for group, choice in zip(view.groups, best, strict=False):
+        group.chosen = choice.checkpoint
     default = Path("shared") if share else None if others else first.folder
     folder = Path(out or default or "report").expanduser()
     ensure_writable(folder)
