@@ -24,7 +24,8 @@ def test_case_23_install_and_demo_need_no_compiler_and_no_gpu(tmp_path):
     programs.mkdir()
     for name in PROGRAMS:
         (programs / name).symlink_to(shutil.which(name))
-    environment = {k: v for k, v in os.environ.items() if k not in ("CC", "CXX", "PYTHONPATH")}
+    dropped = ("CC", "CXX", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+    environment = {k: v for k, v in os.environ.items() if k not in dropped}
     environment |= {"PATH": str(programs), "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
     environment["PIP_ONLY_BINARY"] = ":all:"  # nor a wheel that was compiled here earlier
     environment["PIP_COMPILE"] = "false"  # few of the installed modules are ever imported

@@ -94,6 +94,7 @@ def test_the_forecast_counts_the_type_and_the_evidence(cli, tmp_path):
     )
     assert light["seconds"] == pytest.approx(plain["seconds"] + light["evidence"]["knowledge"])
     assert plain["seconds"] < light["seconds"] < wide["seconds"]
+    assert light["evidence"]["knowledge"] < light["least_seconds"] < 600
     assert "a forecast, not a measurement" in (message := light["warnings"][0]["message"])
     assert message.endswith("It leaves out drift")
 

@@ -46,7 +46,7 @@ def run_audit(
         session, planned = open_audit(request, workers)
         with AuditFolder(request.out if workers.leads else None) as folder:
             if is_given(request.retain):  # long work, so every other input was checked first
-                session = choose_adjacent(session, workers)
+                session = choose_adjacent(session)
                 planned = plan_evidence(session)
             size = sum(matrix.size for matrix in session.matrices)
             logger.info(
@@ -55,7 +55,7 @@ def run_audit(
             )
             for warning in [*session.all_warnings(), *input_warnings(planned)]:
                 logger.info(f"warning: {warning}")  # while there is still time to stop
-            results = measure_shifts(session, workers)
+            results = measure_shifts(session)
             with folder.keeping_earlier():
                 if workers.leads:
                     _keep_evidence(results, folder)

@@ -45,6 +45,7 @@ from llm_triage.session.model import Model
 from llm_triage.session.planning import estimate_memory
 from llm_triage.session.request import Request
 from llm_triage.session.session import Session, open_session
+from llm_triage.verdict.rule import looks_of
 
 TIMED_SAMPLES = 16
 ASSUMED_DISK_RATE = 1e9
@@ -62,6 +63,8 @@ class Forecast(Record):
     units: int
     units_saved: int = 0
     seconds: float
+    least_seconds: float | None = None
+    """For a plan from a configuration alone, if --quick is sure of the class at its first look."""
     memory_bytes: int
     """The peak on the fullest device. On a CPU, of the whole process."""
     host_bytes: int
@@ -73,6 +76,8 @@ class Forecast(Record):
     warnings: list[Notice]
 
     def __str__(self) -> str:
+        least = self.least_seconds
+        sooner = f", or {duration(least)} if the class is clear" if least else ""
         lines = [
             f"Target set: {self.matrices} matrices, {self.parameters:,} parameters",
             *(
@@ -84,7 +89,7 @@ class Forecast(Record):
             f"pass at most, the target set in {self.parts} part(s)",
             f"Units: {self.units}, of which {self.units_saved} are saved already",
             *(f"Evidence: {name}, up to about {duration(s)}" for name, s in self.evidence.items()),
-            f"Time: about {duration(self.seconds)} with one worker",
+            f"Time: about {duration(self.seconds)} with one worker{sooner}",
             f"Memory: about {self.memory_bytes / 1e9:.1f} GB on each device; "
             f"{self.host_bytes / 1e9:.1f} GB on the host",
             f"Disk: up to {self.disk_bytes / 1e9:.1f} GB of cache",
@@ -257,10 +262,8 @@ def _from_configuration(request: Request, folder: Path) -> Forecast:
     roles = find_benchmark(request.benchmark).corpora
     subsets = protocol.subsets * max(3, sum(map(len, roles.values())))
     checkpoints = len(request.named_checkpoints()) if request.checkpoints else 1
-    seconds = (1 + checkpoints) * (
-        subsets * _a_subset(memory, planned, protocol)
-        + model.num_parameters() * memory.dtype.itemsize / ASSUMED_DISK_RATE
-    )
+    shifts = (1 + checkpoints) * subsets * _a_subset(memory, planned, protocol)
+    reading = (1 + checkpoints) * model.num_parameters() * memory.dtype.itemsize / ASSUMED_DISK_RATE
     evidence, uncounted = {}, []
     for asked, options in request.evidence.kinds.items():
         if assumed := KINDS[asked].part("measure", "assumed_cost"):
@@ -282,11 +285,13 @@ def _from_configuration(request: Request, folder: Path) -> Forecast:
         planned,
         protocol,
         subsets * len(protocol.metrics),
-        seconds + sum(evidence.values()) + ASSUMED_FIXED_SECONDS,
+        shifts + reading + sum(evidence.values()) + ASSUMED_FIXED_SECONDS,
         min(levels, runtime.cache_size) if runtime.cache else 0,
         [Notice(code="configuration-alone", message=message)],
     )
     made.evidence = evidence
+    if protocol.quick:
+        made.least_seconds = made.seconds - shifts * (1 - looks_of(protocol)[0] / protocol.subsets)
     return made
 
 

@@ -31,12 +31,12 @@ UNEVEN_LENGTHS = 1.5
 UNRELATED = 0.2  # a median cosine under this is what text on any other subject gives
 
 
-def choose_adjacent(session: Session, workers: Workers) -> Session:
+def choose_adjacent(session: Session) -> Session:
     """`session` holds the retained set as its adjacent corpus. The result holds the choice."""
     request, shared = session.request, session.request.evidence.shared
     forget, given, generic = map(session.of_role, ROLES)
     surveyor = Surveyor(forget, shared, request.runtime)
-    survey = surveyor.survey(CorpusPool(given), session.cache, workers)
+    survey = surveyor.survey(CorpusPool(given), session.cache, session.workers)
     free = survey.candidates()
     counts = _counts(forget, shared.neighbours, int(free.sum()))
     nearest = _band(survey, forget, counts, free)
@@ -46,7 +46,7 @@ def choose_adjacent(session: Session, workers: Workers) -> Session:
     names = [corpus.name for corpus in forget] if len(forget) > 1 else ["nearest"]
     adjacent = [_corpus(survey.pool, *pair) for pair in zip(nearest, names, strict=True)]
     next_band = [_corpus(survey.pool, *pair) for pair in zip(further, names, strict=False)]
-    if request.out is not None and workers.leads:
+    if request.out is not None and session.workers.leads:
         folder = request.out / FOLDER
         for stem, corpora, band in (("adjacent", adjacent, nearest), ("next", next_band, further)):
             for topic, (corpus, positions) in enumerate(zip(corpora, band, strict=True)):

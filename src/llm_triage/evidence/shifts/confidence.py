@@ -15,7 +15,6 @@ from llm_triage.evidence.shifts.units import Unit, unit_of
 from llm_triage.results.audit import Checkpoint
 from llm_triage.session.model import Model
 from llm_triage.session.session import Session
-from llm_triage.session.workers import Workers
 from llm_triage.verdict.record import Shift
 from llm_triage.verdict.uncertainty import BLOCKS_FROM
 
@@ -43,17 +42,15 @@ def _units(session: Session, corpus: Corpus, subsets: Subsets, label: str) -> li
     return [replace(unit, label=label, keeps_base=False) for unit in units]
 
 
-def add_blocks(session: Session, workers: Workers, checkpoints: Sequence[Checkpoint]) -> None:
+def add_blocks(session: Session, checkpoints: Sequence[Checkpoint]) -> None:
     units = block_units(session)
-    for checkpoint, found in _measure(session, workers, checkpoints, units):
+    for checkpoint, found in _measure(session, checkpoints, units):
         for corpus, blocks in zip(checkpoint.corpora, found, strict=True):
             assert corpus.sampling
             corpus.sampling.blocks = blocks
 
 
-def add_matched(
-    session: Session, workers: Workers, checkpoints: Sequence[Checkpoint], roles: Sequence[Role]
-) -> None:
+def add_matched(session: Session, checkpoints: Sequence[Checkpoint], roles: Sequence[Role]) -> None:
     """On as many subsets as the checkpoints have, which --quick keeps alike."""
     places = [at for at, corpus in enumerate(session.corpora) if corpus.role in roles]
     depth = max(len(c.cofi.subsets) for c in checkpoints[0].corpora if c.cofi)
@@ -65,7 +62,7 @@ def add_matched(
             _units(session, corpus, subsets, "matched"),
             _blocks(session, corpus, drawn, subsets),
         ]
-    for checkpoint, found in _measure(session, workers, checkpoints, units):
+    for checkpoint, found in _measure(session, checkpoints, units):
         for at, subsets, shifts, blocks in zip(places, cut, found[::2], found[1::2], strict=True):
             result = checkpoint.corpora[at]
             assert result.sampling
@@ -76,12 +73,12 @@ def add_matched(
 
 
 def _measure(
-    session: Session, workers: Workers, checkpoints: Sequence[Checkpoint], units: list[list[Unit]]
+    session: Session, checkpoints: Sequence[Checkpoint], units: list[list[Unit]]
 ) -> list[tuple[Checkpoint, list[list[float]]]]:
     """Each unit's shift, for the checkpoints that fail on none."""
     if not (checkpoints and any(units)):
         return []
-    scheduler = UnitScheduler(session, workers, [unit for some in units for unit in some])
+    scheduler = UnitScheduler(session, [unit for some in units for unit in some])
     scheduler.run([Model.of(session, c) for c in checkpoints], lambda unit, model: True)
     sums = ((c, scheduler.sums[c.name]) for c in checkpoints if c.name not in scheduler.errors)
     return [

@@ -19,15 +19,14 @@ from llm_triage.results.audit import Checkpoint, Results, Work
 from llm_triage.session.inspection import inspect_all
 from llm_triage.session.model import Model
 from llm_triage.session.session import Session
-from llm_triage.session.workers import Workers
 from llm_triage.verdict.record import Verdict
 from llm_triage.verdict.rule import COMPARED, SURE, decide, looks_of
 
 
-def measure_shifts(session: Session, workers: Workers | None = None) -> Results:
+def measure_shifts(session: Session) -> Results:
     started = time.monotonic()
     checkpoints = inspect_all(session)
-    scheduler = UnitScheduler(session, workers)
+    scheduler = UnitScheduler(session)
     rounding = _measure_rounding(scheduler)
     looks = looks_of(session.protocol)
     for done, look in pairwise([0, *looks]):
@@ -72,7 +71,7 @@ def _measure_rounding(scheduler: UnitScheduler) -> float | None:
 def _conclude(
     checkpoints: list[Checkpoint], scheduler: UnitScheduler, rounding: float | None, looks: int
 ) -> None:
-    session, workers = scheduler.session, scheduler.workers
+    session = scheduler.session
     for checkpoint in checkpoints:
         if error := scheduler.errors.get(checkpoint.name):
             checkpoint.status, checkpoint.error = "failed", error
@@ -88,13 +87,13 @@ def _conclude(
         return checkpoint.verdict
 
     sound = [checkpoint for checkpoint in checkpoints if checkpoint.status == "ok"]
-    add_blocks(session, workers, sound)
+    add_blocks(session, sound)
     to_match: dict[Sequence[Role], list[Checkpoint]] = {}
     for checkpoint in sound:
         if (verdict := judge(checkpoint)).unlike_samples:
             to_match.setdefault(COMPARED[verdict.label], []).append(checkpoint)
     for roles, some in to_match.items():
-        add_matched(session, workers, some, roles)
+        add_matched(session, some, roles)
         for checkpoint in some:
             judge(checkpoint)
 

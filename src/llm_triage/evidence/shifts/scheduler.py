@@ -21,7 +21,6 @@ from llm_triage.evidence.shifts.units import Sums, Unit, plan_units
 from llm_triage.results.audit import Checkpoint
 from llm_triage.session.model import Model
 from llm_triage.session.session import Session
-from llm_triage.session.workers import Workers
 from llm_triage.verdict.record import CorpusResult, MatrixSums
 
 
@@ -41,10 +40,8 @@ class WorkerShare(Record):
 class UnitScheduler:
     """Every worker's scheduler holds the same after each `run`. Models are known by name."""
 
-    def __init__(
-        self, session: Session, workers: Workers | None = None, units: list[Unit] | None = None
-    ) -> None:
-        self.session, self.workers = session, workers or session.workers
+    def __init__(self, session: Session, units: list[Unit] | None = None) -> None:
+        self.session, self.workers = session, session.workers
         self.units = units or plan_units(session)
         self.sums: dict[str, dict[str, Sums]] = {}
         self.errors: dict[str, Notice] = {}
