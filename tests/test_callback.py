@@ -151,10 +151,12 @@ def test_a_condition_brings_its_evidence(known, tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(known.base)
     rows_of_noise = [{"input_ids": [5, 6, 7, 8], "labels": [5, 6, 7, 8]}] * 8
     arguments = TrainingArguments(tmp_path, use_cpu=True, max_steps=9, learning_rate=0.05)
-    trainer = Trainer(model, arguments, train_dataset=rows_of_noise, processing_class=tokenizer)
+    trainer = Trainer(model, arguments, train_dataset=rows_of_noise)
     files = {name: known.files[name] for name in ("forget", "adjacent", "generic")}
     cheap = {"knowledge.max_facts": 8, "knowledge.steps": 1, "knowledge.samples": 1}
-    watcher = TriageCallback(**files | SMALL | cheap, every=2, stop_when="harm!=none")
+    watcher = TriageCallback(
+        **files | SMALL | cheap, every=2, stop_when="harm!=none", tokenizer=tokenizer
+    )
     trainer.add_callback(watcher)
     trainer.train()
     assert trainer.state.global_step == watcher.stopped_at == 2

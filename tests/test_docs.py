@@ -221,6 +221,6 @@ def test_the_docs_name_only_flags_that_exist(cli, monkeypatch):
     known += "--help --help-all --debug --nproc-per-node --nnodes --rdzv-endpoint --rdzv-backend"
     known += " --use_fsdp --loss"  # accelerate's, and that of the example in architecture.md
     flag = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]+")
-    written = [page for page in PAGES if page not in generate.pages()]
+    written = [page for page in PAGES if generate.NOTE not in page.read_text()]
     named = {word for page in written for word in flag.findall(page.read_text())}
     assert named - set(flag.findall(known)) == set()

@@ -79,7 +79,8 @@ def test_case_08_content_counts_and_paths_do_not(files, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda data: data[:-9], lambda data: data[:-9] + b"7" + data[-8:], lambda _: b"[]"]
+    "damage",
+    [lambda d: d[:-9], lambda d: d[:-9] + bytes([d[-9] ^ 1]) + d[-8:], lambda _: b"[]"],
 )
 def test_damaged_entries_are_made_again(files, damage):
     first, damaged = audited(files), 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import json
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -97,8 +98,11 @@ def twin(module: ModuleT, convert: Callable[[Tensor], Tensor] = Tensor.detach) -
     Hooks, modes, settings and even modules of a twin can be changed without a way back.
     """
     memo: dict[int, Any] = {id(p): frozen(convert(p)) for p in module.parameters()}
-    for part in module.modules():  # left by mixed-precision training, and bound to the original
-        if "_original_forward" in vars(part):
+    for part in module.modules():
+        # Each module has a dozen empty tables of hooks, which take deepcopy most of its time.
+        empty = [one for one in vars(part).values() if type(one) in (OrderedDict, set) and not one]
+        memo |= {id(one): type(one)() for one in empty}
+        if "_original_forward" in vars(part):  # left by mixed precision, and bound to the original
             memo[id(part.forward)] = memo[id(part._original_forward)] = None
     clone = copy.deepcopy(module, memo)
     for part in clone.modules():
