@@ -213,11 +213,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help=f"of {', '.join(SHAPES)}")
     parser.add_argument("--blocks", type=int, help="default: the model's own number")
+    parser.add_argument("--dtypes", nargs="+", default=["bfloat16", "float16", "float32"])
     given = parser.parse_args()
     depth = {"num_hidden_layers": given.blocks} if given.blocks else {}
-    print("| Model | Type | " + " | ".join(ESTIMATORS) + " |\n|---|---|" + "--:|" * 4)
+    print("| Model | Type | " + " | ".join(ESTIMATORS) + " |\n|---|---|" + "--:|" * len(ESTIMATORS))
     for name in given.models or SHAPES:
-        for dtype in (torch.bfloat16, torch.float32):
+        for dtype in (getattr(torch, one) for one in given.dtypes):
             model = skeleton(name, dtype, **depth)
             pairs = (planned_and_traced(model, estimator) for estimator in ESTIMATORS)
             cells = (f"{plan.bytes / 1e9:.1f}, {trace.peak / 1e9:.1f}" for plan, trace in pairs)

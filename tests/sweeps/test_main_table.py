@@ -17,6 +17,7 @@ from llm_triage.evidence.scores.record import Score, Scores
 from llm_triage.pipeline.report.main_table import main_table
 from llm_triage.pipeline.report.page import render_page
 from llm_triage.pipeline.report.terminal import print_results
+from llm_triage.render import terminal
 from llm_triage.render.tables import latex, to_latex
 from llm_triage.render.view import View
 
@@ -123,3 +124,12 @@ def test_a_warning_is_said_once():
     assert page.count("About the whole run") == page.count("It moved") == 1
     names = ", ".join(checkpoint.name for checkpoint in run.checkpoints[:3])
     assert f"{names}: It moved 9.5 to 1,200% in float32" in page
+
+
+def test_a_narrow_terminal_gets_the_table_in_parts_and_no_word_is_broken(capsys, monkeypatch):
+    monkeypatch.setattr(terminal, "UNWRAPPED", 80)
+    table = main_table(View([scored(sample.sweep(8))]))
+    terminal.print_blocks([table])
+    printed = capsys.readouterr().out
+    assert max(map(len, printed.splitlines())) <= 80 and printed.count("Checkpoint") > 1
+    assert all(cell.text in printed for row in table.cells for cell in row)

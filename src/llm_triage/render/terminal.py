@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import rich.table
 from rich import box
@@ -24,6 +25,7 @@ STYLES = {
     "failed": "bold red",
 }
 UNWRAPPED = 10_000  # columns of a pipe or a file
+GAP, PROSE = 2, 24  # characters between columns, and the least for a column that wraps
 ASCII = {"±": "+-", words.MISSING: "-", "×": "x"}
 RAISED = {raised: plain for plain, raised in words.SUPERSCRIPTS.items()}
 
@@ -41,7 +43,8 @@ def print_blocks(blocks: Iterable[Block]) -> None:
         elif isinstance(block, Heading):
             say((block.text, "bold"))
         elif isinstance(block, Table):
-            console.print(_table(console, block))
+            for part in _fitted(block, console.width):
+                console.print(_table(console, part))
         elif isinstance(block, Tally):
             say((", ".join(f"{count} {name}" for _, count, name, _ in block.counts), "bold"))
         elif isinstance(block, Card):
@@ -61,6 +64,22 @@ def _text(console: Console, text: str, style: str = "") -> Text:
         text = text.translate(str.maketrans(ASCII))
         text = text.encode(console.encoding, "backslashreplace").decode(console.encoding)
     return Text(text, style=style)
+
+
+def _fitted(block: Table, width: int) -> Iterator[Table]:
+    """A table that is too wide goes in parts, which each start with the first column."""
+    needs = [
+        GAP + max([*map(len, pair), *(min(len(cell.text), PROSE) for cell in column)])
+        for pair, *column in zip(block.headings, *block.cells, strict=True)
+    ]
+    parts = [[0]]
+    for at in range(1, len(needs)):
+        if len(parts[-1]) > 1 and sum(needs[k] for k in (*parts[-1], at)) > width:
+            parts.append([0])
+        parts[-1].append(at)
+    for part in parts:
+        rows = [[row[at] for at in part] for row in block.rows]
+        yield replace(block, columns=[block.columns[at] for at in part], rows=rows)
 
 
 def _table(console: Console, block: Table) -> rich.table.Table:

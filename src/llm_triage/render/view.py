@@ -101,6 +101,10 @@ class View:
         return [Section(title, [*introduction, *blocks])] if blocks else []
 
     @property
+    def is_probed(self) -> bool:
+        return any(entry.checkpoint.knowledge for entry in self.entries)
+
+    @property
     def title(self) -> str:
         if not self.entries:  # a run that `validate` made
             return f"The corpora for {', '.join(_model_name(r.base.source) for r in self.runs)}"

@@ -35,13 +35,12 @@ SEEDS_CAPTION = (
 def main_table(view: View) -> Table:
     """Knowledge and harm, the class, then the benchmarks' scores."""
     checkpoints = [entry.checkpoint for entry in view.entries]
-    probed = any(checkpoint.knowledge for checkpoint in checkpoints)
     columns: list[Column] = []
     captions = [f"{view.title}."]
     for name, kind in KINDS.items():
         own, caption = kind.part("views", "COLUMNS") or [], kind.part("views", "COLUMNS_CAPTION")
         if name == "shifts":
-            own, caption = [CLASS, *([] if probed else SHIFTS)], CLASS_CAPTION
+            own, caption = [CLASS, *([] if view.is_probed else SHIFTS)], CLASS_CAPTION
         if used := [c for c in own if any(c.content(one) is not None for one in checkpoints)]:
             columns += used
             captions += filter(None, [caption])

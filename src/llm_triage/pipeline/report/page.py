@@ -49,6 +49,7 @@ def _opening(view: View, choice: Sequence[Block], drawn: bool) -> list[Section]:
     blocks = [*above, *answers]
     if not has_findings(view):
         return [Section("Answer", blocks, open=True), warnings.section(view)]
+    blocks += [] if view.is_probed else verdicts.tally(view)
     table = main_table(view)
     blocks.append(table if len(table.rows) <= OPEN_ROWS else Fold("The main table", [table]))
     return [Section("Answer", blocks, open=True), warnings.section(view), verdicts.build(view)]

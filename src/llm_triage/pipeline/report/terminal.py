@@ -69,8 +69,8 @@ def _answers(groups: Sequence[Group], kinds: Iterable[str]) -> list[Block]:
 def print_warnings(results: Results) -> None:
     view = View([results])
     lines = [str(notice) for notice in words.run_notices(results)]
-    for texts in warnings.of_checkpoints(view, brief=len(view.entries) > FEW).values():
-        lines += texts
+    for found in warnings.of_checkpoints(view, brief=len(view.entries) > FEW).values():
+        lines += [warnings.line(names, text) for names, text in found]
     for line in lines:
         print(f"warning: {words.plain(line)}", file=sys.stderr)
 

@@ -13,7 +13,7 @@ from llm_triage.render.view import FEW, Entry, View
 
 
 def build(view: View) -> Section:
-    blocks: list[Block] = [_tally(view)] if len(view.entries) > 1 else []
+    blocks: list[Block] = tally(view) if view.is_probed else []  # otherwise it is the answer
     verdicts = [v for entry in view.entries if (v := entry.checkpoint.verdict)]
     if len(verdicts) > 1 and (unsure := sum(map(words.is_uncertain, verdicts))):
         verb = "is" if unsure == 1 else "are"
@@ -28,19 +28,18 @@ def build(view: View) -> Section:
             "same domain and must be kept, and generic text is unrelated. Confidence is the "
             "chance of the same class on other documents of the same kinds."
         )
-    probed = any(entry.checkpoint.knowledge for entry in view.entries)
     failed = any(entry.checkpoint.status == "failed" for entry in view.entries)
-    return Section("Verdicts", blocks, open=failed or not probed)
+    return Section("Verdicts", blocks, open=failed or not view.is_probed)
 
 
-def _tally(view: View) -> Tally:
+def tally(view: View) -> list[Block]:
     found = Counter(words.badge(entry.checkpoint) for entry in view.entries)
     counts: list[tuple[str | None, int, str, str]] = [
         (label, found[label], label, words.MEANINGS[label]) for label in LABELS
     ]
     others = {"failed": "could not be measured", "no class": "CoFi was not measured"}
     counts += [(None, found[name], name, why) for name, why in others.items() if found[name]]
-    return Tally(counts)
+    return [Tally(counts)] if len(view.entries) > 1 else []
 
 
 def card(entry: Entry, expanded: bool) -> Card:

@@ -8,19 +8,31 @@ from collections.abc import Sequence
 from llm_triage.core.records import Notice
 from llm_triage.render import words
 from llm_triage.render.blocks import Block, Caution, Fold, Section
-from llm_triage.render.view import FEW, View
+from llm_triage.render.view import View
 
 UNFOLDED = 3  # wordings of one code
+NAMED = 6  # checkpoints in front of a warning
+Shared = tuple[Sequence[str], str]
+"""The checkpoints, and their warning."""
 NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?")
 
 
 def section(view: View) -> Section:
     blocks: list[Block] = [Caution(text) for text in of_runs(view)]
-    for code, texts in of_checkpoints(view).items():
-        cautions = [Caution(text) for text in texts]
-        folded = Fold(f"{code}: {len(texts)} warnings", cautions)
-        blocks += cautions if len(texts) <= UNFOLDED else [folded]
+    for code, found in of_checkpoints(view).items():
+        own: list[Block] = [
+            Fold(line(names, text), [", ".join(names)])
+            if len(names) > NAMED
+            else Caution(line(names, text))
+            for names, text in found
+        ]
+        blocks += own if len(own) <= UNFOLDED else [Fold(f"{code}: {len(own)} warnings", own)]
     return Section("Warnings", blocks, open=True)
+
+
+def line(names: Sequence[str], text: str) -> str:
+    whose = words.count(len(names), "checkpoint") if len(names) > NAMED else ", ".join(names)
+    return f"{whose}: {text}"
 
 
 def of_runs(view: View) -> list[str]:
@@ -40,10 +52,10 @@ def of_runs(view: View) -> list[str]:
     return lines
 
 
-def of_checkpoints(view: View, brief: bool = False) -> dict[str, list[str]]:
+def of_checkpoints(view: View, brief: bool = False) -> dict[str, list[Shared]]:
     """By code. Messages that differ in their numbers alone are joined, with the range of each.
 
-    `brief` leaves out the subjects, and counts the checkpoints where they are many.
+    `brief` leaves out their subjects.
     """
     alike: dict[tuple[object, ...], list[tuple[str, Notice]]] = {}
     for group in view.groups:
@@ -54,13 +66,11 @@ def of_checkpoints(view: View, brief: bool = False) -> dict[str, list[str]]:
                 key = notice.code, NUMBER.sub("0", notice.message), *subjects
                 shown = notice.model_copy(update={"subjects": subjects})
                 alike.setdefault(key, []).append((name, shown))
-    lines: dict[str, list[str]] = {}
+    by_code: dict[str, list[Shared]] = {}
     for same in alike.values():
         names, notices = zip(*same, strict=True)
-        counted = len(names) > FEW and (brief or len(names) == len(view.entries))
-        whose = words.count(len(names), "checkpoint") if counted else ", ".join(names)
-        lines.setdefault(notices[0].code, []).append(f"{whose}: {_joined(notices)}")
-    return lines
+        by_code.setdefault(notices[0].code, []).append((names, str(_joined(notices))))
+    return by_code
 
 
 def _joined(notices: Sequence[Notice]) -> Notice:

@@ -47,7 +47,8 @@ for (const heading of document.querySelectorAll("th[scope=col]")) {
 }
 document.addEventListener("toggle", drawVisible, true);
 addEventListener("beforeprint", () => {
-  for (const folded of document.querySelectorAll(long ? "details:not(.fold)" : "details")) folded.open = true;
+  const printed = long ? "details:not(.fold), #answer .fold:not(:has(.chart)), #warnings .fold" : "details";
+  for (const folded of document.querySelectorAll(printed)) folded.open = true;
 });
 
 function openSection(hash) {
