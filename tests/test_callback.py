@@ -133,10 +133,11 @@ def test_an_audit_that_fails_does_not_end_training(tmp_path, monkeypatch, capsys
     assert "the audit at step 2 failed: memory ran out" in capsys.readouterr().err
 
 
-def test_training_stops_when_the_conditions_are_met(tmp_path):
+def test_training_stops_when_the_conditions_are_met(tmp_path, capsys):
     free = make_trainer(tmp_path, max_steps=6)
-    watcher = watch(free, stop_when="weights.targets>1000")
+    watcher = watch(free, stop_when="corpora.forget.chess.mean>0")
     free.train()
+    assert "cannot stop the training" in capsys.readouterr().err
     assert (free.state.global_step, watcher.stopped_at) == (6, None)
     moved = [checkpoint.weights.targets for checkpoint in watcher.results.checkpoints]
 

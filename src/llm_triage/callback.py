@@ -173,7 +173,7 @@ class TriageCallback(TrainerCallback):
             logger.warning(f"the audit at step {step} failed: {checkpoint.error}")
             return
         logger.info(f"triage, step {step}: {_summary(checkpoint.verdict)}{_findings(checkpoint)}")
-        if self._conditions and check_results(results, self._conditions, (), self._accept_left_out):
+        if self._conditions and self._meets_conditions(results):
             logger.info(f"triage, step {step}: the conditions are met, so training stops")
             self.stopped_at = step
         row = _row(checkpoint.verdict) | _trade_off(checkpoint)
@@ -183,6 +183,13 @@ class TriageCallback(TrainerCallback):
             due = control.should_log  # Trainer.log clears it, which would lose this step's loss
             self._log(row)
             control.should_log = due
+
+    def _meets_conditions(self, results: Results) -> bool:
+        outcome = check_results(results, self._conditions, (), self._accept_left_out)
+        for finding in outcome.findings:
+            if finding.status == "not measured":
+                logger.warning(f"this cannot stop the training: {finding}")
+        return outcome.passed
 
     def _keep(self, results: Results, out: Path | None) -> None:
         earlier = self.results.checkpoints if self.results else []

@@ -11,6 +11,7 @@ from sample_results import probed
 import llm_triage
 from llm_triage import InputError, Result
 from llm_triage.core.records import LeftOut
+from llm_triage.evidence.knowledge.assess import REMOVABLE
 from llm_triage.evidence.knowledge.trade_off import harm_size, pareto_front, recoverable
 from llm_triage.results.io import write_results
 
@@ -147,3 +148,24 @@ def test_a_tie_that_does_clearly_less_harm_is_pointed_out():
     run = result(probed("rough", 0.3, 1.5), probed("gentle", 0.35), probed("knows", 0.9))
     best = run.best_under("knowledge!=intact")
     assert best.checkpoint == "rough" and best.caveats[-1].endswith("otherwise: gentle")
+
+
+def test_a_warning_against_a_not_found_is_part_of_the_choice():
+    adapter = probed("a", 0)
+    adapter.warnings.append(REMOVABLE)
+    assert result(adapter).best_under("harm=none").caveats == [REMOVABLE.message]
+
+
+def test_a_table_of_shifts_gets_a_choice_for_each_model(cli, tmp_path):
+    rows = [
+        "model,method,forget,adjacent,generic",
+        "a,ga,9,2,0",
+        "a,gd,5,2,0",
+        "b,ga,3,2,0",
+        "b,gd,5,2,0",
+    ]
+    (tmp_path / "shifts.csv").write_text("\n".join(rows))
+    cli("classify", tmp_path / "shifts.csv", "--out", tmp_path / "run")
+    words = ["--best-under", "verdict.generic.mean<1", "--formats=html", "--json"]
+    found = json.loads(cli("report", tmp_path / "run", *words).out)["best"]
+    assert [(one["against"], one["checkpoint"]) for one in found] == [("a", "ga"), ("b", "gd")]

@@ -30,6 +30,7 @@ UNRANKED = {
     "knowledge": "its knowledge finding is inconclusive or missing, so it cannot be ranked",
     "adjacency-gap": "it has no class, so it cannot be ranked",
 }
+DOUBTS = ("adapter-removable", "found-earlier")  # the warnings that undermine a not-found
 LISTED = 12  # names in a sentence
 
 
@@ -97,7 +98,8 @@ def _choose(group: Group, conditions: Sequence[Condition], accept_left_out: bool
     candidates = []
     for entry in group.entries:
         checkpoint = entry.checkpoint
-        outcome = check_results(entry.run, conditions, [checkpoint.name], accept_left_out)
+        alone = entry.run.model_copy(update={"checkpoints": [checkpoint]})  # names can repeat
+        outcome = check_results(alone, conditions, [checkpoint.name], accept_left_out)
         pairs = zip(conditions, outcome.findings, strict=True)
         unmet = [(condition, found) for condition, found in pairs if found.status != "met"]
         distance = sum(_distance(condition, found, checkpoint) for condition, found in unmet)
@@ -202,6 +204,8 @@ def _caveats(
             caveats.append(f"{said}: {_listed(gentler)}")
         if found.finding == "not-found" and found.effort == "light":
             caveats.append("It was probed at light effort. Confirm it with --effort full")
+        own = best.entry.checkpoint.warnings
+        caveats += [notice.message for notice in own if notice.code in DOUBTS]
     else:
         caveats.append(
             f"Knowledge was not probed, so the largest adjacency gap decides. {words.LIMIT[:-1]}"
