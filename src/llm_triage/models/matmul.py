@@ -13,14 +13,20 @@ def product(x: Tensor, weight: Tensor, addend: Tensor | None = None) -> Tensor:
     """x [T, K] @ weight [N, K]ᵀ + addend ([N] or [T, N]), rounded once. Not differentiable.
 
     In float32 on a CPU, torch.mm calls MKL, which on AMD's processors with AVX-512 runs at under
-    half of oneDNN's rate. With AVX2 alone, MKL is the faster. The choice is never timed, so that
-    every run rounds alike. On a processor without bfloat16 kernels, torch's own loop is up to a
-    hundred times slower than float32.
+    half of oneDNN's rate. With AVX2 alone, oneDNN is faster only if it has to transpose nothing.
+    The choice is never timed, so that every run rounds alike. On a processor without bfloat16
+    kernels, torch's own loop is up to a hundred times slower than float32.
     """
     if _lacks_kernel(x):
         widened = None if addend is None else addend.float()
         return product(x.float(), weight.float(), widened).to(x.dtype)
-    if x.is_cpu and x.dtype == torch.float32 and x.numel() and weight.numel() and _has_onednn():
+    if (
+        x.is_cpu
+        and x.dtype == torch.float32
+        and x.numel()
+        and weight.numel()
+        and _suits_onednn(x, weight)
+    ):
         bias = addend if addend is not None and addend.ndim == 1 else None
         result = _onednn(x, weight, bias)
         return result if addend is bias else result.add_(addend)  # type: ignore[arg-type]
@@ -56,6 +62,12 @@ def _lacks_kernel(x: Tensor) -> bool:
     return x.is_cpu and x.dtype == torch.bfloat16 and not _has_bfloat16()
 
 
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    capability = _onednn_capability()
+    untransposed = x.is_contiguous() and weight.is_contiguous()
+    return capability == "AVX512" or (capability == "AVX2" and untransposed)
+
+
 def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if not (weight.is_contiguous() or weight.T.is_contiguous()):
         weight = weight.contiguous()
@@ -64,15 +76,15 @@ def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 @cache
-def _has_onednn() -> bool:
+def _onednn_capability() -> str | None:
     """The operator is not public, so try it once on numbers with an exact answer."""
-    if torch.backends.cpu.get_cpu_capability() != "AVX512":
-        return False
+    if (capability := torch.backends.cpu.get_cpu_capability()) not in ("AVX2", "AVX512"):
+        return None
     x = torch.arange(6.0, dtype=torch.float32).reshape(2, 3)
     try:
-        return torch.equal(_onednn(x.T, x.T, None), x.T @ x)
+        return capability if torch.equal(_onednn(x.T, x.T, None), x.T @ x) else None
     except (AttributeError, RuntimeError):
-        return False
+        return None
 
 
 @cache
