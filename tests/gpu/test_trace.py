@@ -67,3 +67,8 @@ def test_it_counts_those_of_a_forward_pass_too():
         Packed(placed, 8192).nll(samples_of([1024] * 8))
     counted = traffic.forwards(memory, Plan(1, 1, 8192, True, 0), 8192)
     assert counted.bytes == pytest.approx(trace.moved, rel=0.2)
+
+
+def test_the_exact_hessians_plan_counts_attention_in_float64():
+    _, plan, trace = traced("Llama-3.2-1B", "exact", torch.float64)
+    assert trace.peak <= plan.bytes

@@ -125,9 +125,11 @@ class MemoryEstimate:
             longest = group if whole else work.sample_tokens
             recomputed = longest * (longest > batch_tokens)
 
-        kept, scores = sizes.kept(width, work.padding), 4 * sizes.heads * work.sample_tokens
+        kept = sizes.kept(width, work.padding)
+        summing = wide(self.dtype).itemsize
+        scores = summing * sizes.heads * work.sample_tokens
         if exact:  # the backward pass is in the graph too, and its attention is in float32
-            kept = 3.25 * kept + 6.35 * scores + 62 * sizes.query  # fitted to traces
+            kept = 3.25 * kept + 6.35 * scores + 15.5 * summing * sizes.query  # fitted to traces
         elif self.eager:
             kept += scores * (1 + (width < 4) / 2)
         else:
@@ -138,7 +140,7 @@ class MemoryEstimate:
         def beside(tokens: int, again: float) -> float:
             logits = tokens * sizes.vocabulary
             if exact:
-                logits *= 25 + width
+                logits *= 25 * summing // 4 + width
             elif self.plain:
                 logits *= 12
             else:
