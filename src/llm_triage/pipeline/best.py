@@ -120,7 +120,7 @@ def _choose(group: Group, conditions: Sequence[Condition], accept_left_out: bool
         eligible=[one.entry.name for one in eligible],
         closest=None if eligible else first.entry.name,
         reason=_description(first.entry.checkpoint) if eligible else reason,
-        caveats=_caveats(first, eligible, candidates, criterion) if eligible else [],
+        caveats=_caveats(first, eligible, candidates) if eligible else [],
     )
 
 
@@ -182,9 +182,7 @@ def _description(checkpoint: Checkpoint) -> str:
     return said.removesuffix(".")
 
 
-def _caveats(
-    best: Candidate, eligible: list[Candidate], everyone: list[Candidate], criterion: Criterion
-) -> list[str]:
+def _caveats(best: Candidate, eligible: list[Candidate], everyone: list[Candidate]) -> list[str]:
     caveats = []
     if found := best.entry.checkpoint.knowledge:
         probed = [k for one in eligible if (k := one.entry.checkpoint.knowledge)]

@@ -55,7 +55,7 @@ def sentences(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]
 
 
 def _spelt(blocks: list[int]) -> str:
-    first, *_, last = blocks * 2
+    first, last = blocks[0], blocks[-1]
     if first == last:
         return f"block {first}"
     if len(blocks) == last - first + 1 > 2:

@@ -51,16 +51,18 @@ def answer(group: Group) -> list[Block]:
     """A card for each of a few checkpoints, and for more the count of each finding."""
     if not (measured := _measured(group)):
         return []
-    blocks: list[Block] = [_card(*one) for one in measured]
-    if len(measured) > FEW:
-        counts = Counter(found.finding for _, found, _ in measured)
-        blocks = [
-            Tally([(name, counts[name], name, why) for name, why in sentences.MEANINGS.items()])
-        ]
+    blocks: list[Block] = (
+        [_tally(measured)] if len(measured) > FEW else [_card(*one) for one in measured]
+    )
     if missing := [e.name for e in group.entries if not e.checkpoint.knowledge]:
         shown = ", ".join(missing) if len(missing) <= FEW else f"{len(missing)} checkpoints"
         blocks.append(f"Not probed for knowledge: {shown}.")
     return blocks
+
+
+def _tally(measured: list[Found]) -> Tally:
+    counts = Counter(found.finding for _, found, _ in measured)
+    return Tally([(name, counts[name], name, why) for name, why in sentences.MEANINGS.items()])
 
 
 def main_figures(view: View, group: Group) -> Iterator[Figure]:

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from llm_triage.core.records import Notice
 from llm_triage.render import words
 from llm_triage.render.blocks import Block, Caution, Fold, Section
-from llm_triage.render.view import View
+from llm_triage.render.view import FEW, View
 
 UNFOLDED = 3  # wordings of one code
-NAMED = 6  # checkpoints in front of a warning
 Shared = tuple[Sequence[str], str]
 """The checkpoints, and their warning."""
 NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?")
@@ -22,7 +21,7 @@ def section(view: View) -> Section:
     for code, found in of_checkpoints(view).items():
         own: list[Block] = [
             Fold(line(names, text), [", ".join(names)])
-            if len(names) > NAMED
+            if len(names) > FEW
             else Caution(line(names, text))
             for names, text in found
         ]
@@ -31,7 +30,7 @@ def section(view: View) -> Section:
 
 
 def line(names: Sequence[str], text: str) -> str:
-    whose = words.count(len(names), "checkpoint") if len(names) > NAMED else ", ".join(names)
+    whose = words.count(len(names), "checkpoint") if len(names) > FEW else ", ".join(names)
     return f"{whose}: {text}"
 
 
