@@ -12,8 +12,8 @@ import llm_triage
 from llm_triage.training.loop import Loop
 
 SCRIPT = """
-import json, sys
-import llm_triage
+import json, os, sys
+import llm_triage, pytest, transformers
 from llm_triage.training import loop
 
 step, sharded = loop.Loop._step, []
@@ -21,6 +21,12 @@ loop.Loop._step = lambda own, at: sharded.append(own.learner.sharded) or step(ow
 for command, words, options in json.loads(sys.argv[1]):
     getattr(llm_triage, command)(*words, **options)
 assert sharded == [True] * 5
+
+own = transformers.AutoModelForCausalLM.from_pretrained(words[-1])
+own.lm_head.weight.data += int(os.environ["RANK"])
+with pytest.raises(llm_triage.InputError, match="the workers' model differs"):
+    options |= {"out": options["out"] + "-own", "tokenizer": words[-1]}
+    llm_triage.unlearn("rmu", own, **options)
 """
 
 
@@ -50,9 +56,8 @@ def test_two_shards_train_and_resume_as_one_process_does(files, read, tmp_path, 
     (tmp_path / "train.py").write_text(SCRIPT)
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
     launch += ["--local-addr=127.0.0.1", tmp_path / "train.py", json.dumps(into("two"))]
-    subprocess.run(
-        launch, check=True, timeout=300, env=os.environ | {"ACCELERATE_USE_FSDP": "true"}
-    )
+    as_accelerate = dict.fromkeys(["ACCELERATE_USE_FSDP", "FSDP_CPU_RAM_EFFICIENT_LOADING"], "true")
+    subprocess.run(launch, check=True, timeout=300, env=os.environ | as_accelerate)
     for command, *_ in runs:
         one, two = (read(tmp_path / name / command) for name in ("one", "two"))
         assert two.log == [pytest.approx(row, rel=1e-4, abs=1e-6) for row in one.log]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate.utils import patch_environment
 from transformers import (
     CONFIG_MAPPING,
     MODEL_FOR_CAUSAL_LM_MAPPING,
@@ -57,7 +58,8 @@ def reading(what: str, subject: object, cure: str = "--debug shows where") -> It
     Give a `cure` only where it fits every failure that has no cause of its own here.
     """
     try:
-        with without_bars():
+        # `accelerate launch --use_fsdp` sets this, and all workers but the first would get zeros.
+        with without_bars(), patch_environment(FSDP_CPU_RAM_EFFICIENT_LOADING="false"):
             yield
     except Exception as error:
         if isinstance(error, TriageError) or is_out_of_memory(error):

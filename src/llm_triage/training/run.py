@@ -110,6 +110,12 @@ class StartingModel:
 
 
 def already_done(folder: RunFolder, inputs: dict[str, str], runtime: TrainingRuntime) -> bool:
+    for theirs in gather_object([inputs]) if workers() else ():
+        if differing := [name for name in inputs if theirs[name] != inputs[name]]:
+            raise InputError(
+                f"the workers' {differing[0]} differs. Give all of them the same files. A model "
+                "that you load yourself needs FSDP_CPU_RAM_EFFICIENT_LOADING=false"
+            )
     done = folder.is_finished(inputs)
     if group := workers():
         group.wait_for_everyone()  # all must look before one writes
