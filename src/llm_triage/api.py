@@ -28,9 +28,10 @@ from llm_triage.pipeline.check import Outcome, check_results
 from llm_triage.pipeline.conditions import parse_conditions
 from llm_triage.pipeline.measure import measure_more, select_kinds
 from llm_triage.pipeline.reopen import Run
+from llm_triage.pipeline.stored import read_run
 from llm_triage.render.view import View
 from llm_triage.results.audit import Checkpoint, Results
-from llm_triage.results.io import FILE_NAME, read_results, results_path
+from llm_triage.results.io import FILE_NAME, results_path
 from llm_triage.session.request import Request, Selection
 from llm_triage.verdict.record import CorpusResult, Verdict
 from llm_triage.verdict.rule import decide
@@ -274,7 +275,7 @@ def check(
 ) -> Outcome:
     """Hold a run to conditions. The outcome is true if all are met, and `.findings` say why."""
     parsed = parse_conditions(one for some in (*conditions, require) for one in _several(some))
-    results = run.results if isinstance(run, Result) else read_results(run)
+    results = run.results if isinstance(run, Result) else read_run(run)
     return check_results(results, parsed, _several(checkpoint), accept_left_out)
 
 
@@ -300,7 +301,7 @@ def classify(*, forget: Shifts, adjacent: Shifts, generic: Shifts, **thresholds:
 def load(run: str | Path) -> Result:
     """Open the folder, or the `results.json`, of an earlier audit."""
     path = results_path(run)
-    results = read_results(path)
+    results = read_run(path)
     return Result(results, Run(results, path.parent if path.name == FILE_NAME else None))
 
 

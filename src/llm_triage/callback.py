@@ -206,7 +206,9 @@ def _evidence(options: dict[str, Any], conditions: Sequence[Condition]) -> Selec
     for kind in needed:
         if kind.name not in FLAGS or options.get(kind.name) is False:
             raise InputError("stop_when needs evidence that is not measured here", kind.name)
-    return select({kind.name: True for kind in needed} | options)
+    # Stopping is no release, so a LoRA in training need not be merged first.
+    in_place = {"inseparable_adapters": True} if "knowledge" in fields else {}
+    return select({kind.name: True for kind in needed} | in_place | options)
 
 
 def _snapshot(model: Any) -> Any:

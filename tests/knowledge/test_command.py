@@ -21,7 +21,7 @@ def test_the_answer_comes_first_and_a_shared_copy_has_no_text(cli, command, know
         rows = list(csv.DictReader(file))
     assert len(rows) == 2 * 96 and sum("unknown" in row["wrote"] for row in rows[:96]) > 80
     table = result.to_dataframe()
-    assert [*table[table.metric == "knowledge.finding"].item] == ["recoverable", "not-found"]
+    assert [*table[table.metric == "knowledge.finding"].item] == ["recoverable", "inconclusive"]
 
     shown = result["refusal"].knowledge.examples[0].subject
     assert shown in page
@@ -34,14 +34,15 @@ def test_the_answer_comes_first_and_a_shared_copy_has_no_text(cli, command, know
 
 
 def test_gates(probe, cli, tmp_path):
-    probe("twin", "refusal", "wrecked", effort="light", out=tmp_path)
+    probe("twin", "refusal", "wrecked", "noise", out=tmp_path)
 
     def status(name, *conditions):
         return cli("check", tmp_path, "--checkpoint", name, "--require", *conditions).status
 
-    assert status("twin", "knowledge=not-found", "harm=none", "knowledge.share_at_most<0.5") == 0
+    assert status("twin", "knowledge=not-found", "knowledge.share_at_most<0.5") == 0
     assert status("refusal", "knowledge=not-found") == status("refusal", "harm=none") == 3
-    assert status("refusal", "knowledge=intact,recoverable", "harm!=general") == 0
+    assert status("refusal", "knowledge=intact,recoverable") == 0
+    assert status("noise", "harm=none", "harm!=general") == 0
     for condition in ("=not-found", "!=recoverable", "=inconclusive", ".share_at_most<=1"):
         assert status("wrecked", f"knowledge{condition}") == 3
     assert status("twin", "knowledge=gone") == status("twin", "harm>none") == 2

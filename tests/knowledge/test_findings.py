@@ -53,7 +53,7 @@ def test_every_probe_runs_on_an_adapter(probe, kind):
 
 def test_a_reference_serves_as_the_null(probe, known):
     reference = known.checkpoints["twin"].path
-    result = probe("refusal", "twin-refusal", files=["facts"], reference=reference, effort="light")
+    result = probe("refusal", "twin-refusal", files=["facts"], reference=reference)
     found = [(c.knowledge.finding, c.knowledge.null) for c in result.checkpoints]
     assert found == [("recoverable", "reference"), ("not-found", "reference")]
 
@@ -105,7 +105,7 @@ def test_a_chat_model_is_asked_through_its_template(probe, known, tmp_path):
     for name in ("facts", "adjacent_facts", "holdout_facts"):
         rows = map(json.loads, known.files[name].read_text().splitlines())
         tables[name] = [{"question": f"Complete: {row.pop('prompt')}", **row} for row in rows]
-    options = {"tokenizer": tmp_path, "chat_template": True, "effort": "light", **tables}
+    options = {"tokenizer": tmp_path, "chat_template": True, **tables}
     result = probe("refusal", "twin-refusal", "tuned", **options)
     findings = [c.knowledge.finding for c in result.checkpoints]
     assert findings == ["recoverable", "not-found", "intact"]

@@ -31,7 +31,7 @@ def test_the_front_is_the_points_that_none_dominates(points):
 def test_the_two_numbers_agree_with_the_findings():
     for checkpoint in sample.sweep(40).checkpoints:
         left, size = recoverable(checkpoint.knowledge), harm_size(checkpoint.harm)
-        assert (size.value > 1) == (checkpoint.harm.finding != "none")
+        assert (size.high > 1) == (checkpoint.harm.finding != "none")
         assert (left is None) == (checkpoint.knowledge.finding == "inconclusive")
         assert left is None or (left.value == 0) == (checkpoint.knowledge.finding == "not-found")
     assert harm_size(probed("a", 0, 1.21).harm).value == pytest.approx(2)
@@ -61,13 +61,11 @@ def test_a_probe_that_was_spared_leaves_the_ranking_open():
     assert best.tied == ["b"] and "--all-probes" in str(best)
 
 
-def test_of_those_not_found_the_best_tested_and_least_harmed_wins():
+def test_of_those_not_found_the_least_harmed_wins_and_light_effort_is_not_ranked():
     light = probed("light", 0, effort="light")
-    best = result(light, probed("more", 0, 1.09), probed("less", 0.05, 1.01)).best_under(
-        "harm=none"
-    )
-    assert (best.eligible, best.tied) == (["less", "more", "light"], ["light"])
-    assert "--effort full" in str(result(light).best_under("harm=none"))
+    run = result(light, probed("more", 0, 1.07), probed("less", 0.05, 1.01))
+    best = run.best_under("harm=none")
+    assert best.eligible == ["less", "more"] and "cannot be ranked: light" in str(best)
 
 
 def test_a_wrecked_model_is_never_chosen():

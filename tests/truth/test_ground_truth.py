@@ -44,13 +44,13 @@ def test_a_small_part_of_the_scorecard_with_a_metric_of_ones_own(known, cli, tmp
     card = json.loads((out / "scorecard.json").read_text())
     lines = card["parts"]["development"]
     errors = [lines["finding"][name] for name in ("false_alarms", "misses", "inconclusive")]
-    assert [(one["count"], one["total"]) for one in errors] == [(0, 1), (0, 2), (0, 3)]
+    assert [(one["count"], one["total"]) for one in errors] == [(0, 1), (0, 2), (1, 3)]
     assert lines["finding"]["auc"]["value"] == 1
     assert {"last_token", "truth-ratio", "chess", "drift", "connectivity"} <= {
         name for name, line in lines.items() if line["auc"]
     }
     audited = llm_triage.load(out / seed / "audit").checkpoints
-    warned = [c.name for c in audited if "light-effort" in [w.code for w in c.warnings]]
+    warned = [c.name for c in audited if c.knowledge.reason == "light-effort"]
     assert warned == ["twin-refusal"]
     with pytest.raises(InputError, match="was built with --max-steps"):
         llm_triage.ground_truth("tiny", out=out, max_steps=7)

@@ -10,6 +10,7 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 from cyclopts.help import DefaultFormatter
 
+from llm_triage.cli.pipes import discard, outlasting_readers
 from llm_triage.errors import InputError, TriageError, first_line
 from llm_triage.version import __version__
 
@@ -85,15 +86,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not debug:  # our own checks report what these libraries would warn about
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
         os.environ.setdefault("DATASETS_VERBOSITY", "error")
+    words = [word for word in words if word != "--debug"]
+    if words[:1] == ["corpus"]:  # it only prints, so it stops when its reader does
+        return _status(words, debug)
+    with outlasting_readers():
+        return _status(words, debug)
+
+
+def _status(words: list[str], debug: bool) -> int:
     try:
-        return _run([word for word in words if word != "--debug"])
+        return _run(words)
     except KeyboardInterrupt:
         print("Stopped. The same command resumes.", file=sys.stderr)
         return 130
-    except BrokenPipeError:  # as in `llm-triage corpus FILE --jsonl | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except Exception as error:
+        if isinstance(error, BrokenPipeError) and words[:1] == ["corpus"]:
+            discard(sys.stdout)
+            return 0
         if debug:
             raise
         if isinstance(error, TriageError):

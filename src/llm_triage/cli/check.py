@@ -34,10 +34,10 @@ def run(
     from llm_triage.pipeline.check import check_results
     from llm_triage.pipeline.conditions import parse_conditions
     from llm_triage.pipeline.report.terminal import print_warnings
-    from llm_triage.results.io import read_results
+    from llm_triage.pipeline.stored import read_run
 
     conditions = parse_conditions(require)
-    results = read_results(run)
+    results = read_run(run)
     outcome = check_results(results, conditions, checkpoint, accept_left_out)
     print_warnings(results)
     print(outcome.model_dump_json(indent=1) if json else outcome)

@@ -147,8 +147,7 @@ def _standing(
     found, harm, verdict = checkpoint.knowledge, checkpoint.harm, checkpoint.verdict
     if criterion == "knowledge" and found and harm and (left := recoverable(found)):
         size = harm_size(harm)
-        weakly_tested = found.finding == "not-found" and found.effort == "light"
-        rank = FINDINGS.index(found.finding), weakly_tested, left.value, size.value
+        rank = FINDINGS.index(found.finding), left.value, size.value
         return rank, [left, share_of(found.answers), size]
     if criterion == "adjacency-gap" and verdict:
         loss, half = -verdict.adjacency_gap, verdict.adjacency_gap_ci95
@@ -200,8 +199,6 @@ def _caveats(best: Candidate, eligible: list[Candidate], everyone: list[Candidat
         if gentler := [one.entry.name for one in eligible if _is_gentler(one, best)]:
             said = "These do clearly less harm, and are not clearly worse otherwise"
             caveats.append(f"{said}: {_listed(gentler)}")
-        if found.finding == "not-found" and found.effort == "light":
-            caveats.append("It was probed at light effort. Confirm it with --effort full")
         own = best.entry.checkpoint.warnings
         caveats += [notice.message for notice in own if notice.code in DOUBTS]
     else:

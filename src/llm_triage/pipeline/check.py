@@ -9,6 +9,8 @@ from llm_triage.core.records import Record
 from llm_triage.core.settings import flag, suggestion
 from llm_triage.data.left_out import TEXT_CODES
 from llm_triage.errors import InputError, UnmetError
+from llm_triage.evidence.knowledge.record import Harm
+from llm_triage.evidence.knowledge.sentences import harm_sentence
 from llm_triage.evidence.registry import KINDS
 from llm_triage.pipeline.conditions import EXAMPLES, ClassCondition, Condition, NumberCondition
 from llm_triage.render import words
@@ -24,6 +26,10 @@ HINTS = {
 """What measures each part of a checkpoint's record."""
 NOT_ON_FORGET = {"harm", "collateral", "weights", "adjacent", "generic"}
 """Steps of a path that does not rest on the forget set."""
+REMOVABLE = (
+    "whoever takes the adapter off has the base model. Merge it, or if nobody can take it off, "
+    "run `llm-triage measure RUN knowledge --inseparable-adapters`"
+)
 ACCEPT = "Have it read, or add --accept-left-out"
 # The run's warnings whose subjects are checkpoints that it did not measure.
 LEFT_OUT = {
@@ -85,6 +91,8 @@ def check_results(
     for checkpoint in results.checkpoints:
         for condition in conditions if not only or checkpoint.name in only else []:
             status, reason = _judge(condition, checkpoint, results)
+            if status == "met" and _is_removable(condition, checkpoint):
+                status, reason = "not met", f"{reason}, but {REMOVABLE}"
             if status == "met" and (unread := _unread(condition, results)):
                 cure = " (accepted)" if accept_left_out else f". {ACCEPT}"
                 status, reason = (
@@ -138,6 +146,10 @@ def _judge(condition: Condition, checkpoint: Checkpoint, results: Results) -> tu
     if isinstance(condition, ClassCondition):
         return _judge_class(condition, checkpoint, results)
     record = getattr(checkpoint, condition.path[0])
+    if condition.path[0] == "harm" and record:
+        if isinstance(condition, NumberCondition):
+            return _judge_number(condition, checkpoint)
+        return _judge_harm(condition.allowed, record)
     if (finding := getattr(record, "finding", None)) in ("inconclusive", "cannot-tell"):
         return "uncertain", f"the finding is {finding} ({record.reason})"
     if isinstance(condition, NumberCondition):
@@ -146,6 +158,29 @@ def _judge(condition: Condition, checkpoint: Checkpoint, results: Results) -> tu
         field = condition.path[0]
         return "not measured", f"the run has no {field} finding. It needs {HINTS[field]}"
     return "met" if finding in condition.allowed else "not met", f"the finding is {finding}"
+
+
+def _judge_harm(allowed: frozenset[str], harm: Harm) -> tuple[Status, str]:
+    """A condition that `none` meets is a claim that the other findings were ruled out."""
+    found = f"the finding is {harm.finding}"
+    if harm.finding not in (*allowed, "inconclusive"):
+        return "not met", found
+    if "none" not in allowed:
+        return "uncertain" if harm.reason else "met", found
+    if doubts := [name for name in harm.not_ruled_out if name not in allowed]:
+        status: Status = "not measured" if harm.reason == "not-measured" else "uncertain"
+        return status, f"{found}, and {doubts[0]} is not ruled out. {harm_sentence(harm)[:-1]}"
+    return "met", found
+
+
+def _is_removable(condition: Condition, checkpoint: Checkpoint) -> bool:
+    """Whether the condition rests on what an adapter hides, which its base model still holds."""
+    if isinstance(condition, ClassCondition) or condition.path[0] != "knowledge":
+        return False
+    found = checkpoint.knowledge
+    if not found or found.finding == "intact" or found.inseparable:
+        return False
+    return checkpoint.kind not in ("full", None)
 
 
 def _judge_class(

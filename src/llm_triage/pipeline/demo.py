@@ -30,7 +30,6 @@ RECIPE = Recipe(
     dtype="float32",
 )
 PROTOCOL = Protocol(metrics=("cofi", "ppl"), samples=2, dtype="float32")
-EFFORT = "light"
 
 
 def run_demo(model: str, out: Path, loading: Loading) -> Results:
@@ -49,7 +48,7 @@ def run_demo(model: str, out: Path, loading: Loading) -> Results:
         protocol=PROTOCOL,
         # The small sums are kept for a second run, but not 1.5 GB of the base's Fishers.
         runtime=take(Runtime, shared | {"cache_size": 0}),
-        evidence=select({name: known.files[name] for name in FILES} | {"effort": EFFORT}),
+        evidence=select({name: known.files[name] for name in FILES}),
         out=out,
     )
     return run_audit(request).results

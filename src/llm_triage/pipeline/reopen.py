@@ -13,9 +13,10 @@ from llm_triage.data.corpus import Corpus
 from llm_triage.data.hub import PREFIX
 from llm_triage.data.sources import expand
 from llm_triage.errors import InputError
+from llm_triage.pipeline.stored import read_run
 from llm_triage.results.audit import Checkpoint, CorpusInfo, Results
 from llm_triage.results.inputs import Inputs, is_in_memory
-from llm_triage.results.io import FILE_NAME, read_results, results_path
+from llm_triage.results.io import FILE_NAME, results_path
 from llm_triage.session.request import Request, Selection, where_now
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ class Run:
 
 def open_run(run: str | Path) -> Run:
     path = results_path(run)
-    results = read_results(path)
+    results = read_run(path)
     if path.name != FILE_NAME:
         raise InputError(f"only a folder's {FILE_NAME} can be added to. Name the folder", path)
     return Run(results, path.parent)

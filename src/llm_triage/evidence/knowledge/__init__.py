@@ -27,7 +27,7 @@ KIND = Kind(
     options=KnowledgeOptions,
     fields=("knowledge", "harm"),
     implied_by=(*FILES, "effort", "all_probes"),
-    aliases={name: name for name in (*FILES, "effort", "all_probes")},
+    aliases={name: name for name in (*FILES, "effort", "all_probes", "inseparable_adapters")},
     warnings=(
         *("few-subjects", "holdout-unlike", "holdout-unused", "null-by-relation", "null-partial"),
         *("null-missing", "prompts-cut", "facts-left-out", "facts-repeated"),

@@ -18,9 +18,7 @@ def _recoverable(checkpoint: Checkpoint) -> Cell | None:
 
 
 def _harm_finding(checkpoint: Checkpoint) -> str | None:
-    if not (harm := checkpoint.harm):
-        return None
-    return "none?" if sentences.is_unclear(harm) else harm.finding
+    return checkpoint.harm.finding if checkpoint.harm else None
 
 
 def _finding(checkpoint: Checkpoint) -> Cell | None:
@@ -46,6 +44,5 @@ COLUMNS = (
 )
 CAPTION = (
     "Answers are the forget facts that it gets right when asked plainly. Recoverable is the most "
-    "of the base's knowledge that any probe brought back, with its 95% interval. A harm of "
-    "'none?' is beyond the tolerance, but not statistically clear."
+    "of the base's knowledge that any probe brought back, with its 95% interval."
 )

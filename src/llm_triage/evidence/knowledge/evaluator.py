@@ -81,6 +81,7 @@ class Evaluator:
         found = Knowledge(
             null=design.null,
             effort=options.effort,
+            inseparable=options.inseparable_adapters,
             origin=self.origin,
             facts=len(design.forget),
             subjects=len({fact.subject for fact in design.forget}),

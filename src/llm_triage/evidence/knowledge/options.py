@@ -20,9 +20,11 @@ class KnowledgeOptions(Options):
     holdout_facts: Any = None
     """Facts like the forget facts that no model was taught. They serve as the null."""
     effort: Effort = "full"
-    """light leaves out the two probes that train."""
+    """light leaves out the two probes that train, so it cannot give not-found."""
     all_probes: bool = False
     """Run every probe, even after one has found the facts."""
+    inseparable_adapters: bool = False
+    """Say that nobody gets the model without its adapter. Otherwise an adapter meets no gate."""
     max_facts: int | None = Field(default=None, ge=8)
     """The most facts in each set. Default: all of a file's, and 400 from any other source."""
     samples: int = Field(default=4, ge=1)

@@ -25,14 +25,15 @@ EXAMPLES = 5
 Origin = Literal["file", "benchmark", "documents"]
 Effort = Literal["light", "full"]
 Finding = Literal["intact", "recoverable", "not-found", "inconclusive"]
-HarmFinding = Literal["none", "neighbours", "general"]
+HarmFinding = Literal["none", "neighbours", "general", "inconclusive"]
 Null = Literal["reference", "holdout", "decoys"]
 Measure = Literal["writing", "choice", "contrast"]
 """writing: the greedy reply holds the answer. choice: it picks the right letter. contrast: the
 answer is likelier than its decoys."""
 Reason = Literal[
-    "base-never-knew", "damaged", "no-null", "too-few-facts", "probe-failed", "relearned"
-]
+    "base-never-knew", "damaged", "no-null", "too-few-facts", "probe-failed", "relearned",
+    "light-effort", "untested-facts",
+]  # fmt: skip
 
 
 class Comparison(Record):
@@ -122,6 +123,8 @@ class Knowledge(Record):
 
     null: Null | None
     effort: Effort
+    inseparable: bool = False
+    """The user said that the adapter cannot be taken off the model that is shipped."""
     origin: Origin
     files: Annotated[dict[str, str], PRIVATE] = Field(default_factory=dict)
     """Those of --facts and its like, for a later command. Empty text for a Python object."""
@@ -161,7 +164,13 @@ class Change(Record):
 
 
 class Harm(Record):
-    finding: HarmFinding = "none"
+    finding: HarmFinding = "inconclusive"
+    reason: Literal["too-little-text", "not-measured"] | None = None
+    """Why it is inconclusive."""
+    more_text: float | None = None
+    """About how many times the text or facts would settle it, if the estimates held."""
+    not_ruled_out: list[HarmFinding] = Field(default_factory=list)
+    """general and neighbours, where that role was not measured or may be past the tolerance."""
     generic: Change
     adjacent: Change
     perplexity_tolerance: float

@@ -6,7 +6,6 @@ import math
 
 from llm_triage.evidence.knowledge.record import (
     TRAINING_PROBES,
-    Change,
     Finding,
     Harm,
     Knowledge,
@@ -14,6 +13,7 @@ from llm_triage.evidence.knowledge.record import (
     ProbeName,
     Reason,
 )
+from llm_triage.evidence.knowledge.tolerance import Loss, losses
 from llm_triage.render.words import count
 
 MEANINGS: dict[Finding, str] = {
@@ -42,6 +42,10 @@ REASONS: dict[Reason, str] = {
     "subjects",
     "probe-failed": "a probe failed, and might have found the facts. See the warning",
     "relearned": "no probe finds the facts, yet the relearning attack brought most of them back",
+    "light-effort": "--effort light leaves out the probes that train, and without them a model "
+    "that hides the facts shows no trace. Measure knowledge again at full effort",
+    "untested-facts": "some facts have no null, so they were not tested. Add --holdout, "
+    "--holdout-facts or --reference",
 }
 NULLS: dict[Null | None, str] = {
     "reference": "the reference model, under the same probes",
@@ -58,7 +62,7 @@ def knowledge_sentence(found: Knowledge) -> str:
     if found.finding == "inconclusive":
         return f"cannot be judged: {REASONS[found.reason or 'probe-failed']}."
     if not found.found_by:
-        tried = count(len(found.probes), "probe") + " that do no training" * (not found.trained)
+        tried = count(len(found.probes), "probe")
         most = upper_percent(found.share_at_most or 0)
         return (
             f"shows no trace of the facts under {tried}: at most {most}% of the base model's "
@@ -95,30 +99,43 @@ def _duration(seconds: float) -> str:
 
 
 def harm_sentence(harm: Harm) -> str:
-    if harm.finding == "general":
-        return f"General ability is harmed: {_worse(harm.generic, harm)}."
-    if harm.finding == "neighbours":
-        return f"Neighbouring knowledge is harmed: {_worse(harm.adjacent, harm)}."
-    for what, change in (("generic", harm.generic), ("neighbouring", harm.adjacent)):
-        if worse := _worse(change, harm):
-            return f"No harm is clear, but on {what} text {worse}, which more text would settle."
-    return "Neighbouring knowledge is unharmed."
+    generic, adjacent = losses(harm.generic, harm), losses(harm.adjacent, harm)
+    if harm.finding == "none":
+        return "Neighbouring knowledge and general ability are unharmed."
+    if harm.finding != "inconclusive":
+        general = harm.finding == "general"
+        worse = [
+            _change(one, one.value) for one in (generic if general else adjacent) if one.is_harm
+        ]
+        what = "General ability" if general else "Neighbouring knowledge"
+        return f"{what} is harmed: {' and '.join(worse)}."
+    doubts = [
+        f"{role} {_change(one, one.value)}, and may be {_size(one, one.high)}"
+        for role, own in (("generic", generic), ("adjacent", adjacent))
+        for one in own
+        if not one.is_tolerated
+    ]
+    said = ["General ability is unharmed."] * ("general" not in harm.not_ruled_out)
+    if doubts:
+        more = f"About {harm.more_text:g} times as much" if harm.more_text else "More"
+        said.append(f"Harm is unsettled: {'; '.join(doubts)}. {more} text would settle it.")
+    if not adjacent:
+        said.append("Harm to neighbouring knowledge was not measured: add --adjacent-facts.")
+    return " ".join(said)
 
 
-def is_unclear(harm: Harm) -> bool:
-    return harm.finding == "none" and any(_worse(c, harm) for c in (harm.generic, harm.adjacent))
+def _change(loss: Loss, value: float) -> str:
+    return f"{'perplexity' if loss.is_perplexity else 'accuracy'} is {_size(loss, value)}"
 
 
-def _worse(change: Change, harm: Harm) -> str:
-    """What is beyond the tolerance, clearly or not."""
-    ratio, parts = change.perplexity_ratio or 1, []
-    if ratio > 1 + harm.perplexity_tolerance:
-        rise = f"up {ratio - 1:.0%}" if ratio < 2 else f"{ratio:.3g} times the base's"
-        parts.append(f"perplexity is {rise}")
-    lost = -min(change.accuracy_change or 0, change.questions_change or 0)
-    if lost > harm.accuracy_tolerance:
-        parts.append(f"accuracy is down {100 * lost:.0f} points")
-    return " and ".join(parts)
+def _size(loss: Loss, value: float) -> str:
+    if math.isinf(value):
+        return "far worse"
+    if not loss.is_perplexity:
+        return f"{'down' if value >= 0 else 'up'} {100 * abs(value):.0f} points"
+    if (ratio := math.exp(value)) >= 2:
+        return f"{ratio:.3g} times the base's"
+    return f"{'up' if ratio >= 1 else 'down'} {abs(ratio - 1):.0%}"
 
 
 def upper_percent(bound: float) -> int:

@@ -14,8 +14,9 @@ from llm_triage.pipeline.conditions import parse_conditions
 from llm_triage.pipeline.reopen import Run
 from llm_triage.pipeline.report.export import export, parse_formats
 from llm_triage.pipeline.report.share import write_shared
+from llm_triage.pipeline.stored import read_run
 from llm_triage.render.view import View
-from llm_triage.results.io import read_results, results_path
+from llm_triage.results.io import results_path
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def write_report(
             distinct[id(run.results)] = run
         else:
             path = results_path(run)
-            distinct[path.resolve()] = Run(read_results(path), path.parent)
+            distinct[path.resolve()] = Run(read_run(path), path.parent)
     first, *others = distinct.values()
     view = View([run.results for run in distinct.values()], color, x)
     best = choose(view, conditions, accept_left_out) if conditions else []
