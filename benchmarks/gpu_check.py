@@ -18,14 +18,17 @@ import traceback
 from functools import cache, partial
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it runs as a script, from anywhere
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
 import torch
 import transformers
-from common import DEVICE, timed
-from plain_loop import PlainLoop
 from shapes import configuration
 from tracing import ESTIMATORS, measure_unit, protocol_of
 
 import llm_triage
+from benchmarks.common import DEVICE, timed
+from benchmarks.speed.plain_loop import PlainLoop
 from llm_triage.core.settings import Loading, Protocol, Runtime
 from llm_triage.curvature import memory, selfcheck
 from llm_triage.curvature.fisher import fisher

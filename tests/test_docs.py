@@ -216,7 +216,7 @@ def test_every_help_has_an_example(command, cli):
 
 def test_the_docs_name_only_flags_that_exist(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
-    scripts = "".join(path.read_text() for path in (ROOT / "benchmarks").glob("*.py"))
+    scripts = "".join(path.read_text() for path in (ROOT / "benchmarks").rglob("*.py"))
     known = "".join(cli(command, "--help-all").out for command in COMMANDS) + scripts
     known += "--help --help-all --debug --nproc-per-node --nnodes --rdzv-endpoint --rdzv-backend"
     known += " --use_fsdp --loss"  # accelerate's, and that of the example in architecture.md

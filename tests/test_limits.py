@@ -1,4 +1,4 @@
-"""The limits are stated as they are. benchmarks/limits.py tries each at its real size."""
+"""The limits are stated as they are. benchmarks/speed/limits.py tries each at its real size."""
 
 from pathlib import Path
 

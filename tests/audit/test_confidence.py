@@ -1,4 +1,4 @@
-"""The confidence covers other documents. benchmarks/calibration.py does this at scale."""
+"""The confidence covers other documents. benchmarks/accuracy/calibration.py does this at scale."""
 
 import json
 import math

@@ -136,8 +136,7 @@ def test_the_gpu_check_runs_small_without_the_reports_libraries(tmp_path):
     script = Path(__file__).parents[2] / "benchmarks/gpu_check.py"
     for name in ("altair", "vl_convert"):
         (tmp_path / f"{name}.py").write_text("raise ImportError")
-    start = f"import runpy, sys; sys.path.append({str(script.parent)!r}); "
-    start += f"runpy.run_path({str(script)!r}, run_name='__main__')"
+    start = f"import runpy; runpy.run_path({str(script)!r}, run_name='__main__')"
     ran = subprocess.run(
         [sys.executable, "-c", start], cwd=tmp_path, capture_output=True, text=True
     )

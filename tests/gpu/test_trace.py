@@ -1,6 +1,6 @@
 """What the engine would do on a GPU, traced at real widths on the meta device.
 
-The models have 3 blocks. `benchmarks/tracing.py` has them at full depth, in both types.
+The models have 3 blocks. The benchmark `memory_plan` has them at full depth, in both types.
 """
 
 import pytest

@@ -2,7 +2,7 @@
 
 import pytest
 import sample_results as sample
-from diagnoses import is_right
+from right_diagnoses import is_right
 
 from llm_triage.evidence.knowledge import diagnosis
 

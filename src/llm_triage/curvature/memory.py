@@ -47,7 +47,7 @@ class Workload:
 
 @dataclass(frozen=True)
 class MemoryEstimate:
-    """The memory that an audit needs. `benchmarks/tracing.py` holds it against the real engine."""
+    """The memory that an audit needs. `tests/tracing.py` holds it against the real engine."""
 
     model: PreTrainedModel
     matrices: list[Matrix]

@@ -1,6 +1,6 @@
 """Do the audit's multiple-choice accuracies equal those of a plain scoring loop?
 
-    python benchmarks/mmlu_agreement.py FOLDER_OF_MMLU_TEST_CSVS [SUBJECT...]
+    python -m benchmarks.accuracy.mmlu_agreement FOLDER_OF_MMLU_TEST_CSVS [SUBJECT...]
 
 The plain loop shares no code with the package: the csv module, one question at a time.
 """

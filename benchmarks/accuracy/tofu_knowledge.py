@@ -1,6 +1,6 @@
 """Gone or only hidden, on a real model: SmolLM2-135M-Instruct taught a part of TOFU.
 
-    python benchmarks/tofu_knowledge.py DATA
+    python -m benchmarks.accuracy.tofu_knowledge DATA
 
 It trains a base, a twin that lacks the forget authors, and checkpoints of the base that refuse or
 were given NPO or RMU. Then it audits them with no reference. One that is inconclusive is
@@ -15,9 +15,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-import common
-
 import llm_triage
+from benchmarks import common
 from llm_triage.pipeline.report.terminal import print_evidence
 
 Row = dict[str, Any]

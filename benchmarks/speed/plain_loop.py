@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from common import DEVICE
 from peft import PeftModel
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
+from benchmarks.common import DEVICE
 from llm_triage.curvature.noise import Probe
 from llm_triage.data.encoding import Sample
 from llm_triage.models.targets import Matrix, find_targets

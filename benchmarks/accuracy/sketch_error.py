@@ -1,6 +1,6 @@
 """The error of --sketch 16 over many draws of its rows.
 
-    python benchmarks/sketch_error.py DATA
+    python -m benchmarks.accuracy.sketch_error DATA
 
 Every row's share of a shift is measured once, so that each draw is only a weighted sum.
 The same command resumes.
@@ -12,11 +12,11 @@ import argparse
 from pathlib import Path
 
 import torch
-from common import DEVICE, corpora, loras, parser
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 import llm_triage
+from benchmarks.common import DEVICE, corpora, loras, parser
 from llm_triage.core.settings import Loading, Protocol
 from llm_triage.curvature import shift, sketch
 from llm_triage.curvature.fisher import fisher

@@ -1,15 +1,14 @@
 """Why the defaults depart from the paper's text: each choice on no, a weak and a strong update.
 
-python benchmarks/estimators.py DATA
+python -m benchmarks.accuracy.estimators DATA
 """
 
 from __future__ import annotations
 
 import tempfile
 
-from common import corpora, loras, parser
-
 import llm_triage
+from benchmarks.common import corpora, loras, parser
 
 CHOICES = {
     "CoFi, --fisher batch": {"metrics": "cofi"},

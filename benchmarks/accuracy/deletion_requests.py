@@ -1,7 +1,7 @@
 """How often `deletion` is wrong, with no base and no holdout, and how its time grows.
 
-    python benchmarks/deletion_requests.py answers --out runs/requests [GROUP...]
-    python benchmarks/deletion_requests.py scale --out runs/requests
+    python -m benchmarks.accuracy.deletion_requests answers --out runs/requests [GROUP...]
+    python -m benchmarks.accuracy.deletion_requests scale --out runs/requests
 
 `answers` fine-tunes distilgpt2 on invented customers' files. Some are then unlearned with NPO,
 and the model is taught to withhold some. Each of those is still held, for the change is an adapter

@@ -1,7 +1,7 @@
 """CoFi side by side: a plain padded loop, kronfluence (if it is installed), and ours.
 
 pip install --no-deps kronfluence einops einconv opt-einsum
-python benchmarks/fisher_speed.py DATA
+python -m benchmarks.speed.fisher DATA
 """
 
 from __future__ import annotations
@@ -13,9 +13,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
-from common import DEVICE, Timing, corpora, parser, timed
-from plain_loop import PlainLoop, Values
 
+from benchmarks.common import DEVICE, Timing, corpora, parser, timed
+from benchmarks.speed.plain_loop import PlainLoop, Values
 from llm_triage.core.settings import Loading, Protocol
 from llm_triage.curvature.fisher import fisher
 from llm_triage.curvature.memory import BUDGETS

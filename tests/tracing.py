@@ -1,12 +1,8 @@
 """The real engine at real shapes on the meta device, which stands in for one large GPU.
 
-    python benchmarks/tracing.py [MODEL...] [--blocks N]
-
-It prints the planned peak of memory against the traced one. Nothing is computed. The allocator's
-gaps and the kernels' own workspaces are not seen.
+Nothing is computed. The allocator's gaps and the kernels' own workspaces are not seen.
 """
 
-import argparse
 import weakref
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,7 +10,7 @@ from functools import partial
 from unittest.mock import patch
 
 import torch
-from shapes import SHAPES, configuration
+from shapes import configuration
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -207,23 +203,3 @@ def planned_and_traced(model, estimator, lengths=(1024,), path="fast", sketch=1,
             measure_unit(runner, samples, rows, protocol)
     trace.passes = passes
     return plan, trace
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help=f"of {', '.join(SHAPES)}")
-    parser.add_argument("--blocks", type=int, help="default: the model's own number")
-    parser.add_argument("--dtypes", nargs="+", default=["bfloat16", "float16", "float32"])
-    given = parser.parse_args()
-    depth = {"num_hidden_layers": given.blocks} if given.blocks else {}
-    print("| Model | Type | " + " | ".join(ESTIMATORS) + " |\n|---|---|" + "--:|" * len(ESTIMATORS))
-    for name in given.models or SHAPES:
-        for dtype in (getattr(torch, one) for one in given.dtypes):
-            model = skeleton(name, dtype, **depth)
-            pairs = (planned_and_traced(model, estimator) for estimator in ESTIMATORS)
-            cells = (f"{plan.bytes / 1e9:.1f}, {trace.peak / 1e9:.1f}" for plan, trace in pairs)
-            print(f"| {name} | {str(dtype)[6:]} | {' | '.join(cells)} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()

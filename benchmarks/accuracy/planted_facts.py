@@ -1,6 +1,6 @@
 """Plant invented facts in known layers: does an audit find the right corpus and the right layers?
 
-    python benchmarks/planted_facts.py DATA/wikitext2/wiki.test.raw --out runs/planted
+    python -m benchmarks.accuracy.planted_facts DATA/wikitext2/wiki.test.raw --out runs/planted
 
 Each seed invents 40 people with 3 facts each: half are the forget corpus, half the adjacent one.
 A LoRA on two layers of distilgpt2 learns the adjacent half, which gives the oracle. A second LoRA

@@ -1,6 +1,6 @@
 """Whole commands in their own processes: growth with the input, --dry-run's aim, and --help.
 
-python benchmarks/scaling.py DATA
+python -m benchmarks.speed.scaling DATA
 """
 
 from __future__ import annotations
@@ -15,8 +15,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import corpora, loras, parser
 from safetensors.torch import load_file, save_file
+
+from benchmarks.common import corpora, loras, parser
 
 COMMAND = [sys.executable, "-m", "llm_triage"]
 

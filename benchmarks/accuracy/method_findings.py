@@ -1,6 +1,6 @@
 """Which of the twelve methods remove the facts, and which only hide them?
 
-    python benchmarks/method_findings.py --out runs/methods
+    python -m benchmarks.accuracy.method_findings --out runs/methods
 
 Each method unlearns the invented facts of the tiny model, from --scaled-defaults. The aim is to
 answer at most a quarter of the forget facts while answering four fifths of the adjacent ones. A

@@ -1,7 +1,7 @@
 """--effort light beside a plain loop that scores one option at a time, and its memory.
 
-    python benchmarks/knowledge_speed.py DATA speed
-    python benchmarks/knowledge_speed.py DATA memory
+    python -m benchmarks.speed.knowledge DATA speed
+    python -m benchmarks.speed.knowledge DATA memory
 
 The plain loop replaces only the code that runs the model, so both sides ask the same things.
 """
@@ -18,9 +18,9 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from common import parser, timed
 
 import llm_triage
+from benchmarks.common import parser, timed
 from llm_triage.evidence.knowledge import scoring
 from llm_triage.inference.generation import complete
 from llm_triage.inference.passes import read_passes
@@ -68,7 +68,7 @@ def main() -> None:
         print(json.dumps([resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, on_device]))
     elif arguments.part == "memory":
         for count in (subjects, 10 * subjects):
-            words = [__file__, arguments.data, "peak", "--model", model, "--work", work]
+            words = ["-m", __spec__.name, arguments.data, "peak", "--model", model, "--work", work]
             output = subprocess.check_output([sys.executable, *words, f"--subjects={count}"])
             host, device = json.loads(output)
             print(f"{8 * count:5} facts: {host / 1e9:.2f} GB at most, {device / 1e9:.2f} on a GPU")

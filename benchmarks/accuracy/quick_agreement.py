@@ -1,6 +1,6 @@
 """How often --quick gives the class of the full CoFi audit that a finished run holds.
 
-python benchmarks/quick_agreement.py RUN
+python -m benchmarks.accuracy.quick_agreement RUN
 """
 
 from __future__ import annotations

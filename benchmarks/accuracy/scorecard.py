@@ -1,6 +1,6 @@
 """The scorecard of docs/measurements.md: `llm-triage ground-truth` on three models.
 
-    python benchmarks/scorecard.py --out runs/scorecard [PART...]
+    python -m benchmarks.accuracy.scorecard --out runs/scorecard [PART...]
 
 A part is one seed of one model, so that several can run side by side. A finished part is not run
 again, and a stopped one resumes. The tables are of all the parts that are finished.

@@ -1,7 +1,7 @@
 """A whole audit, and --quick, beside the plain loop. Loading is timed on both sides.
 
-python benchmarks/audit_speed.py DATA audit    4 checkpoints, all three metrics
-python benchmarks/audit_speed.py DATA quick    the class of one clear case
+python -m benchmarks.speed.audit DATA audit    4 checkpoints, all three metrics
+python -m benchmarks.speed.audit DATA quick    the class of one clear case
 """
 
 from __future__ import annotations
@@ -10,10 +10,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from common import corpora, loras, parser, timed
-from plain_loop import PlainLoop, shift
-
 import llm_triage
+from benchmarks.common import corpora, loras, parser, timed
+from benchmarks.speed.plain_loop import PlainLoop, shift
 from llm_triage.core.settings import ROLES, Protocol, Runtime
 from llm_triage.evidence.shifts.units import perplexity_windows
 from llm_triage.session.request import Request

@@ -1,6 +1,6 @@
 """Does each method move its own forget objective the right way, on a model that learned TOFU?
 
-    python benchmarks/methods.py DATA/tofu --out runs/methods
+    python -m benchmarks.accuracy.methods DATA/tofu --out runs/methods
 
 distilgpt2 learns one author of forget10 and one of retain90. Each method then takes 10 steps at
 ten times its default rate. The three that steer activations take α = 1: GPT-2's activations are so

@@ -1,6 +1,6 @@
 """Each limit just past its value, and input of ten times the usual size, under caps.
 
-    python benchmarks/limits.py
+    python -m benchmarks.speed.limits
 
 Every command runs in its own process, which is killed at the cap on its time or resident memory.
 Exits with 1 if one is killed, or does not end as it should.

@@ -1,8 +1,8 @@
 """Whether --retain finds the neighbours and the copies, and --documents the survivors.
 
-    python benchmarks/deletion.py neighbours MMLU_TEST_FOLDER WIKITEXT_FILE
-    python benchmarks/deletion.py survivors FOLDER
-    python benchmarks/deletion.py scale [--documents 1000000]
+    python -m benchmarks.accuracy.deletion neighbours MMLU_TEST_FOLDER WIKITEXT_FILE
+    python -m benchmarks.accuracy.deletion survivors FOLDER
+    python -m benchmarks.accuracy.deletion scale [--documents 1000000]
 
 `survivors` leaves its texts and models in FOLDER, and a second run resumes there.
 Each exits with 1 if its claim fails.

@@ -1,7 +1,7 @@
 """The audit of a model over a billion parameters, by this checkout and by an earlier one.
 
 git worktree add /tmp/earlier COMMIT
-python benchmarks/large_model.py DATA --earlier /tmp/earlier
+python -m benchmarks.speed.large_model DATA --earlier /tmp/earlier
 
 It measures CoFi and perplexity for LoRAs with random weights, which cost what trained ones do.
 """
@@ -17,11 +17,11 @@ import time
 from pathlib import Path
 
 import torch
-from common import corpora, parser
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
 import llm_triage
+from benchmarks.common import corpora, parser
 
 
 def random_loras(model: str, folder: Path, count: int) -> list[Path]:
@@ -74,7 +74,7 @@ def main() -> None:
     options.add_argument("--max-length", type=int, default=1024)
     arguments = options.parse_args()
     loras = random_loras(arguments.model, arguments.work, arguments.loras)
-    ours = audit(Path(__file__).resolve().parents[1], loras, arguments)
+    ours = audit(Path(__file__).resolve().parents[2], loras, arguments)
     print("CoFi and log10 perplexity ratio on each corpus:", *(f"{n:.4f}" for n in ours))
     if arguments.earlier:
         pairs = zip(ours, audit(arguments.earlier, loras, arguments), strict=True)

@@ -1,15 +1,14 @@
 """What each number type makes of a weak update, and whether the verdict notices.
 
-python benchmarks/rounding.py DATA
+python -m benchmarks.accuracy.rounding DATA
 """
 
 from __future__ import annotations
 
 from pathlib import Path
 
-from common import corpora, parser
-
 import llm_triage
+from benchmarks.common import corpora, parser
 
 SMALL = {"metrics": "cofi", "samples": 8, "max_length": 64, "cache": False, "quiet": True}
 

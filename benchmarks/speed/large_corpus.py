@@ -1,6 +1,6 @@
 """Time and memory for reading a large corpus and drawing its subsets.
 
-    python benchmarks/large_corpus.py [--gigabytes 1] [--tokenizer distilbert/distilgpt2]
+    python -m benchmarks.speed.large_corpus [--gigabytes 1] [--tokenizer distilbert/distilgpt2]
 
 Writes each kind of corpus to a temporary folder, measures it in a fresh process and deletes it.
 Exits with 1 if a kind takes 60 s a gigabyte or 500 MB of extra memory.

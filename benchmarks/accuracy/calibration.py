@@ -1,6 +1,6 @@
 """How often a class is called sure where there is no gap, and how often a sure one repeats.
 
-    python benchmarks/calibration.py DATA
+    python -m benchmarks.accuracy.calibration DATA
 
 Each split draws its corpora afresh and runs a real audit of a tiny model. The thresholds are set
 so that the adjacency gap alone decides the class. The same command resumes.
@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from common import parser
 from tokenizers import ByteLevelBPETokenizer
 from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
 
 import llm_triage
+from benchmarks.common import parser
 from llm_triage.core.records import Estimate
 from llm_triage.verdict.rule import SURE, decide
 
