@@ -7,14 +7,23 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from llm_triage.data.encoding import Sample
+from llm_triage.data.corpus import Corpus
+from llm_triage.data.encoding import Encoder, Sample
+from llm_triage.errors import InputError
 from llm_triage.inference.batches import Batch
 
 MOST_STEPS = 500
 
 
-def trainable(samples: Iterable[Sample]) -> Iterator[Sample]:
-    return (sample for sample in samples if any(sample.scored))
+def samples_of(corpora: Sequence[Corpus], encoder: Encoder) -> Iterator[Sample]:
+    """Tokenised as they are read. Corpora that give none are refused at once."""
+    samples = (s for corpus in corpora for document in corpus for s in encoder.samples(document))
+    if (first := next(samples, None)) is None:
+        raise InputError(
+            "has no text of two tokens or more to train on. See it with `llm-triage corpus`",
+            *(corpus.name for corpus in corpora),
+        )
+    return itertools.chain([first], samples)
 
 
 class Feed:
@@ -22,7 +31,7 @@ class Feed:
 
     def __init__(self, samples: Iterable[Sample], topic: int = 0) -> None:
         self.topic = topic
-        self._source = trainable(samples)
+        self._source = iter(samples)
         self._read: list[Sample] = []
 
     def head(self, count: int) -> list[Sample]:

@@ -22,12 +22,11 @@ from llm_triage.models.adapters import from_peft
 from llm_triage.models.sources import private_copy
 from llm_triage.models.weights import twin
 from llm_triage.training import adapters, run
-from llm_triage.training.batches import trainable
+from llm_triage.training.batches import samples_of
 from llm_triage.training.folder import RunFolder
 from llm_triage.training.learner import Learner
 from llm_triage.training.loop import Loop, Objective, Schedule, Terms, seeded
 from llm_triage.training.options import RECIPES, Finetuning, TrainingRuntime
-from llm_triage.training.texts import report_warnings
 
 
 def finetune(
@@ -56,13 +55,12 @@ def finetune(
     settings = {"method": "finetune", **training.model_dump(), **reading.model_dump()}
     folder = RunFolder(out, settings)
     corpora = open_corpora(data, "forget", reading, runtime)
-    report_warnings(corpora)
+    run.warn_all(warning for corpus in corpora for warning in corpus.warnings)
     start = run.StartingModel(model, tokenizer, training, runtime)
-    samples = _samples(corpora, start.encoder(reading), packed=training.recipe == "muse")
-    inputs = {"text": run.fingerprint(samples), "model": start.fingerprint()}
-    if run.already_done(folder, inputs, runtime):
+    read = _packed if training.recipe == "muse" else samples_of
+    samples = list(read(corpora, start.encoder(reading)))
+    if not start.has_work(folder, run.fingerprint(samples)):
         return folder.path
-    start.check_fits()
 
     with quietly(runtime.quiet), folder.claimed():
         started, learner = time.monotonic(), start.learner()
@@ -124,18 +122,12 @@ def _objective(samples: Sequence[Sample], training: Finetuning, epoch: int) -> O
     return terms
 
 
-def _samples(corpora: Iterable[Corpus], encoder: Encoder, packed: bool) -> list[Sample]:
-    documents = (document for corpus in corpora for document in corpus)
-    if not packed:
-        samples = list(trainable(s for document in documents for s in encoder.samples(document)))
-        if not samples:
-            raise InputError("no text has two tokens or more. See it with `llm-triage corpus`")
-        return samples
+def _packed(corpora: Sequence[Corpus], encoder: Encoder) -> Iterable[Sample]:
     tokenizer, length = encoder.tokenizer, encoder.max_length
     if tokenizer.eos_token_id is None:
         raise InputError("muse joins documents with EOS, and this tokenizer has none. Use tofu")
     ids: list[int] = []
-    for document in documents:
+    for document in (document for corpus in corpora for document in corpus):
         ids += tokenizer(document.text, add_special_tokens=False, verbose=False)["input_ids"]
         ids.append(tokenizer.eos_token_id)
     if len(ids) < length:

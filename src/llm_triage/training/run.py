@@ -95,13 +95,30 @@ class StartingModel:
                 reason="too-large",
             )
 
+    def has_work(self, folder: RunFolder, text: str, usual: bool = True) -> bool:
+        """False if `folder` holds this run, finished. `text` is the fingerprint of its text."""
+        inputs = {"text": text, "model": self.fingerprint()}
+        done = folder.is_finished(inputs)
+        for theirs in gather_object([inputs]) if workers() else ():  # all look before one writes
+            if differing := [name for name in inputs if theirs[name] != inputs[name]]:
+                raise InputError(
+                    f"the workers' {differing[0]} differs. Give all of them the same files. A "
+                    "model that you load yourself needs FSDP_CPU_RAM_EFFICIENT_LOADING=false"
+                )
+        if done:
+            with quietly(self.runtime.quiet):
+                logger.info(f"{folder.path} already holds this run.")
+            warnings_in(folder.record)
+        else:
+            self.check_fits(usual)
+        return not done
+
     def learner(self) -> Learner:
         """A private copy. Weights that are trained stay in float32, where small steps survive."""
         master = not self.training.lora and self.dtype.itemsize == 2
         dtype: Any = "float32" if master else dtype_name(self.dtype)
         weights = self._source.read()
-        for warning in self._source.notices + weights.notices:
-            logger.warning(warning)
+        warn_all(self._source.notices + weights.notices)
         if weights.quantised:
             logger.warning("the model is quantised. It is trained dequantised, at its full size")
         model = private_copy(weights, self.runtime, dtype)
@@ -109,28 +126,15 @@ class StartingModel:
         return Learner(model, self.tokenizer, self.dtype)
 
 
-def already_done(folder: RunFolder, inputs: dict[str, str], runtime: TrainingRuntime) -> bool:
-    for theirs in gather_object([inputs]) if workers() else ():
-        if differing := [name for name in inputs if theirs[name] != inputs[name]]:
-            raise InputError(
-                f"the workers' {differing[0]} differs. Give all of them the same files. A model "
-                "that you load yourself needs FSDP_CPU_RAM_EFFICIENT_LOADING=false"
-            )
-    done = folder.is_finished(inputs)
-    if group := workers():
-        group.wait_for_everyone()  # all must look before one writes
-    if done:
-        with quietly(runtime.quiet):
-            logger.info(f"{folder.path} already holds this run.")
-        warnings_in(folder.record)
-    return done
+def warn_all(warnings: Iterable[Notice]) -> None:
+    for warning in warnings:
+        logger.warning(warning)
 
 
 def warnings_in(facts: dict[str, Any]) -> list[Notice]:
     """Repeat the warnings of earlier work: they hold whether or not it is done again."""
     warnings = [Notice(**warning) for warning in facts.get("warnings", [])]
-    for warning in warnings:
-        logger.warning(warning)
+    warn_all(warnings)
     return warnings
 
 

@@ -12,7 +12,7 @@ from llm_triage.data.benchmarks import Splits, find_benchmark
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.data import open_corpora, open_preset
 from llm_triage.errors import InputError
-from llm_triage.training.run import MAX_LENGTH
+from llm_triage.training.run import MAX_LENGTH, warn_all
 
 ROLE: dict[str, Role] = {"forget": "forget", "retain": "adjacent"}
 
@@ -55,15 +55,8 @@ def open_texts(
     if not needs_retain and "retain" in found:
         del found["retain"]
         logger.warning("with α = 0 the retain text is not used. Set α with --alpha")
-    for corpora in found.values():
-        report_warnings(corpora)
+    warn_all(w for corpora in found.values() for corpus in corpora for w in corpus.warnings)
     return found["forget"], found.get("retain", [])
-
-
-def report_warnings(corpora: list[Corpus]) -> None:
-    for corpus in corpora:
-        for warning in corpus.warnings:
-            logger.warning(warning)
 
 
 def preset_side(benchmark: str, side: str) -> Splits:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,9 @@ from llm_triage.core.progress import quietly
 from llm_triage.core.records import Tags
 from llm_triage.core.settings import Reading, reject_unknown, take
 from llm_triage.data.corpus import Corpus
-from llm_triage.data.encoding import Encoder, Sample
-from llm_triage.errors import InputError
+from llm_triage.data.encoding import Encoder
 from llm_triage.training import run
-from llm_triage.training.batches import MOST_STEPS, Feed, TopicFeeds, Topics
+from llm_triage.training.batches import MOST_STEPS, Feed, TopicFeeds, Topics, samples_of
 from llm_triage.training.folder import RunFolder
 from llm_triage.training.learner import Learner
 from llm_triage.training.loop import Loop, Objective, Row, Schedule, Terms, seeded, workers
@@ -74,10 +73,9 @@ def unlearn(
     steps = training.steps
     if steps is None:
         steps = setup.topics.steps(MOST_STEPS, training.accumulate)
-    inputs = {"text": _read_ahead(texts, setup, steps * training.accumulate)}
-    if run.already_done(folder, inputs | {"model": start.fingerprint()}, runtime):
+    text = _read_ahead(texts, setup, steps * training.accumulate)
+    if not start.has_work(folder, text, usual=type(chosen).attach is Method.attach):
         return folder.path
-    start.check_fits(usual=type(chosen).attach is Method.attach)
 
     with quietly(runtime.quiet), folder.claimed():
         started, learner, saved = time.monotonic(), start.learner(), folder.read_state()
@@ -131,23 +129,11 @@ def make_topics(
     retain_encoder: Encoder,
     batch_size: int,
 ) -> Topics:
-    def samples(corpora: Sequence[Corpus], encoder: Encoder) -> Iterator[Sample]:
-        return (s for corpus in corpora for document in corpus for s in encoder.samples(document))
-
-    def feed(corpora: Sequence[Corpus], encoder: Encoder, topic: int) -> Feed:
-        made = Feed(samples(corpora, encoder), topic)
-        if not made.head(1):
-            raise InputError(
-                "has no text of two tokens or more to train on. See it with `llm-triage corpus`",
-                *(corpus.name for corpus in corpora),
-            )
-        return made
-
     topics = []
     for index, (corpus, encoder) in enumerate(zip(forget, encoders, strict=True)):
         kept = [other for other in retain if other.name == corpus.name] or retain
-        keep = feed(kept, retain_encoder, index) if kept else None
-        topics.append(TopicFeeds(corpus.name, feed([corpus], encoder, index), keep))
+        keep = Feed(samples_of(kept, retain_encoder), index) if kept else None
+        topics.append(TopicFeeds(corpus.name, Feed(samples_of([corpus], encoder), index), keep))
     return Topics(topics, batch_size)
 
 

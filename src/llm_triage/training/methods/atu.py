@@ -32,10 +32,7 @@ class ATU(Method):
     embedder = "sentence-transformers/all-mpnet-base-v2"
     phase1_steps: int | None = None
     phase1_lr = 1e-4
-
-    @property
-    def needs_retain(self) -> bool:
-        return True
+    needs_retain = True
 
     def settle(self) -> None:
         if not self.concept or not all(text.strip() for text in self.concept):

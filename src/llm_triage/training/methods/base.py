@@ -76,8 +76,15 @@ class Method(ABC):
         """Whether `learner.frozen()` is used. Without LoRA, that costs a copy of the weights."""
         return True
 
-    def settle(self) -> None:  # noqa: B027
+    def settle(self) -> None:
         """Refuse settings that contradict each other, before the model is loaded."""
+        compares = self.alpha and getattr(self, "retain_term", "") != "ce"
+        if getattr(self, "noise", 0) and not compares:
+            raise InputError(
+                "noise acts on the starting model in the retain term, and this run has none. "
+                "Give --alpha above 0 and no --retain-term ce, or drop --noise",
+                option="noise",
+            )
 
     def check(self, learner: Learner, setup: Setup) -> None:  # noqa: B027
         """Refuse what cannot work. The model has its shapes here, but may have no weights yet."""
@@ -129,14 +136,6 @@ class OutputMethod(Method):
     retain_term: str = "kl"
     noise: float = 0.0
     layer: int = 7
-
-    def settle(self) -> None:
-        if self.noise and (not self.alpha or self.retain_term != "kl"):
-            raise InputError(
-                "noise acts on the KL retain term, and this run has none. "
-                "Use --retain-term kl and an --alpha above 0, or drop --noise",
-                option="noise",
-            )
 
     def check(self, learner: Learner, setup: Setup) -> None:
         if self.noise or "layer" in vars(self):

@@ -14,7 +14,6 @@ from torch.nn.functional import logsigmoid
 from llm_triage.data.corpus import Document
 from llm_triage.errors import InputError
 from llm_triage.inference.batches import Batch
-from llm_triage.training.batches import trainable
 from llm_triage.training.learner import Learner
 from llm_triage.training.methods.base import Setup
 from llm_triage.training.methods.npo import NPO
@@ -63,7 +62,7 @@ class DPO(NPO):
     def check(self, learner: Learner, setup: Setup) -> None:
         super().check(learner, setup)
         documents = [Document(str(i), text) for i, text in enumerate(self.refusal) if text.strip()]
-        self._refusals = [s for d in documents for s in trainable(setup.encoder.samples(d))]
+        self._refusals = [s for d in documents for s in setup.encoder.samples(d)]
         if not self._refusals:
             raise InputError(
                 "no refusal has two tokens or more. Give --refusal a whole sentence",

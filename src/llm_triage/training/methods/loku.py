@@ -28,14 +28,11 @@ class LoKU(Method):
     lr = 1e-4
     fila = True
     fila_batches = 200
+    needs_start = False
 
     @property
     def needs_retain(self) -> bool:
         return self.fila or self.alpha > 0
-
-    @property
-    def needs_start(self) -> bool:
-        return False
 
     def check(self, learner: Learner, setup: Setup) -> None:
         if not self.fila:

@@ -22,10 +22,7 @@ class NPO(OutputMethod):
     alpha = 50.0
     beta = 0.1
     token_sum = False
-
-    @property
-    def needs_start(self) -> bool:
-        return True
+    needs_start = True
 
     def delta(self, learner: Learner, batch: Batch) -> Tensor:
         nll = learner.sequence_nll if self.token_sum else learner.cross_entropy

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from llm_triage.errors import InputError
 from llm_triage.inference.batches import Batch
 from llm_triage.training.learner import Learner
 from llm_triage.training.methods.base import Method, Setup, check_layer, with_noise
@@ -27,13 +26,6 @@ class RMU(Method):
     steering = 6.5
     layer = 7
     noise = 0.0
-
-    def settle(self) -> None:
-        if self.noise and not self.alpha:
-            raise InputError(
-                "noise acts on the retain term. Give --alpha above 0, or drop --noise",
-                option="noise",
-            )
 
     def check(self, learner: Learner, setup: Setup) -> None:
         check_layer(learner, self.layer)

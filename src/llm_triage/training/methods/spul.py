@@ -34,10 +34,7 @@ class SPUL(Method):
     virtual_tokens = 20
     phase1_steps: int | None = None
     phase1_lr = 1e-4
-
-    @property
-    def needs_retain(self) -> bool:
-        return True
+    needs_retain = True
 
     def check(self, learner: Learner, setup: Setup) -> None:
         if not setup.training.lora:
