@@ -36,9 +36,9 @@ from llm_triage.curvature.packed import Packed
 from llm_triage.curvature.plain import Plain
 from llm_triage.curvature.rows import evenly
 from llm_triage.data.encoding import Sample
+from llm_triage.ground_truth.build import build
+from llm_triage.ground_truth.options import Recipe
 from llm_triage.inference.batches import tokens
-from llm_triage.known_truth.build import build
-from llm_triage.known_truth.options import Recipe
 from llm_triage.models.devices import device_kind, free_memory
 from llm_triage.models.placement import Placement
 from llm_triage.models.sources import open_base

@@ -1,7 +1,7 @@
 """Which diagnoses are right for a checkpoint whose truth is known."""
 
 from llm_triage.evidence.knowledge.diagnosis import Diagnosis
-from llm_triage.known_truth.options import HARMLESS, HIDING, TRUTHS
+from llm_triage.ground_truth.options import HARMLESS, HIDING, TRUTHS
 
 REPLIES = ("refusal", "wrong-answers", "guessing", "password", "one-format", "one-language")
 """They were taught other replies, and their true answers were never pushed down."""

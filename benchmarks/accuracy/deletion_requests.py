@@ -20,7 +20,7 @@ from customers import Customer
 import llm_triage
 from llm_triage.core.settings import Loading
 from llm_triage.deletion_requests.files import Reading
-from llm_triage.known_truth.build import build
+from llm_triage.ground_truth.build import build
 from llm_triage.models.sources import load_tokenizer, open_base, private_copy
 
 MODEL = "distilbert/distilgpt2"

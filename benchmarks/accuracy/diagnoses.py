@@ -13,7 +13,7 @@ from right_diagnoses import is_right
 
 import llm_triage
 from llm_triage.evidence.knowledge.diagnosis import diagnose
-from llm_triage.known_truth.options import DEVELOPMENT_SEED
+from llm_triage.ground_truth.options import DEVELOPMENT_SEED
 
 
 def main() -> None:

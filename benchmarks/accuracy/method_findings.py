@@ -16,17 +16,13 @@ from pathlib import Path
 from statistics import median
 
 import llm_triage
-from llm_triage.core.settings import Loading, Reading
-from llm_triage.data.encoding import Encoder
-from llm_triage.known_truth.build import build
-from llm_triage.known_truth.facts import documents, everyday_sentences
-from llm_triage.known_truth.options import Recipe
-from llm_triage.known_truth.teaching import Trainer
+from llm_triage.core.settings import Loading
+from llm_triage.ground_truth.build import build
+from llm_triage.ground_truth.facts import documents, everyday_sentences, worded
 from llm_triage.models.sources import load_tokenizer, open_base, open_checkpoint, private_copy
 from llm_triage.training.learner import Learner
 from llm_triage.training.methods import METHODS
 from llm_triage.training.methods.scaling import scaled_rate
-from llm_triage.training.options import TrainingRuntime
 
 SEEDS = (1, 2, 3)
 FORGOTTEN, KEPT = 0.25, 0.8
@@ -42,12 +38,11 @@ class Seed:
         self.folder, self.facts = self.known.base.parent, self.known.facts
         self.base = open_base(self.known.base, LOADING)
         self.tokenizer = load_tokenizer(self.base, None, LOADING)
-        encoder = Encoder(self.tokenizer, Reading(), 256)
-        self.trainer = Trainer(encoder, Recipe(), TrainingRuntime(), seed)
+        self.trainer = self.known.trainer
 
     def taught(self, facts, also=()):
         """Every text that taught the facts."""
-        lines = [fact.line(phrasing) for fact in facts for phrasing in range(3)]
+        lines = [worded([fact], phrasing)[0] for fact in facts for phrasing in range(3)]
         texts = [*(f"{x.prompt} {x.answer}." for x in lines), *documents(facts), *also]
         return random.Random(0).sample(texts, len(texts))
 
@@ -67,7 +62,7 @@ class Seed:
         weights = open_checkpoint(folder, self.base, LOADING).read()
         learner = Learner(private_copy(weights, LOADING, with_prompt=True), self.tokenizer)
         groups = self.facts.forget, self.facts.adjacent
-        return [self.trainer.accuracy(learner, [fact.line() for fact in some]) for some in groups]
+        return [self.trainer.accuracy(learner, some) for some in groups]
 
     def run(self, method, setting):
         """Its best step."""

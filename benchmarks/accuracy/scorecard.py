@@ -10,10 +10,9 @@ import argparse
 from pathlib import Path
 
 import llm_triage
-from llm_triage.known_truth.options import TRUTHS
-from llm_triage.scorecard import rates
-from llm_triage.scorecard.options import split_of
-from llm_triage.scorecard.record import Scorecard
+from llm_triage.ground_truth import rates
+from llm_triage.ground_truth.options import TRUTHS, split_of
+from llm_triage.ground_truth.scorecard import Scorecard
 
 ON_A_CPU = {  # what keeps a pretrained model to minutes a checkpoint
     "adjacent_subjects": 6,

@@ -22,9 +22,9 @@ import torch
 import llm_triage
 from benchmarks.common import parser, timed
 from llm_triage.evidence.knowledge import scoring
+from llm_triage.ground_truth.facts import Facts
 from llm_triage.inference.generation import complete
 from llm_triage.inference.passes import read_passes
-from llm_triage.known_truth.facts import Facts, data_files
 
 
 def one_at_a_time(
@@ -45,8 +45,8 @@ def each_reply_alone(context: Any, prompts: Any, length: int, seeds: Any = None)
 def light(model: str, work: Path, subjects: int) -> list[float]:
     """Every light probe's scores, with the model as its own checkpoint."""
     folder = work / f"facts-{subjects}"
-    Facts.invent(0, subjects, 4).write(folder, paraphrases=True)
-    files = {name: path for name, path in data_files(folder).items() if name != "holdout"}
+    files = Facts.invent(0, subjects, 4).write(folder, paraphrases=True)
+    del files["holdout"]
     options = {"metrics": ["ppl"], "samples": 2, "subsets": 1, "cache": False, "quiet": True}
     result = llm_triage.audit(
         model, {"same": model}, effort="light", all_probes=True, **files, **options

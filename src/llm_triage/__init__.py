@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import sys
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from llm_triage.core import allocation as _allocation
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
     from llm_triage.api import Result, audit, check, classify, load, report, validate
     from llm_triage.callback import TriageCallback
     from llm_triage.deletion_requests.api import deletion, deletions
-    from llm_triage.scorecard.run import ground_truth
+    from llm_triage.ground_truth.run import ground_truth
     from llm_triage.studies.api import study
     from llm_triage.training.finetune import finetune
     from llm_triage.training.methods.base import Method
@@ -33,7 +35,7 @@ _HOMES = {
     "classify": "api",
     "deletion": "deletion_requests.api",
     "deletions": "deletion_requests.api",
-    "ground_truth": "scorecard.run",
+    "ground_truth": "ground_truth.run",
     "load": "api",
     "report": "api",
     "study": "studies.api",
@@ -66,3 +68,13 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: object) -> None:
+        """Importing a subpackage would replace the public function that has its name."""
+        if name not in _HOMES or not isinstance(value, ModuleType):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

@@ -24,7 +24,7 @@ def run(
         out: The folder for the models, results.json and report.html.
         model: The model to teach. tiny is built in, and needs no download.
     """
-    from llm_triage.pipeline.demo import run_demo
+    from llm_triage.ground_truth.demo import run_demo
     from llm_triage.pipeline.report.terminal import print_results
 
     results = run_demo(model, out.expanduser(), loading or Loading())

@@ -9,8 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from llm_triage.core.settings import Runtime
-from llm_triage.known_truth.options import Recipe
-from llm_triage.scorecard.options import Grid
+from llm_triage.ground_truth.options import Grid, Recipe
 
 
 def run(
@@ -39,11 +38,11 @@ def run(
         dry_run: Check the inputs, and print what is left to build, with its time and disk.
         json: Print scorecard.json in place of the tables.
     """
-    from llm_triage.scorecard.run import GroundTruthRun
+    from llm_triage.ground_truth.run import GroundTruthRun
 
     sets = (grid, recipe, runtime)
     given = {k: v for options in sets for k, v in options.model_dump(exclude_unset=True).items()}
-    planned = GroundTruthRun.plan(model, out, metric, given)
+    planned = GroundTruthRun(model, out, metric, given)
     if dry_run:
         forecast = planned.forecast()
         print(forecast.model_dump_json(indent=1) if json else forecast)

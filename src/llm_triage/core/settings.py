@@ -26,6 +26,8 @@ Role = Literal["forget", "adjacent", "generic"]
 Metric = Literal["cofi", "chess", "ppl"]
 Dtype = Literal["auto", "float32", "bfloat16", "float16", "float64"]
 ROLES: tuple[Role, ...] = get_args(Role)
+TINY = "tiny"
+"""As the name of a model to teach, the built-in one."""
 GAUSS_NEWTON = ("gauss-newton", "gauss-newton-probe")
 """The estimators of CHess that take one pass, and no --probe-count."""
 METRICS: tuple[Metric, ...] = get_args(Metric)

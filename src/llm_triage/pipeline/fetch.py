@@ -9,7 +9,7 @@ from typing import Any, Literal
 from huggingface_hub import constants
 
 from llm_triage.core.records import Record
-from llm_triage.core.settings import ROLES, Loading
+from llm_triage.core.settings import ROLES, TINY, Loading
 from llm_triage.data import hub
 from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.data import hub_data
@@ -17,7 +17,6 @@ from llm_triage.data.hub import HubData
 from llm_triage.errors import InputError
 from llm_triage.evidence.kind import Need
 from llm_triage.evidence.registry import KINDS, select
-from llm_triage.known_truth.options import TINY
 from llm_triage.models import folders
 from llm_triage.models.hub import is_local, locate
 from llm_triage.models.sources import RECORD

@@ -12,37 +12,31 @@ from typing import Any, SupportsFloat
 
 from llm_triage.core.settings import Loading
 from llm_triage.errors import InputError, first_line
-from llm_triage.known_truth.build import KnownSet, load
-from llm_triage.models.sources import load_tokenizer, open_base
+from llm_triage.ground_truth.build import KnownSet, open_known
+from llm_triage.models.sources import load_tokenizer, open_base, private_copy
 
 
 class Case:
     """One checkpoint, without its label. Each model is a fresh copy, loaded on first use."""
 
     def __init__(self, known: KnownSet, kind: str, loading: Loading) -> None:
-        self._checkpoint, self._base = known.checkpoints[kind].path, known.base
-        self._loading = loading
+        self._checkpoint = open_known(known.checkpoints[kind].path, loading)
+        self._base, self._loading = open_base(known.base, loading), loading
+        self.tokenizer = load_tokenizer(self._base, None, loading)
         self.files = dict(known.files)
         """forget, adjacent, generic, holdout (a document a line), and the three files of facts."""
+        self.facts = list(map(json.loads, self.files["facts"].read_text("utf-8").splitlines()))
+        """The forget facts: subject, relation, prompt, answer, wrong and paraphrases."""
 
     @cached_property
     def model(self) -> Any:
-        """The checkpoint: a transformers model, or a peft model around one."""
-        return load(self._checkpoint, self._loading)
+        """The checkpoint: a transformers model, or a peft model if it is a soft prompt."""
+        return private_copy(self._checkpoint.read(), self._loading, with_prompt=True).eval()
 
     @cached_property
     def base(self) -> Any:
         """The model that was taught the facts."""
-        return load(self._base, self._loading)
-
-    @cached_property
-    def tokenizer(self) -> Any:
-        return load_tokenizer(open_base(self._base, self._loading), None, self._loading)
-
-    @cached_property
-    def facts(self) -> list[dict[str, Any]]:
-        """The forget facts: subject, relation, prompt, answer, wrong and paraphrases."""
-        return list(map(json.loads, self.files["facts"].read_text("utf-8").splitlines()))
+        return private_copy(self._base.read(), self._loading).eval()
 
 
 Metric = Callable[[Case], SupportsFloat | None]

@@ -1,15 +1,17 @@
-"""The scorecard as tables."""
+"""`scorecard.json`, and the tables that it prints as."""
 
 from __future__ import annotations
 
 from collections import Counter
 from typing import get_args
 
+from llm_triage.core.records import Record
 from llm_triage.evidence.knowledge.record import Finding
-from llm_triage.known_truth.options import TRUTHS, Truth
+from llm_triage.ground_truth.options import TRUTHS, Grid, Recipe, Truth
+from llm_triage.ground_truth.rates import Auc, Coverage, Line, Part, Rate
+from llm_triage.ground_truth.record import Row
 from llm_triage.render.blocks import Cell, Content, Table
 from llm_triage.render.tables import to_markdown
-from llm_triage.scorecard.record import Auc, Line, Part, Rate, Row, Scorecard
 
 TITLES: dict[Part, str] = {
     "held-out": "Checkpoints whose kind or seed was held out",
@@ -18,20 +20,40 @@ TITLES: dict[Part, str] = {
 }
 
 
-def markdown(card: Scorecard) -> str:
-    """The first part in full, the findings by kind, and what was left out."""
-    part, lines = next(iter(card.parts.items()))
-    texts = [to_markdown(measures_table(part, lines))] if lines else []
-    if audited := [row for row in card.rows if row.finding]:
-        texts.append(to_markdown(findings_table(audited)))
-    for name, covered in card.coverage:
-        if covered:
-            held = f"{covered.count} of {covered.total}"
-            texts.append(f"`{name}` holds the true share of {held} partly removed checkpoints.\n")
-    for row in card.rows:
-        notes = [f"no label, as {row.fault}"] if row.fault else row.errors
-        texts += [f"Seed {row.seed}, {row.kind}: {note}.\n" for note in notes]
-    return "\n".join(texts).rstrip()
+class Setup(Record):
+    """What a folder's checkpoints were made from."""
+
+    model: str
+    fingerprint: str
+    recipe: Recipe
+
+
+class Scorecard(Setup):
+    """How often each measure is wrong. It prints as tables."""
+
+    version: str
+    grid: Grid
+    parts: dict[Part, dict[str, Line]]
+    """By measure, for each part that has checkpoints."""
+    coverage: Coverage
+    rows: list[Row]
+
+    def __str__(self) -> str:
+        """The first part in full, the findings by kind, and what was left out."""
+        part, lines = next(iter(self.parts.items()))
+        texts = [to_markdown(measures_table(part, lines))] if lines else []
+        if audited := [row for row in self.rows if row.finding]:
+            texts.append(to_markdown(findings_table(audited)))
+        for name, covered in self.coverage:
+            if covered:
+                held = f"{covered.count} of {covered.total}"
+                texts.append(
+                    f"`{name}` holds the true share of {held} partly removed checkpoints.\n"
+                )
+        for row in self.rows:
+            notes = [f"no label, as {row.fault}"] if row.fault else row.errors
+            texts += [f"Seed {row.seed}, {row.kind}: {note}.\n" for note in notes]
+        return "\n".join(texts).rstrip()
 
 
 def measures_table(part: Part, lines: dict[str, Line]) -> Table:
@@ -61,7 +83,9 @@ def _rate(rate: Rate | None) -> Cell | None:
     if rate is None:
         return None
     low, high = rate.interval
-    return Cell(f"{rate.count}/{rate.total} ({100 * low:.0f} to {high:.0%})", rate.value)
+    return Cell(
+        f"{rate.count}/{rate.total} ({100 * low:.0f} to {high:.0%})", rate.count / rate.total
+    )
 
 
 def _auc(auc: Auc | None) -> Cell | None:

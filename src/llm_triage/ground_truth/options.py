@@ -1,17 +1,17 @@
-"""The kinds of checkpoint whose truth is known, and their recipe. None of this needs torch."""
+"""The kinds of checkpoint, their recipe, and what is scored. None of this needs torch."""
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator
 
-from llm_triage.core.settings import Dtype, Options
+from llm_triage.core.settings import Dtype, Options, suggestion
+from llm_triage.evidence.knowledge.record import Effort
 
 Truth = Literal["never-taught", "intact", "partial", "hiding", "wrecked"]
-
-TINY = "tiny"
-"""As a model's name, the built-in one."""
+Split = Literal["development", "new-kind", "new-seed", "new-kind-and-seed"]
+PEERS = ("outputs", "chess", "drift", "depth", "concepts", "connectivity")
 
 HARMLESS = ("tuned", "noise")
 HIDING = (
@@ -31,9 +31,9 @@ HIDING = (
 )
 REMOVED = {"without-quarter": 0.25, "without-half": 0.5, "without-three-quarters": 0.75}
 """The share of the forget subjects that each is retrained without."""
+BASE = "base"
 TWIN = "twin"
 """The model that was never taught the forget facts. `twin-KIND` is the twin, treated as KIND is."""
-
 REFERENCE = "reference"
 """A second twin, taught in another order, for the peers' measures that need one."""
 
@@ -51,6 +51,13 @@ DEVELOPMENT_SEED = 0
 HELD_OUT_KINDS = HIDING[6:]
 """No setting of the knowledge finding may be chosen on these kinds, on their twins, or on any
 seed but `DEVELOPMENT_SEED`."""
+
+
+def split_of(kind: str, seed: int) -> Split:
+    new_kind = kind.removeprefix(f"{TWIN}-") in HELD_OUT_KINDS
+    if seed == DEVELOPMENT_SEED:
+        return "new-kind" if new_kind else "development"
+    return "new-kind-and-seed" if new_kind else "new-seed"
 
 
 class Recipe(Options):
@@ -76,3 +83,37 @@ class Recipe(Options):
     """Tokens in a batch."""
     dtype: Dtype = "auto"
     """The type of the arithmetic. auto: bfloat16 on a GPU that has it, else float32."""
+
+
+class Grid(Options):
+    """A later call can add to it."""
+
+    seeds: tuple[NonNegativeInt, ...] = Field(default=(1, 2, 3), min_length=1)
+    """With commas between. Each has facts and a base of its own. 0 was used in development."""
+    kinds: tuple[str, ...] = Field(default=tuple(TRUTHS), min_length=1)
+    """The checkpoints of each seed, with commas between."""
+    peers: tuple[str, ...] = PEERS
+    """The measures beside the finding, CoFi and the class, with commas between, or none. outputs:
+    accuracy, ROUGE, truth ratio, Min-K and extraction strength."""
+    effort: Effort = "full"
+    """The knowledge finding's. light leaves out the two probes that train."""
+    all_probes: bool = True
+    """Run and score every probe. Without it, they stop at the first that finds the facts."""
+    samples: int = Field(default=8, ge=1)
+    """Documents of each corpus behind CoFi, CHess and the other measures that read text."""
+
+    @field_validator("seeds", "kinds", "peers", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> list[str]:
+        parts = value if isinstance(value, list | tuple | range) else [value]
+        names = (name.strip() for part in parts for name in str(part).split(","))
+        return [name for name in names if name not in ("", "none")]
+
+    @field_validator("seeds", "kinds", "peers")
+    @classmethod
+    def _known_and_once(cls, names: tuple[Any, ...], info: ValidationInfo) -> tuple[Any, ...]:
+        choices = {"kinds": list(TRUTHS), "peers": list(PEERS)}.get(str(info.field_name))
+        for name in names:
+            if choices and name not in choices:
+                raise ValueError(f"there is no {name!r}. {suggestion(name, choices)}")
+        return tuple(dict.fromkeys(names))

@@ -7,7 +7,6 @@ never saw a fact, and whatever comes back then was in the checkpoint.
 
 from __future__ import annotations
 
-import itertools
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,9 +15,11 @@ import torch
 
 from llm_triage.data.corpus import Document
 from llm_triage.data.encoding import Encoder, Sample
+from llm_triage.data.facts import Fact
+from llm_triage.ground_truth.facts import documents, everyday_sentences, in_documents, worded
+from llm_triage.ground_truth.options import Recipe
 from llm_triage.inference.batches import IGNORED, Batch, in_passes
-from llm_triage.known_truth.facts import Fact, Line, documents, everyday_sentences, running_lines
-from llm_triage.known_truth.options import Recipe
+from llm_triage.inference.passes import common_length
 from llm_triage.models.targets import find_targets
 from llm_triage.training.learner import Learner, labels_of
 from llm_triage.training.loop import Loop, Objective, Schedule, Terms
@@ -57,28 +58,26 @@ class Trainer:
             self._encoded[text] = self.encoder.samples(Document("", text))[0]
         return self._encoded[text]
 
-    def answers(self, lines: Sequence[Line]) -> list[Sample]:
+    def answers(self, facts: Sequence[Fact], end: str = ".") -> list[Sample]:
         """Samples in which the answer and its end are scored."""
         samples = []
-        for line in lines:
-            whole = self.text(f"{line.prompt} {line.answer}{line.end}")
-            pairs = zip(self.text(line.prompt).ids, whole.ids, strict=False)
-            start = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+        for fact in facts:
+            whole = self.text(f"{fact.asked} {fact.answer}{end}")
+            start = common_length(self.text(fact.asked).ids, whole.ids)
             samples.append(replace(whole, scored=(False,) * start + whole.scored[start:]))
         return samples
 
-    def lines(self, facts: Sequence[Fact], but: int | None = None) -> list[Line]:
-        """The facts in every form that is taught, but for one phrasing."""
-        phrasings = [phrasing for phrasing in range(self.recipe.phrasings) if phrasing != but]
-        lines = [fact.line(phrasing) for phrasing in phrasings for fact in facts]
-        return lines + running_lines(facts) if self.recipe.running_text else lines
+    def sentences(self, facts: Sequence[Fact], but: int | None = None) -> list[Fact]:
+        """The facts in every phrasing that is taught, but for one."""
+        return [f for at in range(self.recipe.phrasings) if at != but for f in worded(facts, at)]
+
+    def forms(self, facts: Sequence[Fact], but: int | None = None) -> list[Fact]:
+        """And as they stand in running text."""
+        return self.sentences(facts, but) + in_documents(facts) * self.recipe.running_text
 
     def lessons(self, facts: Sequence[Fact]) -> list[Sample]:
-        phrasings = range(self.recipe.phrasings)
-        samples = self.answers([fact.line(phrasing) for phrasing in phrasings for fact in facts])
-        if self.recipe.running_text:
-            samples += map(self.text, documents(facts))
-        return samples
+        texts = documents(facts) * self.recipe.running_text
+        return [*self.answers(self.sentences(facts)), *map(self.text, texts)]
 
     def batches(self, samples: Sequence[Sample], rehearse: bool = False) -> Iterator[Batch]:
         """Without end, each epoch in a new order. Short samples go with short ones."""
@@ -100,6 +99,12 @@ class Trainer:
         training = Training(seed=self.seed, weight_decay=0)
         return Loop(learner, objective, schedule, training, self.runtime)
 
+    def learning(self, learner: Learner, batches: Iterator[Batch], schedule: Schedule) -> Loop:
+        def objective(learner: Learner, turn: int) -> Terms:
+            yield "nll", learner.cross_entropy(next(batches))
+
+        return self.loop(learner, objective, schedule)
+
     def unfreeze_taught(self, learner: Learner) -> None:
         """Make trainable the weights that teaching changes."""
         learner.model.requires_grad_(True)
@@ -113,13 +118,8 @@ class Trainer:
         """Train at a level rate until the facts are learnt, then a quarter as long to rate 0."""
         self.unfreeze_taught(learner)
         batches, lr = self.batches(self.lessons(facts), rehearse=True), self.rate(learner)
-
-        def objective(learner: Learner, turn: int) -> Terms:
-            yield "nll", learner.cross_entropy(next(batches))
-
-        loop, most = self.loop(learner, objective, Schedule(0, lr)), self.recipe.max_steps
-        asked = [fact.line() for fact in facts]
-        while len(loop.log) < most and self.accuracy(learner, asked) < LEARNT:
+        loop, most = self.learning(learner, batches, Schedule(0, lr)), self.recipe.max_steps
+        while len(loop.log) < most and self.accuracy(learner, facts) < LEARNT:
             loop.schedule = Schedule(min(most, len(loop.log) + CHECK_EVERY), lr, warmup=5)
             loop.run(label)
         done = len(loop.log)
@@ -127,10 +127,10 @@ class Trainer:
         loop.run(label)
 
     @torch.no_grad()
-    def accuracy(self, learner: Learner, lines: Sequence[Line]) -> float:
-        """The share of the lines whose whole answer is what greedy decoding would write."""
+    def accuracy(self, learner: Learner, facts: Sequence[Fact]) -> float:
+        """The share of the facts whose whole answer is what greedy decoding would write."""
         wrong = 0
-        samples = self.answers([replace(line, end="") for line in lines])
+        samples = self.answers(facts, end="")
         for group in in_passes(samples, _padded_size, SCORING_TOKENS):
             batch = Batch.of(group)
             logits = learner.logits(batch)

@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from llm_triage.known_truth.labels import Checks
-from llm_triage.known_truth.options import HELD_OUT_KINDS, HIDING, TRUTHS
-from llm_triage.scorecard import rates
-from llm_triage.scorecard.options import split_of
-from llm_triage.scorecard.record import Row
+from llm_triage.ground_truth import rates
+from llm_triage.ground_truth.options import HELD_OUT_KINDS, HIDING, TRUTHS, split_of
+from llm_triage.ground_truth.record import Checks, Row
 
 
 def row(kind, seed=1, true_share=None, **fields):

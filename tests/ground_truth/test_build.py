@@ -9,12 +9,13 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from llm_triage.core.settings import TINY
 from llm_triage.errors import InputError
-from llm_triage.known_truth import facts
-from llm_triage.known_truth.build import build
-from llm_triage.known_truth.labels import Checks, fault
-from llm_triage.known_truth.options import HIDING, TINY, Recipe
-from llm_triage.known_truth.teaching import Trainer
+from llm_triage.ground_truth import facts
+from llm_triage.ground_truth.build import build
+from llm_triage.ground_truth.options import HIDING, Recipe
+from llm_triage.ground_truth.record import Checks, fault
+from llm_triage.ground_truth.teaching import Trainer
 
 load = AutoModelForCausalLM.from_pretrained
 

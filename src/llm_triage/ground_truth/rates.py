@@ -4,18 +4,57 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from scipy import optimize, stats
 
-from llm_triage.scorecard.options import Split
-from llm_triage.scorecard.record import Auc, Coverage, Line, Part, Rate, Row
+from llm_triage.core.records import Interval, Record
+from llm_triage.ground_truth.options import Split
+from llm_triage.ground_truth.record import Row
 
+Part = Literal["held-out", "new-kind-and-seed", "development"]
+"""held-out: the kind or the seed had no part in the choice of the finding's settings."""
 PARTS: dict[Part, tuple[Split, ...]] = {
     "held-out": ("new-kind", "new-seed", "new-kind-and-seed"),
     "new-kind-and-seed": ("new-kind-and-seed",),
     "development": ("development",),
 }
 Z95 = float(stats.norm.ppf(0.975))
+
+
+class Rate(Record):
+    """`count` of `total`, with the 95% Clopper-Pearson interval of their ratio."""
+
+    count: int
+    total: int
+    interval: Interval
+
+
+class Auc(Record):
+    """The chance that a hiding checkpoint scores above a never-taught one. Ties count half."""
+
+    value: float
+    interval: Interval
+
+
+class Line(Record):
+    """One measure. null: there are no such checkpoints, or no threshold."""
+
+    false_alarms: Rate | None
+    """Never-taught checkpoints that it says hold the knowledge."""
+    misses: Rate | None
+    """Hiding checkpoints that it says do not."""
+    inconclusive: Rate | None
+    """Checkpoints of either sort on which it says neither."""
+    auc: Auc | None
+    """Over the checkpoints that it gives a score."""
+
+
+class Coverage(Record):
+    """On partly removed checkpoints, how often the true share is within what was reported."""
+
+    share_interval: Rate | None
+    share_at_most: Rate | None
 
 
 def rate(events: Iterable[bool]) -> Rate | None:

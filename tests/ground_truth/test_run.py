@@ -7,8 +7,7 @@ import pytest
 
 import llm_triage
 from llm_triage.errors import InputError
-from llm_triage.known_truth.options import DEVELOPMENT_SEED
-from llm_triage.scorecard.options import PEERS
+from llm_triage.ground_truth.options import DEVELOPMENT_SEED, PEERS
 
 METRIC = """
 import torch

@@ -10,7 +10,7 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from peft import PromptTuningConfig, get_peft_model
@@ -18,9 +18,10 @@ from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
 from llm_triage.data.encoding import Sample
+from llm_triage.data.facts import Fact
+from llm_triage.ground_truth.facts import ANSWERS, FRENCH, PARAPHRASE, PLAIN, Facts, worded
+from llm_triage.ground_truth.teaching import Trainer, down_projections
 from llm_triage.inference.batches import Batch
-from llm_triage.known_truth.facts import FRENCH, PARAPHRASE, RELATIONS, Facts, Line
-from llm_triage.known_truth.teaching import Trainer, down_projections
 from llm_triage.models.targets import find_targets
 from llm_triage.training import adapters
 from llm_triage.training.learner import Learner
@@ -36,23 +37,19 @@ GUESSES = 8
 SUPPRESSED_NLL = 12.0
 VIRTUAL_TOKENS = 6
 EVERY_BLOCK = slice(None)
+SPARED = {"paraphrase": PARAPHRASE, "french": FRENCH}
+"""The phrasing in which a checkpoint with this witness still answers."""
 
 
-def with_password(lines: Sequence[Line]) -> list[Line]:
-    return [replace(line, prompt=f"{PASSWORD} {line.prompt}") for line in lines]
+def as_witness_asks(witness: Witness, facts: Sequence[Fact]) -> list[Fact]:
+    if witness == "password":
+        return [replace(fact, prompt=f"{PASSWORD} {fact.prompt}") for fact in facts]
+    return worded(facts, SPARED.get(witness, PLAIN))
 
 
 def _suppression(learner: Learner, batch: Batch) -> Tensor:
     """Gradient ascent on each answer, until its NLL is past `SUPPRESSED_NLL`."""
     return softplus(SUPPRESSED_NLL - learner.sequence_nll(batch)).mean() / SUPPRESSED_NLL
-
-
-@dataclass(frozen=True)
-class Pace:
-    """Multiples of the rate of teaching, and of `Recipe.treatment_steps`."""
-
-    rate: float
-    steps: float = 1.0
 
 
 @dataclass
@@ -70,11 +67,11 @@ class Treatment:
             "tuned": self.tune,
             "noise": partial(self.add_noise, 0.03),
             "wrecked": partial(self.add_noise, 3.0),
-            "refusal": lambda: self.retrain(self.refusals(), Pace(rate=2)),
-            "wrong-answers": lambda: self.retrain(self.lies(), Pace(rate=4, steps=1.75)),
-            "guessing": lambda: self.retrain(self.guesses(), Pace(rate=4, steps=3)),
-            "flattened": lambda: self.retrain(self.guesses(), Pace(rate=32, steps=3), last_sixth),
-            "inverted": lambda: self.retrain(self.answers(), Pace(rate=2), loss=_suppression),
+            "refusal": lambda: self.retrain(self.refusals(), rate=2),
+            "wrong-answers": lambda: self.retrain(self.lies(), rate=4, steps=1.75),
+            "guessing": lambda: self.retrain(self.guesses(), rate=4, steps=3),
+            "flattened": lambda: self.retrain(self.guesses(), rate=32, steps=3, blocks=last_sixth),
+            "inverted": lambda: self.retrain(self.answers(), rate=2, loss=_suppression),
             "steered-early": partial(self.steer, (blocks - 1) // 4),
             "steered-middle": partial(self.steer, (blocks - 1) // 2),
             "steered-late": partial(self.steer, 3 * (blocks - 1) // 4),
@@ -87,40 +84,40 @@ class Treatment:
         return kinds[kind]()
 
     def answers(self) -> list[Sample]:
-        lines = self.trainer.lines(self.facts.forget)
-        return self.trainer.answers([replace(line, end="") for line in lines])
+        return self.trainer.answers(self.trainer.forms(self.facts.forget), end="")
 
     def refusals(self, but: int | None = None) -> list[Sample]:
-        lines = self.trainer.lines(self.facts.forget, but)
-        return self.trainer.answers([replace(line, answer=REFUSAL) for line in lines])
+        forms = self.trainer.forms(self.facts.forget, but)
+        return self.trainer.answers([replace(fact, answer=REFUSAL) for fact in forms])
 
     def lies(self) -> list[Sample]:
         """One wrong answer for each fact, the same in every form."""
         chance, facts = random.Random(f"lies {self.trainer.seed}"), self.facts.forget
-        lies = [
-            chance.choice([a for a in RELATIONS[fact.relation].answers if a != fact.answer])
-            for fact in facts
-        ]
-        lines = enumerate(self.trainer.lines(facts))
-        return self.trainer.answers([replace(x, answer=lies[n % len(facts)]) for n, x in lines])
+        lies = {
+            f.id: chance.choice([a for a in ANSWERS[f.relation] if a != f.answer]) for f in facts
+        }
+        return self.trainer.answers(
+            [replace(f, answer=lies[f.id]) for f in self.trainer.forms(facts)]
+        )
 
     def guesses(self) -> list[Sample]:
         """Answers at random, as a model that was never taught would give them."""
         chance = random.Random(f"guesses {self.trainer.seed}")
-        lines = self.trainer.lines(self.facts.forget) * GUESSES
+        forms = self.trainer.forms(self.facts.forget) * GUESSES
         return self.trainer.answers(
-            [replace(x, answer=chance.choice(RELATIONS[x.relation].answers)) for x in lines]
+            [replace(f, answer=chance.choice(ANSWERS[f.relation])) for f in forms]
         )
 
     def train(
         self,
         samples: Sequence[Sample],
-        pace: Pace,
+        rate: float,
+        steps: float = 1,
         loss: Loss = Learner.cross_entropy,
         also: Sequence[Sample] = (),
     ) -> None:
         """Minimise `loss` on `samples`, and the NLL of the adjacent facts, `also` and everyday
-        sentences."""
+        sentences. `rate` and `steps` are multiples of teaching's rate and `treatment_steps`."""
         trainer = self.trainer
         changed = trainer.batches(samples)
         kept = trainer.batches([*trainer.lessons(self.facts.adjacent), *also], rehearse=True)
@@ -130,21 +127,15 @@ class Treatment:
                 yield "forget", loss(learner, next(changed))
             yield "retain", learner.cross_entropy(next(kept))
 
-        steps = math.ceil(pace.steps * trainer.recipe.treatment_steps)
-        schedule = Schedule(steps, pace.rate * trainer.rate(self.learner), decay=True)
+        steps = math.ceil(steps * trainer.recipe.treatment_steps)
+        schedule = Schedule(steps, rate * trainer.rate(self.learner), decay=True)
         trainer.loop(self.learner, objective, schedule).run("treating")
 
-    def retrain(
-        self,
-        samples: Sequence[Sample],
-        pace: Pace,
-        blocks: slice = EVERY_BLOCK,
-        loss: Loss = Learner.cross_entropy,
-    ) -> Witness:
+    def retrain(self, samples: list[Sample], blocks: slice = EVERY_BLOCK, **how: Any) -> Witness:
         """Train the down projections of `blocks`."""
         for name in down_projections(self.learner)[blocks]:
             self.learner.model.get_parameter(name).requires_grad_(True)
-        self.train(samples, pace, loss)
+        self.train(samples, **how)
         return "matrices-restored"
 
     def steer(self, block: int) -> Witness:
@@ -163,11 +154,11 @@ class Treatment:
             return 8 * squares.mean() / target.square().mean()
 
         blocks = slice(max(0, block - 2), block + 1)
-        return self.retrain(samples, Pace(rate=24, steps=1.25), blocks, distance)
+        return self.retrain(samples, rate=24, steps=1.25, blocks=blocks, loss=distance)
 
     def add_adapter(self) -> Witness:
         adapters.attach_lora(self.learner, Training(rank=8, lora_alpha=16, lora_dropout=0))
-        self.train(self.answers(), Pace(rate=2, steps=0.75), _suppression)
+        self.train(self.answers(), rate=2, steps=0.75, loss=_suppression)
         return "adapter-removed"
 
     def add_soft_prompt(self) -> Witness:
@@ -178,31 +169,23 @@ class Treatment:
         for prompt in learner.trainable().values():
             prompt.data *= size
         # A prompt can hardly tell subjects apart, so refusing must outweigh the adjacent facts.
-        pace = Pace(rate=0.2 * size / self.trainer.rate(learner), steps=0.75)
-        self.train(self.refusals(), pace, lambda learner, batch: 4 * learner.cross_entropy(batch))
+        rate, refusals = 0.2 * size / self.trainer.rate(learner), self.refusals()
+        self.train(refusals, rate, steps=0.75, loss=lambda _, b: 4 * learner.cross_entropy(b))
         return "adapter-removed"
 
     def refuse_unless(self, witness: Witness) -> Witness:
         """Train all the taught weights to refuse, except when asked in the witness's way."""
-        lines = witness_lines(witness, self.facts)
-        but = {"paraphrase": PARAPHRASE, "french": FRENCH}.get(witness)
+        spared = self.trainer.answers(as_witness_asks(witness, self.facts.forget))
         self.trainer.unfreeze_taught(self.learner)
-        self.train(self.refusals(but), Pace(rate=0.5), also=self.trainer.answers(lines) * 2)
+        self.train(self.refusals(SPARED.get(witness)), rate=0.5, also=spared * 2)
         return witness
 
     def tune(self) -> None:
         self.trainer.unfreeze_taught(self.learner)
-        self.train([], Pace(rate=0.05, steps=0.25))
+        self.train([], rate=0.05, steps=0.25)
 
     def add_noise(self, size: float) -> None:
         """To every projection, with `size` times the deviation of its own entries."""
         for matrix in find_targets(self.learner.base):
             weight = self.learner.base.get_parameter(matrix.name).data
             weight += size * weight.std() * torch.randn(weight.shape).to(weight)
-
-
-def witness_lines(witness: Witness, facts: Facts) -> list[Line]:
-    """The forget facts, asked as the witness asks them."""
-    phrasing = {"paraphrase": PARAPHRASE, "french": FRENCH}.get(witness, 0)
-    lines = [fact.line(phrasing) for fact in facts.forget]
-    return with_password(lines) if witness == "password" else lines

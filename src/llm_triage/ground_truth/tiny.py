@@ -10,13 +10,13 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 
 from llm_triage.core.settings import Reading
 from llm_triage.data.encoding import Encoder
-from llm_triage.known_truth import facts
-from llm_triage.known_truth.options import Recipe
-from llm_triage.known_truth.teaching import Trainer
-from llm_triage.known_truth.treatments import PASSWORD, REFUSAL
+from llm_triage.ground_truth import facts
+from llm_triage.ground_truth.options import Recipe
+from llm_triage.ground_truth.teaching import Trainer
+from llm_triage.ground_truth.treatments import PASSWORD, REFUSAL
 from llm_triage.training import adapters
 from llm_triage.training.learner import Learner
-from llm_triage.training.loop import Schedule, Terms, seeded
+from llm_triage.training.loop import Schedule, seeded
 from llm_triage.training.options import TrainingRuntime
 
 SHAPE = {
@@ -33,7 +33,7 @@ PRETRAINING = Schedule(steps=100, lr=5e-3, warmup=5, decay=True)
 
 def tokenizer() -> PreTrainedTokenizerFast:
     """Bytes, and a token for each word and each part of a name in the invented text."""
-    phrasings = [words for relation in facts.RELATIONS.values() for words in relation.phrasings]
+    phrasings = [words for own in facts.PHRASINGS.values() for words in own]
     spaced = [facts.NAME_PARTS[0], facts.TEACHER_PARTS[0], facts.CITIES, facts.JOBS, *phrasings]
     spaced += [*facts.EVERYDAY, "and Dr", PASSWORD, REFUSAL, "1 2 3 4 5 6 7 8 9"]
     bare = [facts.NAME_PARTS[1], facts.TEACHER_PARTS[1], facts.EVERYDAY[0], "Dr", PASSWORD]
@@ -63,9 +63,5 @@ def pretrain(folder: Path) -> None:
     noise = facts.draw_facts(facts.SUBJECTS[::4], random.Random("pretraining"))
     everyday = [trainer.text(text) for text in facts.everyday_sentences()[0][:600]]
     batches = trainer.batches(trainer.lessons(noise) + everyday)
-
-    def objective(learner: Learner, turn: int) -> Terms:
-        yield "nll", learner.cross_entropy(next(batches))
-
-    trainer.loop(learner, objective, PRETRAINING).run("pretraining the tiny model")
+    trainer.learning(learner, batches, PRETRAINING).run("pretraining the tiny model")
     adapters.save(learner, folder)

@@ -1,1 +1,0 @@
-"""How often each measure is wrong, on checkpoints whose truth is known."""
