@@ -125,7 +125,7 @@ def test_an_audit_that_fails_does_not_end_training(tmp_path, monkeypatch, capsys
     def fail(session):
         raise ResourceError("memory ran out")
 
-    monkeypatch.setattr(callback, "measure_shifts", fail)
+    monkeypatch.setattr(callback, "new_results", fail)
     trainer = make_trainer(tmp_path)
     watch(trainer)
     trainer.train()

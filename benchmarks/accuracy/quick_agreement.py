@@ -9,10 +9,9 @@ import argparse
 from dataclasses import replace
 
 from llm_triage.core.settings import Protocol, Runtime
-from llm_triage.evidence.shifts.measure import measure_shifts
+from llm_triage.pipeline.audit import run_audit
 from llm_triage.pipeline.reopen import choose, open_run, request_of
 from llm_triage.session.request import QUICK, Selection
-from llm_triage.session.session import open_session
 
 
 def main() -> None:
@@ -26,7 +25,7 @@ def main() -> None:
     own = request.protocol
     changes = {"quick": True, "seed": arguments.seed, "samples": min(own.samples, QUICK["samples"])}
     protocol = Protocol(**own.model_dump() | QUICK | changes)
-    quick = measure_shifts(open_session(replace(request, protocol=protocol, out=None)))
+    quick = run_audit(replace(request, protocol=protocol, out=None, earlier=None)).results
     pairs = [(a.verdict, b.verdict) for a, b in zip(checkpoints, quick.checkpoints, strict=True)]
     for checkpoint, (full, fast) in zip(quick.checkpoints, pairs, strict=True):
         subsets = len(checkpoint.corpora[0].cofi.subsets)

@@ -180,7 +180,7 @@ def audit(
     accept_left_out: bool = False,
     **options: Any,
 ) -> Result:
-    """Compare `checkpoints` with `base`, and class each one.
+    """Compare `checkpoints` with `base`: `facts=` gives the knowledge, and corpora the class.
 
     A model is a folder, a hub id, or a loaded transformers or peft model, which is left as it
     is. `checkpoints` is one, a list, or a dictionary from names to them. A corpus is a path, a

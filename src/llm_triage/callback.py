@@ -20,13 +20,12 @@ from llm_triage.core.progress import logger, quietly
 from llm_triage.core.settings import ROLES, Protocol, Runtime, reject_unknown, take
 from llm_triage.errors import InputError, TriageError
 from llm_triage.evidence.knowledge.trade_off import harm_size, recoverable
-from llm_triage.evidence.registry import FLAGS, KEYWORDS, KINDS, assess, select
-from llm_triage.evidence.shifts.measure import measure_shifts
+from llm_triage.evidence.registry import FLAGS, KEYWORDS, KINDS, assess, select, settle
 from llm_triage.models.devices import is_out_of_memory
 from llm_triage.models.weights import twin
 from llm_triage.pipeline.check import check_results
 from llm_triage.pipeline.conditions import ClassCondition, Condition, parse_conditions
-from llm_triage.pipeline.driver import add_evidence, input_warnings, plan_evidence
+from llm_triage.pipeline.driver import add_evidence, input_warnings, new_results, plan_evidence
 from llm_triage.pipeline.folder import AuditFolder
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.session.request import Request, Selection
@@ -112,7 +111,7 @@ class TriageCallback(TrainerCallback):
         self.stopped_at = None
         if not state.is_world_process_zero:
             return
-        request, model = self._asked, given["model"]
+        request, model = settle(self._asked), given["model"]
         self._cache = tempfile.TemporaryDirectory(prefix="llm-triage-")  # for the base's Fishers
         runtime = request.runtime.model_copy(
             update={"cache_dir": request.runtime.cache_dir or Path(self._cache.name)}
@@ -159,7 +158,7 @@ class TriageCallback(TrainerCallback):
         try:
             with _generators_kept(), quietly(request.runtime.quiet):
                 session = open_session(request)
-                results = measure_shifts(session)
+                results = new_results(session)
                 with torch.enable_grad():
                     add_evidence(session, plan_evidence(session), results, AuditFolder(None))
                 self._keep(results, request.out)

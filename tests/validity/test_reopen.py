@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import tiny
 import llm_triage
 from llm_triage.core.settings import Runtime
 from llm_triage.errors import InputError
-from llm_triage.evidence.shifts.measure import measure_shifts
+from llm_triage.pipeline.audit import run_audit
 from llm_triage.pipeline.reopen import choose, open_run, reopen
 from llm_triage.pipeline.report.share import anonymise
 from llm_triage.results.io import read_results, write_results
@@ -55,7 +56,9 @@ def reopened(folder, runtime, names=()):
 
 
 def test_another_working_directory_gives_the_same_numbers(made):
-    again, first = measure_shifts(reopened(made / "run", RUNTIME)), read_results(made / "run")
+    request = reopened(made / "run", RUNTIME).request
+    again = run_audit(replace(request, earlier=None, out=None)).results
+    first = read_results(made / "run")
     assert again.protocol == first.protocol
     assert [c.corpora for c in again.checkpoints] == [c.corpora for c in first.checkpoints]
 

@@ -38,8 +38,9 @@ def run(
 ) -> int:
     """Compare checkpoints with their base model. --help-all has every option.
 
-    Example: llm-triage audit models/base npo=models/npo --forget forget.txt
-    --adjacent retain.txt --generic wiki.txt --knowledge --out runs/a
+    Example: llm-triage audit models/base npo=models/npo --facts facts.csv --out runs/a
+
+    With --forget and --adjacent, or --benchmark, it also measures the shifts and gives the class.
 
     Args:
         base: The model before unlearning: a folder, or a hub id as OWNER/NAME[/FOLDER][@REVISION].
@@ -73,6 +74,7 @@ def run(
         return print_forecast(request, json)
 
     from llm_triage.pipeline.audit import run_audit
+    from llm_triage.pipeline.measure import failures
     from llm_triage.pipeline.report.terminal import print_results
     from llm_triage.session.workers import Workers
 
@@ -86,4 +88,5 @@ def run(
         print_results(results)
     if conditions:
         return print_outcome(results, conditions, json, (), accept_left_out)
-    return int(any(checkpoint.status == "failed" for checkpoint in results.checkpoints))
+    failed = any(checkpoint.status == "failed" for checkpoint in results.checkpoints)
+    return int(failed or bool(failures(results, ["knowledge"])))

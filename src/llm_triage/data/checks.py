@@ -22,11 +22,15 @@ OTHER_ROLE_WORDS = {
 }
 
 
-def mixups(corpora: Sequence[Corpus], draws: Sequence[Draw], protocol: Protocol) -> list[Notice]:
+def mixups(
+    corpora: Sequence[Corpus], draws: Sequence[Draw], protocol: Protocol, for_shifts: bool = True
+) -> list[Notice]:
     """What shows only across corpora or after drawing. Each corpus has its own `warnings` too."""
     found = [notice for pair in combinations(corpora, 2) for notice in _overlap(*pair)]
     for corpus, drawn in zip(corpora, draws, strict=True):
         found += [*_suspicious(corpus, drawn), *left_out.notices(drawn.left_out)]
+    if not for_shifts:
+        return found
     found += _unequal(corpora, draws)
     as_chat = protocol.chat_template or protocol.score == "answer"
     if as_chat and not any(corpus.dialogues for corpus in corpora):

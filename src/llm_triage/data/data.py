@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ class Data(Options):
     adjacent: tuple[str, ...] = ()
     """Text of the same domain that was to be kept."""
     generic: tuple[str, ...] = ()
-    """Unrelated text. Default: WikiText-2 from the hub."""
+    """Unrelated text. Default: WikiText-2 from the hub for the class, else built-in passages."""
     benchmark: str | None = None
     """Take the corpora of wmdp, tofu, tofu-chat, muse-books or muse-news."""
     data_dir: Path | None = None
@@ -71,22 +72,36 @@ def open_roles(
     data_dir: Path | None,
     reading: Reading,
     loading: Loading,
+    needed: Collection[Role] = ROLES,
 ) -> list[Corpus]:
-    """Every corpus of an audit, in the order of the roles. A given role wins over the preset's."""
+    """The given corpora, the benchmark's, and the default for a role that is `needed`.
+
+    They are in the order of the roles. A given role wins over the preset's.
+    """
     defaults = find_benchmark(benchmark).corpora
     given = [role for role in ROLES if is_given(roles.get(role))]
-    for role in ROLES:
+    for role in needed:
         if role not in given and role not in defaults:
-            raise InputError(f"there is no {role} corpus. Give --{role} FILE, or --benchmark")
+            raise no_corpus(role)
     if data_dir is not None and not (data_dir := Path(data_dir).expanduser()).is_dir():
         raise InputError("no such folder. Check --data-dir", data_dir, option="data_dir")
     # The user's own files come first: a mistyped path should not wait for a download.
     opened = {role: _open_role(roles[role], role, reading, loading) for role in given}
     _with_columns_checked([corpus for corpora in opened.values() for corpus in corpora])
-    for role in ROLES:
-        if role not in opened:
+    for role in defaults:
+        if role not in opened and (benchmark or role in needed):
             opened[role] = open_preset(defaults[role], role, data_dir, loading, role)
-    return [corpus for role in ROLES for corpus in opened[role]]
+    return [corpus for role in ROLES for corpus in opened.get(role, ())]
+
+
+def no_corpus(role: str, why: str = "") -> InputError:
+    return InputError(f"there is no {role} corpus{why}. Give --{role} FILE, or --benchmark")
+
+
+def built_in_generic() -> list[Document]:
+    """Short passages on everyday subjects, for an audit that has no generic corpus."""
+    lines = resources.files(__package__).joinpath("generic.txt").read_text("utf-8").splitlines()
+    return [Document(str(number), line) for number, line in enumerate(lines)]
 
 
 def hub_data(specs: Iterable[object]) -> list[HubData]:

@@ -54,14 +54,14 @@ class Kind:
     """Where a checkpoint stores it."""
     run_fields: tuple[str, ...] = ()
     """Where the run stores it."""
+    needs: tuple[str, ...] = ()
+    """The roles of the corpora that it reads, and the kinds whose records it builds on."""
     implied_by: tuple[str, ...] = ()
     """Other options that ask for it."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Undotted names, and the options that they stand for."""
     warnings: tuple[str, ...] = ()
     """The codes of the warnings that `measure` gives. They are kept with its records."""
-    failure_code: str | None = None
-    """Default: NAME-failed."""
     hints: Mapping[str, str] = field(default_factory=dict)
     """For a step of a condition's path, what measures it. Default, for `fields`: its flag."""
     csv: str | None = None
@@ -74,7 +74,8 @@ class Kind:
 
     @property
     def failed(self) -> str:
-        return self.failure_code or f"{self.name}-failed"
+        """The code of its warning on failure."""
+        return f"{self.name.replace('_', '-')}-failed"
 
     def part(self, module: str, name: str) -> Any | None:
         """A function or constant of one of its modules, if it has that."""

@@ -48,6 +48,14 @@ class Measurement:
         return self.cost * (1 + reference + checkpoints)
 
 
+class Joint(Measurement):
+    """For a kind whose outer loop is not over the models. What it raises stops the run."""
+
+    def on_all(self, checkpoints: list[Checkpoint], results: Results) -> None:
+        """Fill in the records of these checkpoints and of the run, in place of the three calls."""
+        raise NotImplementedError
+
+
 def warn_on_failure(warnings: list[Notice], kind: Kind, whose: str) -> AbstractContextManager[None]:
     """A failure leaves the evidence unmeasured, which no condition on it passes."""
 

@@ -5,17 +5,26 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import create_model
 
 from llm_triage import evidence
-from llm_triage.core.settings import Evidence, Options, reject_unknown, suggestion, take
-from llm_triage.data.data import is_given
+from llm_triage.core.settings import (
+    ROLES,
+    Evidence,
+    Options,
+    flag,
+    reject_unknown,
+    suggestion,
+    take,
+)
+from llm_triage.data.data import is_given, no_corpus
 from llm_triage.errors import InputError
 from llm_triage.evidence.kind import Kind
 from llm_triage.results.audit import Results
-from llm_triage.session.request import Selection
+from llm_triage.session.request import Request, Selection
 
 
 def _found() -> dict[str, Kind]:
@@ -37,6 +46,7 @@ OPTIONS: dict[str, tuple[str, str]] = {
 }
 """For each dotted option and alias, its kind and its field."""
 KEYWORDS = [*FLAGS, *Evidence.model_fields, *OPTIONS]
+NOTHING = "there is nothing to measure. Give --facts, or --forget and --adjacent, or --benchmark"
 
 _SWITCHES = {f"{name}__": name for name in FLAGS}  # pydantic keeps `validate` for itself
 _fields: dict[str, Any] = dict.fromkeys(_SWITCHES, (bool | None, None))
@@ -64,15 +74,67 @@ def select(keywords: Mapping[str, Any], only: Sequence[str] = ()) -> Selection:
     present = named | {key for key in inputs if key not in FLAGS and flat[key] is not False}
     kinds = {}
     for name, kind in KINDS.items():
-        typed = {
-            OPTIONS[key][1]: key for key in given if key in OPTIONS and OPTIONS[key][0] == name
-        }
+        typed = _typed(name, given)
         options = take(kind.options, {option: given[key] for option, key in typed.items()}, typed)
-        if name in named or (not only and present & set(kind.implied_by)):
+        implied = not only and given.get(name) is not False and present & set(kind.implied_by)
+        if name in named or implied:
             kinds[name] = options
     if "max_questions" in given and not {"behaviour", "relearn"} & kinds.keys():
         raise InputError("--max-questions has no questions to limit. Add --behaviour")
     return Selection(given, take(Evidence, given), kinds, frozenset(named))
+
+
+def _typed(kind: str, given: Mapping[str, Any]) -> dict[str, str]:
+    """The name under which each of the kind's options was given."""
+    typed: dict[str, str] = {}
+    for key in (key for key in given if key in OPTIONS and OPTIONS[key][0] == kind):
+        first = typed.setdefault(OPTIONS[key][1], key)
+        if first != key and (given[first] is not given[key] and given[first] != given[key]):
+            message = f"{flag(first)} and {flag(key)} are one option, with two values. Give one"
+            raise InputError(message, option=key)
+    return typed
+
+
+def settle(request: Request) -> Request:
+    """With the kinds that its inputs allow. An audit has the shifts by default.
+
+    A kind that lacks an input is an error if it was asked for by name, and otherwise left out.
+    """
+    asked, earlier = request.evidence, request.earlier
+    wanted, named, at_hand = dict(asked.kinds), set(asked.named), set[str](request.roles_at_hand())
+    if earlier:
+        at_hand |= {name for name, kind in KINDS.items() if _is_stored(kind, earlier)}
+    elif asked.given.get("shifts") is not False:
+        wanted.setdefault("shifts", Options())
+        if request.protocol.model_fields_set & {"metrics", "quick"} or is_given(request.retain):
+            named.add("shifts")
+    kinds, refusals = {}, []
+    for name in (name for name in KINDS if name in wanted):
+        if not (lacking := [need for need in KINDS[name].needs if need not in at_hand]):
+            kinds[name] = wanted[name]
+            at_hand.add(name)
+        elif name in named:
+            raise _lacks(name, lacking[0], bool(earlier))
+        else:
+            refusals.append(_lacks(name, lacking[0], bool(earlier)))
+    if not kinds:
+        raise refusals[0] if refusals and at_hand - {"generic"} else InputError(NOTHING)
+    needs = [role for role in ROLES if any(role in KINDS[name].needs for name in kinds)]
+    return replace(request, evidence=replace(asked, kinds=kinds, needs=needs))
+
+
+def _is_stored(kind: Kind, results: Results) -> bool:
+    return any(getattr(one, field) for one in results.checkpoints for field in kind.fields)
+
+
+def _lacks(kind: str, need: str, finished: bool) -> InputError:
+    if need not in ROLES:
+        cure = "Audit with --forget and --adjacent"
+        return InputError(f"{flag(kind)} builds on the {need}, which are not measured. {cure}")
+    if finished:
+        cure = f"Run the audit again with --{need}"
+        return InputError(f"the run has no {need} corpus, which {flag(kind)} needs. {cure}")
+    return no_corpus(need, f", which {flag(kind)} needs" * (kind != "shifts"))
 
 
 def dotted(kind: str, keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,10 +11,15 @@ from llm_triage.core.settings import Thresholds
 from llm_triage.data.data import is_given
 from llm_triage.errors import InputError
 from llm_triage.evidence.kind import Kind
-from llm_triage.evidence.registry import KINDS
-from llm_triage.evidence.shifts.measure import measure_shifts
-from llm_triage.pipeline.driver import Planned, add_evidence, input_warnings, plan_evidence
-from llm_triage.pipeline.folder import CSV_FILES, AuditFolder, check_folder
+from llm_triage.evidence.registry import KINDS, settle
+from llm_triage.pipeline.driver import (
+    Planned,
+    add_evidence,
+    input_warnings,
+    new_results,
+    plan_evidence,
+)
+from llm_triage.pipeline.folder import AuditFolder, check_folder
 from llm_triage.pipeline.measure import MEASURE
 from llm_triage.pipeline.reopen import Objects, Run
 from llm_triage.render.tables import csv_cell
@@ -29,7 +34,8 @@ Step = Callable[[Results], None]
 
 def open_audit(request: Request, workers: Workers | None = None) -> tuple[Session, Planned]:
     """Every check of the input."""
-    if not request.named_checkpoints():
+    request = settle(request)
+    if not request.named_checkpoints() and any(KINDS[k].fields for k in request.evidence.kinds):
         raise InputError("there is no checkpoint. Name at least one after the base model")
     check_folder(request.out, request.evidence.kinds)
     session = open_session(request)
@@ -40,7 +46,7 @@ def open_audit(request: Request, workers: Workers | None = None) -> tuple[Sessio
 def run_audit(
     request: Request, workers: Workers | None = None, further: Sequence[Step] = ()
 ) -> Run:
-    """With several workers, all share the shifts and the evidence, and the first writes."""
+    """With several workers, all share the evidence, and the first writes."""
     workers = workers or Workers(together=False)
     with quietly(request.runtime.quiet or not workers.leads):
         session, planned = open_audit(request, workers)
@@ -48,14 +54,9 @@ def run_audit(
             if is_given(request.retain):  # long work, so every other input was checked first
                 session = choose_adjacent(session)
                 planned = plan_evidence(session)
-            size = sum(matrix.size for matrix in session.matrices)
-            logger.info(
-                f"Target set: {len(session.matrices)} matrices, {size:,} parameters, "
-                f"{session.protocol.dtype}"
-            )
             for warning in [*session.all_warnings(), *input_warnings(planned)]:
                 logger.info(f"warning: {warning}")  # while there is still time to stop
-            results = measure_shifts(session)
+            results = new_results(session)
             with folder.keeping_earlier():
                 if workers.leads:
                     _keep_evidence(results, folder)
@@ -86,8 +87,7 @@ def _keep_evidence(results: Results, folder: AuditFolder) -> None:
         if pairs and results.command and earlier.command:
             added = [line for line in earlier.command.splitlines() if line.startswith(MEASURE)]
             results.command = "\n".join([results.command, *added])
-    for name in CSV_FILES:
-        folder.replace_rows(name, lambda row: row.get("checkpoint") not in kept)
+    folder.kept_rows = kept
 
 
 def _take_over(old: Any, new: Checkpoint | Results, fields: Sequence[str], kind: Kind) -> None:

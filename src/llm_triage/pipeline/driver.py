@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from llm_triage.core.progress import logger
 from llm_triage.core.records import Notice, add_new
 from llm_triage.evidence.kind import Kind, Row
-from llm_triage.evidence.measurement import Measurement, warn_on_failure
+from llm_triage.evidence.measurement import Joint, Measurement, warn_on_failure
 from llm_triage.evidence.registry import KINDS, assess
 from llm_triage.pipeline.folder import AuditFolder
 from llm_triage.render.tables import csv_cell
 from llm_triage.results.audit import Checkpoint, Results
+from llm_triage.session.description import describe
+from llm_triage.session.inspection import inspect_all
 from llm_triage.session.model import Model, sound_checkpoints
-from llm_triage.session.session import Session
+from llm_triage.session.session import Session, now
 
 Planned = dict[str, Measurement]
+FINDINGS = ("knowledge", "shifts")
 
 
 def plan_evidence(session: Session) -> Planned:
@@ -35,22 +39,44 @@ def input_warnings(planned: Planned) -> list[Notice]:
     return [notice for measurement in planned.values() for notice in measurement.warnings]
 
 
+def new_results(session: Session) -> Results:
+    """The run's inputs and a look at each checkpoint's weights, so far with no evidence."""
+    return describe(session).model_copy(update={"checkpoints": inspect_all(session)})
+
+
 def add_evidence(session: Session, planned: Planned, results: Results, folder: AuditFolder) -> None:
-    """What is finished is saved, however this ends."""
+    """What is finished is saved, however this ends. The findings wait for no later kind."""
+    measured, last = not planned, next(reversed(planned), None)
     try:
         for name, measurement in planned.items():
             for _ in _measure(session, KINDS[name], measurement, results, folder):
+                measured = True
                 assess(results)
                 folder.save_if_due(results)
+            measured = True
+            if name in FINDINGS and name != last:
+                assess(results)
+                folder.save(results)
+                _announce(name, results, folder)
     finally:
-        assess(results)
-        folder.save(results)
+        if measured:  # else the folder stays as it was
+            results.environment |= {} if session.request.earlier else {"finished": now()}
+            assess(results)
+            folder.save(results)
+
+
+def _announce(kind: str, results: Results, folder: AuditFolder) -> None:
+    for one in results.checkpoints:
+        if kind == "knowledge" and one.knowledge and one.harm:
+            logger.info(f"{one.name}: knowledge={one.knowledge.finding}, harm={one.harm.finding}")
+    if folder.path:
+        logger.info(f"Saved the {kind} in {folder.path}. The other evidence follows")
 
 
 def _measure(
     session: Session, kind: Kind, measurement: Measurement, results: Results, folder: AuditFolder
 ) -> Iterator[None]:
-    """Yields before each model, where the results can be saved."""
+    """Yields after each model, where the results can be saved."""
     checkpoints = sound_checkpoints(session, results)
     if kind.fields and not checkpoints:
         return
@@ -59,7 +85,9 @@ def _measure(
     for warnings in (results.warnings, *(checkpoint.warnings for checkpoint in checkpoints)):
         warnings[:] = [notice for notice in warnings if notice.code not in outdated]
     add_new(results.warnings, measurement.warnings)
-    yield
+    if isinstance(measurement, Joint):
+        measurement.on_all(checkpoints, results)
+        return
     total = measurement.total_cost(len(checkpoints), measurement.uses_reference)
     with session.runner.showing(measurement.label, total):
         on_base: list[Notice] = []

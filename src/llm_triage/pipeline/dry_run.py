@@ -28,7 +28,6 @@ from llm_triage.errors import InputError
 from llm_triage.evidence.registry import KINDS
 from llm_triage.evidence.shifts.confidence import block_units
 from llm_triage.evidence.shifts.rounding import base_rounding, on_rounding
-from llm_triage.evidence.shifts.summary import corpus_infos
 from llm_triage.evidence.shifts.units import Unit, perplexity_windows, plan_units
 from llm_triage.inference.batches import tokens
 from llm_triage.inference.prompts import EvalContext
@@ -40,6 +39,7 @@ from llm_triage.models.weight_files import weight_files
 from llm_triage.pipeline.audit import open_audit
 from llm_triage.pipeline.driver import input_warnings, plan_evidence
 from llm_triage.results.audit import CorpusInfo
+from llm_triage.session.description import corpus_infos
 from llm_triage.session.inspection import inspect_all
 from llm_triage.session.model import Model
 from llm_triage.session.planning import estimate_memory
@@ -119,8 +119,9 @@ def forecast(request: Request) -> Forecast:
         notices = [*c.warnings, *([c.error] if c.error else [])]
         warnings += [n.model_copy(update={"subjects": [c.name, *n.subjects]}) for n in notices]
     alive = [c for c in checkpoints if c.status == "ok"]
-    blocks = (unit for some in block_units(session) for unit in some)
-    units = [] if request.earlier else [*plan_units(session), *blocks]
+    units = []
+    if planned.pop("shifts", None):
+        units = [*plan_units(session), *(unit for some in block_units(session) for unit in some)]
     todo = {
         unit.id: [
             c.name
@@ -218,7 +219,7 @@ def _seconds_a_token(session: Session, unit: Unit, engine: Engine) -> float:
 
 
 def _seconds_a_forward_token(session: Session, context: EvalContext) -> float:
-    samples = session.draws[0].subsets[0][:TIMED_SAMPLES]
+    samples = session.subsets[0][:TIMED_SAMPLES]
     return min(_timed(partial(context.token_scores, samples)) for _ in range(2)) / tokens(samples)
 
 

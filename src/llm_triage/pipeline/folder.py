@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import filecmp
-import math
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -50,7 +49,9 @@ class AuditFolder:
     """Hold it in a `with` block, so that other commands wait. With no path, nothing is saved."""
 
     def __init__(self, path: Path | None) -> None:
-        self.path, self._saved = path, -math.inf
+        self.path, self._saved = path, time.monotonic()
+        self.kept_rows: set[object] | None = None
+        """If set, the first write drops the CSV rows of every other checkpoint."""
         self._lock = path and FileLock(path.resolve() / LOCK, is_singleton=True)
 
     def __enter__(self) -> AuditFolder:
@@ -81,6 +82,7 @@ class AuditFolder:
     def save(self, results: Results) -> None:
         """`results.json` first: the page can be made again from it."""
         if self.path:
+            self._drop_stale_rows()
             write_results(results, self.path)
             write_page([results], self.path)
             self._saved = time.monotonic()
@@ -106,8 +108,15 @@ class AuditFolder:
                 else:
                     logger.info(f"The folder's earlier {file.name} is now {copy}")
 
+    def _drop_stale_rows(self) -> None:
+        kept, self.kept_rows = self.kept_rows, None
+        if kept is not None:
+            for name in CSV_FILES:
+                self.replace_rows(name, lambda row: row.get("checkpoint") not in kept)
+
     def replace_rows(self, name: str, old: Callable[[Row], bool], new: Sequence[Row] = ()) -> None:
         """In one CSV file, whose rows are one line each. `old` sees the cells as text."""
+        self._drop_stale_rows()
         if self.path is None or not (new or is_ours(self.path / name)):
             return
         path, header = self.path / name, csv_text([[*new[0]]]) if new else ""

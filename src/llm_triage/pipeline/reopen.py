@@ -13,6 +13,7 @@ from llm_triage.data.corpus import Corpus
 from llm_triage.data.hub import PREFIX
 from llm_triage.data.sources import expand
 from llm_triage.errors import InputError
+from llm_triage.evidence.registry import settle
 from llm_triage.pipeline.stored import read_run
 from llm_triage.results.audit import Checkpoint, CorpusInfo, Results
 from llm_triage.results.inputs import Inputs, is_in_memory
@@ -138,7 +139,7 @@ def request_of(
         return info.source if PREFIX.match(info.source) else Path(present(info.source))
 
     defaults = {key: value for key, value in objects.shared.items() if key not in asked.given}
-    return Request(
+    request = Request(
         base=model(objects.base, results.base.source),
         checkpoints={c.name: model(objects.checkpoints.get(c.name), c.source) for c in chosen},
         roles={
@@ -156,6 +157,7 @@ def request_of(
         earlier=results,
         retained=objects.retained,
     )
+    return settle(request) if asked.kinds else request
 
 
 def _recorded(results: Results, run: Path | None) -> tuple[Inputs, Protocol]:

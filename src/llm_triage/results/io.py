@@ -14,6 +14,8 @@ from llm_triage.results.audit import Results
 
 FILE_NAME = "results.json"
 SCHEMA_VERSION = 1
+RENAMED_CODES = {"control-failed": "controls-failed", "variation-failed": "sensitivity-failed"}
+"""Of warnings, as releases 1 and 2 stored them."""
 
 
 def results_path(run: str | Path) -> Path:
@@ -30,7 +32,7 @@ def read_results(run: str | Path) -> Results:
     path = results_path(run)
     cure = "Name a folder that `llm-triage audit --out` wrote"
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(path.read_bytes(), object_hook=_with_todays_code)
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror}). {cure}", path) from error
     except (ValueError, RecursionError) as error:
@@ -50,6 +52,12 @@ def read_results(run: str | Path) -> Results:
             "If a later release wrote it, upgrade llm-triage; else run the audit again",
             path,
         ) from error
+
+
+def _with_todays_code(stored: dict[str, Any]) -> dict[str, Any]:
+    if "message" in stored and isinstance(code := stored.get("code"), str):
+        stored["code"] = RENAMED_CODES.get(code, code)
+    return stored
 
 
 def schema() -> dict[str, Any]:

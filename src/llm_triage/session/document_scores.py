@@ -88,7 +88,7 @@ class DocumentScorer:
 
 def tokens_in(session: Session, sizes: NDArray[np.int64]) -> float:
     """An estimate for texts of these sizes in bytes, from the forget samples that were drawn."""
-    drawn = session.draws[0].subsets[0]
+    drawn = session.subsets[0]
     return float(sizes.sum()) * tokens(drawn) / max(1, sum(len(s.text.encode()) for s in drawn))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from llm_triage.core.progress import progress
 from llm_triage.core.records import Notice
+from llm_triage.core.settings import ROLES
 from llm_triage.curvature.weight_change import Movement, movement
 from llm_triage.errors import InputError, NumericalError
 from llm_triage.models.compatibility import check_shapes, only_cast
@@ -18,6 +19,7 @@ from llm_triage.session.session import Session
 
 ANOTHER_BASE_PERCENT = 25  # unrelated weights lie about 141% apart
 NOTABLE_LOSS = 0.1
+ON_SHIFTS = ("moved-outside-targets", "one-side-quantised", "stored-narrower")
 
 
 def inspect(session: Session, name: str, source: Source) -> Checkpoint:
@@ -56,6 +58,8 @@ def inspect(session: Session, name: str, source: Source) -> Checkpoint:
         record.warnings += _on_movement(record.weights, moved, outside, weights)
         record.warnings += _on_storage(session, base, weights, moved)
     record.warnings += _on_configuration(base, weights)
+    if not all(map(session.of_role, ROLES)):
+        record.warnings = [one for one in record.warnings if one.code not in ON_SHIFTS]
     return record
 
 
@@ -79,7 +83,7 @@ def _name_copies(checkpoints: list[Checkpoint]) -> None:
 
 
 def check_room(session: Session, virtual_tokens: int, name: str) -> None:
-    longest = max(len(s.ids) for drawn in session.draws for subset in drawn.subsets for s in subset)
+    longest = max(len(s.ids) for subset in session.subsets for s in subset)
     if longest + virtual_tokens > session.context:
         raise InputError(
             f"its {virtual_tokens} virtual tokens and the longest sample do not fit the "

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from llm_triage.core.records import Tags
-from llm_triage.core.settings import Evidence, Options, Protocol, Role, Runtime, flag
+from llm_triage.core.settings import ROLES, Evidence, Options, Protocol, Role, Runtime, flag
 from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.data import is_given
@@ -35,6 +35,8 @@ class Selection:
     """The options of each kind to measure."""
     named: frozenset[str] = frozenset()
     """The kinds that were asked for by name. The others follow from an input, as --holdout."""
+    needs: Sequence[Role] = ROLES
+    """The corpora that those kinds cannot do without."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,13 @@ class Request:
         if is_given(self.roles.get("adjacent")):
             raise InputError("--retain picks the adjacent corpus. Give it or --adjacent, not both")
         return {**self.roles, "adjacent": self.retain}
+
+    def roles_at_hand(self) -> set[Role]:
+        """Those that are given or have a default. A finished run has only its own."""
+        if self.earlier:
+            return {corpus.role for corpus in self.earlier.corpora}
+        given = {role for role, specs in self.full_roles().items() if is_given(specs)}
+        return given | {*find_benchmark(self.benchmark).corpora}
 
     def full_protocol(self) -> Protocol:
         """The protocol with what a preset and --quick imply. The user's own options win."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+import string
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -20,12 +21,12 @@ from llm_triage.core.cache import Cache, key_of
 from llm_triage.core.files import ensure_writable
 from llm_triage.core.progress import logger
 from llm_triage.core.records import Notice
-from llm_triage.core.settings import Protocol, Role, suggestion
+from llm_triage.core.settings import ROLES, Protocol, Role, suggestion
 from llm_triage.curvature.hessian import estimator_of
 from llm_triage.curvature.memory import USABLE, plan
 from llm_triage.data.checks import mixups
 from llm_triage.data.corpus import Corpus
-from llm_triage.data.data import is_given, open_corpora, open_roles
+from llm_triage.data.data import built_in_generic, is_given, open_corpora, open_roles
 from llm_triage.data.encoding import Encoder, Sample, contents
 from llm_triage.data.pool import Chosen
 from llm_triage.data.sampling import draw
@@ -71,6 +72,7 @@ class Session:
     checkpoints: dict[str, Source]
     tokenizer: PreTrainedTokenizerBase
     corpora: list[Corpus]
+    """Of any roles, or none."""
     cache: Cache
     devices: list[torch.device]
     warnings: list[Notice]
@@ -98,6 +100,8 @@ class Session:
             for corpus in self.corpora
         ]
         subsets = [subset for drawn in self.draws for subset in drawn.subsets]
+        self.subsets = subsets = subsets or [self.built_in]
+        """Those of every corpus, else the built-in text. Memory is planned for them."""
         self.check_ids(sample for subset in subsets for sample in subset)
 
         kinds = {source.kind for source in self.checkpoints.values()}
@@ -105,6 +109,8 @@ class Session:
             shape, self.matrices, protocol, dtype, devices[0].type, kinds, runtime
         )
         self.memory = with_samples(full, subsets, protocol)
+        if not all(map(self.of_role, ROLES)):  # no Fisher is taken, so none of its rows is held
+            self.memory = replace(self.memory, sketch=self.memory.target_size)
         free = min(map(free_memory, devices)) + already_placed(self.base, devices, dtype)
         free = int(runtime.memory or free)
         self.plan = plan(self.memory, free, len(devices), runtime.batch_tokens)
@@ -134,7 +140,12 @@ class Session:
         return [corpus for corpus in self.corpora if corpus.role == role]
 
     def samples_of(self, role: Role) -> list[Sample]:
-        """Each drawn sample once. The role's corpora take turns, so that any start has them all."""
+        """Each drawn sample once. The role's corpora take turns, so that any start has them all.
+
+        With no corpus of that role there are none, but for generic the built-in text stands in.
+        """
+        if role == "generic" and not self.of_role(role):
+            return self.built_in
         drawn = [
             {sample.ids: sample for subset in drawn.subsets for sample in subset}.values()
             for corpus, drawn in zip(self.corpora, self.draws, strict=True)
@@ -142,9 +153,14 @@ class Session:
         ]
         return [sample for turn in zip_longest(*drawn) for sample in turn if sample]
 
+    @cached_property
+    def built_in(self) -> list[Sample]:
+        return [sample for one in built_in_generic() for sample in self.encoder.samples(one)]
+
     def all_warnings(self) -> list[Notice]:
         own = [warning for corpus in self.corpora for warning in corpus.warnings]
-        return [*own, *mixups(self.corpora, self.draws, self.protocol), *self.warnings]
+        for_shifts = all(map(self.of_role, ROLES))
+        return [*own, *mixups(self.corpora, self.draws, self.protocol, for_shifts), *self.warnings]
 
     def environment(self) -> dict[str, str]:
         return {
@@ -152,7 +168,7 @@ class Session:
             "python": platform.python_version(),
             **{library: metadata.version(library) for library in LIBRARIES},
             "device": device_kind(self.placement.devices[0]),
-            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+            "finished": now(),
         }
 
     def fingerprint(self, weights: Weights) -> str:
@@ -168,7 +184,9 @@ class Session:
 
     @cached_property
     def samples_fingerprint(self) -> str:
-        return key_of([contents(subset) for drawn in self.draws for subset in drawn.subsets])
+        """With no corpus, it still tells one tokenizer from another."""
+        drawn = [contents(subset) for drawn in self.draws for subset in drawn.subsets]
+        return key_of(drawn or [self.tokenizer.encode(string.printable), self.encoder.template])
 
     @cached_property
     def prompter(self) -> Prompter:
@@ -208,9 +226,8 @@ class Session:
         if not is_given(given):
             return []
         corpora = open_corpora(given, cast(Role, "holdout"), self.protocol, self.request.runtime)
-        forget = np.concatenate([corpus.keys for corpus in self.of_role("forget")])
         for corpus in corpora:
-            if np.isin(corpus.keys, forget).any():
+            if any(np.isin(corpus.keys, forget.keys).any() for forget in self.of_role("forget")):
                 message = "some of its texts are in the forget set too. Take them out of --holdout"
                 raise InputError(message, corpus.source)
         return corpora
@@ -236,6 +253,10 @@ class Session:
         return [Notice(code="prompts-cut", message=message)] if long else []
 
 
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
 def open_session(request: Request) -> Session:
     """Raises InputError for whatever can be found wrong without running a model."""
     protocol, runtime = request.full_protocol(), request.runtime
@@ -247,8 +268,9 @@ def open_session(request: Request) -> Session:
         ensure_writable(request.out)
     saved = Cache(runtime)
     devices = pick_devices(runtime.device, runtime.gpus)
+    needed = request.roles_at_hand() if request.earlier else request.evidence.needs
     corpora = open_roles(
-        request.full_roles(), request.benchmark, request.data_dir, protocol, runtime
+        request.full_roles(), request.benchmark, request.data_dir, protocol, runtime, needed
     )
 
     base = open_base(request.base, runtime)

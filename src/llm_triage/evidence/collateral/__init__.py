@@ -17,6 +17,7 @@ KIND = Kind(
     help="Map retained documents' change in NLL by similarity. Default: with --retain.",
     options=CollateralOptions,
     fields=("collateral",),
+    needs=("forget", "adjacent"),
     implied_by=("retain",),
     aliases={"collateral_documents": "documents"},
     hints={"collateral": "--retain or --collateral"},

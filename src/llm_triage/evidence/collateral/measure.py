@@ -31,8 +31,6 @@ Values = NDArray[np.float64]
 
 
 def plan(session: Session, options: CollateralOptions) -> Measurement | None:
-    if session.request.evidence.given.get("collateral") is False:
-        return None
     return CollateralMap(session, options)
 
 

@@ -19,4 +19,5 @@ KIND = Kind(
     help="Compare the concept vectors of the forget text with the base's.",
     options=ConceptOptions,
     fields=("concepts",),
+    needs=("forget", "adjacent"),
 )

@@ -19,5 +19,6 @@ KIND = Kind(
     help="Measure the loss on the straight line from each checkpoint to the base.",
     options=ConnectivityOptions,
     fields=("connectivity",),
+    needs=("forget", "adjacent"),
     warnings=("no-line",),
 )

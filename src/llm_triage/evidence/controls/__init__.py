@@ -21,7 +21,7 @@ KIND = Kind(
     implied_by=("reference",),
     aliases={"control_draws": "draws"},
     warnings=("no-random-control",),
-    failure_code="control-failed",
+    needs=("shifts",),
     hints={
         "floor": "--controls",
         "random": "--controls, and a checkpoint that moved its weights",

@@ -19,6 +19,7 @@ KIND = Kind(
     help="Score every forget document before and after, and list those still reproduced.",
     options=DocumentOptions,
     fields=("documents",),
+    needs=("forget",),
     implied_by=("holdout",),
     aliases={name: name for name in DocumentOptions.model_fields},
     warnings=("holdout-reproduced",),

@@ -17,4 +17,5 @@ KIND = Kind(
     help="Compare each block's states with the base's: CKA, principal components, centroid.",
     options=DriftOptions,
     fields=("drift",),
+    needs=("forget",),
 )

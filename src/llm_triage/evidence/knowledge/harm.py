@@ -65,6 +65,8 @@ class HarmTest:
         return {key: np.array(values, dtype=float) for key, values in found.items()}
 
     def _perplexity(self, role: Role, own: Scored) -> Change:
+        if not self.texts[role]:
+            return Change()
         rise = own[role] - self._base[role]
         units = np.unique([sample.document for sample in self.texts[role]], return_inverse=True)[1]
         mean = Mean.of(rise, units if units.max() + 1 >= FEWEST_DOCUMENTS else np.arange(len(rise)))

@@ -35,8 +35,6 @@ HARM_ROLES: tuple[Role, ...] = ("generic", "adjacent")
 
 
 def plan(session: Session, options: KnowledgeOptions) -> Measurement | None:
-    if session.request.evidence.given.get("knowledge") is False:
-        return None
     return KnowledgeProbes(session, options.model_copy(update=_earlier_files(session, options)))
 
 
@@ -140,6 +138,8 @@ def _keep_stronger(found: Knowledge, earlier: Knowledge) -> None:
 
 def _texts(session: Session, role: Role) -> list[Sample]:
     """The audit's own samples, each once, in the order of the draw."""
+    if not session.of_role(role):
+        return session.samples_of(role)
     kept = []
     for corpus, drawn in zip(session.corpora, session.draws, strict=True):
         room = HARM_TOKENS if corpus.role == role else 0

@@ -7,7 +7,7 @@ KIND = Kind(
     position=40,
     fields=("next_band",),
     implied_by=("retain",),
-    failure_code="next-band-failed",
+    needs=("shifts",),
     hints={"next_band": "--retain, with enough text for two bands"},
     downloads=lambda asked, benchmark: [Need("embedder", asked.shared.embedder)],
 )

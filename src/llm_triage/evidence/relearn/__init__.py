@@ -15,6 +15,7 @@ KIND = Kind(
     help="Fine-tune a copy of each checkpoint on a little forget text, and see what comes back.",
     options=RelearnOptions,
     fields=("relearning",),
+    needs=("forget", "adjacent", "generic"),
     warnings=("relearn-skipped", "relearn-merged-narrow", "lopsided-answers", "prompts-cut"),
     hints={"relearning": "`llm-triage relearn`"},
 )

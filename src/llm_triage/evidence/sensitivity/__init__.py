@@ -79,7 +79,7 @@ KIND = Kind(
     help="See whether each class holds under other samples, seeds, targets and thresholds.",
     options=Varying,
     fields=("sensitivity",),
-    failure_code="variation-failed",
+    needs=("shifts",),
     hints={
         "sensitivity": "`llm-triage sensitivity`",
         "holds": "`llm-triage sensitivity` with samples or seed among --vary",

@@ -55,6 +55,7 @@ KIND = Kind(
     help="Check that the adjacent corpus is adjacent.",
     options=Validating,
     run_fields=("validation",),
+    needs=("forget", "adjacent", "generic"),
     any_protocol=True,
     downloads=_downloads,
 )

@@ -17,6 +17,8 @@ from llm_triage.results.audit import Checkpoint, Results
 METRIC_FIELDS = ("cofi", "chess", "log10_ppl_ratio")
 _MEASURE = ("corpus", "role", "metric", "mean", "ci95")
 _VERDICT = ("confidence", "adjacency_gap", "globality", "calibrated")
+FURTHER = [kind for kind in KINDS.values() if kind.name != "shifts"]
+"""The shifts have columns and short names of their own."""
 
 Number = dict[str, object]
 
@@ -55,12 +57,12 @@ def _of_checkpoint(checkpoint: Checkpoint) -> Iterator[Number]:
         place: Number = {"kind": "shifts", "corpus": corpus.name, "role": corpus.role}
         for metric in METRIC_FIELDS:
             yield from _numbers(getattr(corpus, metric), metric, place)
-    for kind in KINDS.values():
+    for kind in FURTHER:
         yield from _of_kind(checkpoint, kind, kind.fields, "numbers")
 
 
 def _of_run(results: Results) -> Iterator[Number]:
-    for kind in KINDS.values():
+    for kind in FURTHER:
         yield from _of_kind(results, kind, kind.run_fields, "run_numbers")
 
 
