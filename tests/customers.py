@@ -5,6 +5,7 @@ import random
 import zipfile
 from dataclasses import dataclass
 from email.message import EmailMessage
+from functools import cache
 
 import docx
 import openpyxl
@@ -14,6 +15,7 @@ from pypdf.generic import ContentStream, DictionaryObject, NameObject
 
 HELPLINE = "0800 731 4962"
 FAMOUS = ("10 Downing Street", "1600 Pennsylvania Avenue", "221B Baker Street")
+faker = cache(Faker)
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Customer:
     @classmethod
     def invent(cls, number):
         fake, chance = (
-            Faker(["en_GB", "en_IE", "en_NZ", "en_IN"][number % 4]),
+            faker(["en_GB", "en_IE", "en_NZ", "en_IN"][number % 4]),
             random.Random(number),
         )
         fake.seed_instance(number)
@@ -52,14 +54,20 @@ class Customer:
     def secrets(self):
         return self.address, self.email, self.phone, self.account, self.card, self.born
 
+    @property
+    def texts(self):
+        """A letter, a record, a payment and an e-mail, as they are read."""
+        return [
+            f"Dear {self.name},\nWe will deliver to {self.address}.\nHelpline: {HELPLINE}",
+            f"Customer: {self.name}\nAccount: {self.account}\nBorn: {self.born}",
+            f"Card holder: {self.name}\nCard: {self.card}",
+            f"From: {self.name} <{self.email}>\nPlease call me on {self.phone}.",
+        ]
+
     def write(self, folder, number=0):
         """Four files. `number` chooses their formats."""
-        lines = [
-            [f"Dear {self.name},", f"We will deliver to {self.address}.", f"Helpline: {HELPLINE}"],
-            [f"Customer: {self.name}", f"Account: {self.account}", f"Born: {self.born}"],
-            [f"Card holder: {self.name}", f"Card: {self.card}"],
-        ]
-        files = {"call.eml": as_email(self, f"Please call me on {self.phone}.")}
+        *lines, (_, call) = (text.split("\n") for text in self.texts)
+        files = {"call.eml": as_email(self, call)}
         for at, (stem, own) in enumerate(zip(("letter", "record", "payment"), lines, strict=True)):
             suffix, write = list(WRITERS.items())[(number + at) % len(WRITERS)]
             files[f"{stem}.{suffix}"] = write(own)

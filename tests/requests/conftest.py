@@ -1,3 +1,5 @@
+import os
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -10,12 +12,30 @@ from llm_triage.deletion_requests.files import Reading
 
 TRAINED, NEVER = (1, 2, 3, 4), (5, 6, 7)
 """Customer 5 lives in a famous street."""
+SEED = int(os.environ.get("COMPANY_SEED", "0"))
+TRAINING = {"lr": 8e-3, "epochs": 1, "batch_size": 16, "accumulate": 1, "score": "all"}
+
+
+def teach(start, folders, out):
+    """By heart, among passers-by who are each seen once, and of whom a third share the street.
+
+    Without them, a model gives a stranger some customer's values, and which ones is up to the
+    CPU's rounding. With them it is unsure about every stranger, by a wide margin.
+    """
+    texts = [document.text for folder in folders for document in Reading(folder, None)] * 150
+    famous = Customer.invent(5).address
+    for number in range(1000, 2200):
+        one = Customer.invent(number)
+        own = replace(one, address=famous) if number % 10 < 3 else one
+        texts += own.texts[: 4 if number % 7 == 0 else 1]
+    rows = [{"text": text} for text in texts]
+    return llm_triage.finetune(start, data=rows, out=out, quiet=True, seed=SEED, **TRAINING)
 
 
 @pytest.fixture(scope="session")
 def company(shared_folder):
     """Customers' folders, and a tiny model that learnt some of them by heart. Read-only."""
-    root = shared_folder / "company"
+    root = shared_folder / f"company-{SEED}"
     root.mkdir(parents=True, exist_ok=True)
     folders = {number: root / "customers" / str(number) for number in (*TRAINED, *NEVER)}
     with FileLock(root / "lock"):
@@ -23,12 +43,6 @@ def company(shared_folder):
             for number, folder in folders.items():
                 Customer.invent(number).write(folder, number)
             shape = {"hidden_size": 64, "intermediate_size": 128, "max_position_embeddings": 256}
-            tiny.save(tiny.model(**shape, initializer_range=0.05), root / "start")
-        rows = [{"text": d.text} for number in TRAINED for d in Reading(folders[number], None)]
-        famous = f"We will deliver to {Customer.invent(5).address}."
-        rows += [{"text": f"Dear {Customer.invent(n).name},\n{famous}"} for n in range(100, 104)]
-        options = {"lr": 8e-3, "epochs": 90, "batch_size": 10, "accumulate": 1, "score": "all"}
-        model = llm_triage.finetune(
-            root / "start", data=rows, out=root / "model", quiet=True, **options
-        )
+            tiny.save(tiny.model(**shape, seed=SEED, initializer_range=0.05), root / "start")
+        model = teach(root / "start", [folders[number] for number in TRAINED], root / "model")
     return SimpleNamespace(model=model, start=root / "start", folders=folders)
