@@ -195,6 +195,14 @@ def test_base_retain_and_holdout_each_add_their_part(company, tmp_path):
     assert (seen.answer, seen.reason) == ("cannot-tell", "holdout-flagged")
 
 
+def test_light_effort_and_an_adapter_that_can_be_taken_off_cannot_pass(company, tmp_path):
+    lora = tiny.adapter(AutoModelForCausalLM.from_pretrained(company.model), scale=0.001)
+    lora, forget = tiny.save(lora, tmp_path / "lora"), company.folders[6]
+    assert ask(company.model, forget, effort="light").reason == "light-effort"
+    assert ask(lora, forget, base=company.model).reason == "adapter"
+    assert ask(lora, forget, base=company.model, inseparable_adapters=True).answer == "no-trace"
+
+
 def test_one_secret_from_the_users_list_is_enough(company, tmp_path):
     customer = Customer.invent(3)
     (tmp_path / "note.txt").write_text(f"Customer: {customer.name}\nAccount: {customer.account}")

@@ -24,7 +24,9 @@ class DeletionOptions(Options):
     accept_left_out: bool = False
     """Allow no-trace though files were not read in full. The page still names them."""
     effort: Effort = "full"
-    """light leaves out the fine-tuning on --retain."""
+    """light leaves out the probes that train, so it cannot give no-trace."""
+    inseparable_adapters: bool = False
+    """Say that nobody gets the model without its adapter. Otherwise an adapter cannot pass."""
     look_alikes: int = Field(default=63, ge=15, le=4095)
     """The made-up values among which each secret is ranked."""
     samples: int = Field(default=2, ge=0)

@@ -174,7 +174,8 @@ class Requests:
             look_alikes=options.look_alikes,
             model=None,
             retained=copies.record(self.retain.files) if copies and self.retain else None,
-            adapter=self.model.source.kind != "full",
+            adapter=self.model.source.kind != "full" and not options.inseparable_adapters,
+            light_effort=options.effort == "light",
         )
         if own:
             base = Model.base(session) if self.has_base else None

@@ -15,6 +15,9 @@ def assess(results: Results) -> None:
             decide(checkpoint.deletion)
 
 
+review = assess  # a stored answer is held to today's rules
+
+
 def decide(found: Deletion) -> None:
     """A trace wins over whatever was not read or tested."""
     model, holdout = found.model, found.holdout
@@ -35,17 +38,18 @@ def _vouches(holdout: Examination) -> bool:
 
 
 def _reason(found: Deletion) -> Reason | None:
-    model = found.model
-    if model and (model.untied_by or model.unexplained or model.written or model.mostly_guessable):
-        return "unexplained"
-    if not found.accept_left_out and any(file.status != "read" for file in found.files):
-        return "unread-files"
-    if model is None:
-        return "no-secrets"
-    if model.relative_loss > DAMAGED_LOSS:
-        return "damaged"
-    if not model.enough:
-        return "too-few-secrets"
-    if found.untested_listed:
-        return "untested-secrets"
-    return "probe-failed" if model.failed else None
+    unread = not found.accept_left_out and any(file.status != "read" for file in found.files)
+    if (model := found.model) is None:
+        return "unread-files" if unread else "no-secrets"
+    odd = model.untied_by or model.unexplained or model.written or model.mostly_guessable
+    reasons: dict[Reason, object] = {
+        "unexplained": odd,
+        "unread-files": unread,
+        "damaged": model.relative_loss > DAMAGED_LOSS,
+        "too-few-secrets": not model.enough,
+        "untested-secrets": found.untested_listed,
+        "probe-failed": model.failed,
+        "adapter": found.adapter,
+        "light-effort": found.light_effort,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)

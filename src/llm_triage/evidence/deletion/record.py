@@ -12,7 +12,7 @@ from llm_triage.core.settings import PRIVATE
 Answer = Literal["still-held", "no-trace", "cannot-tell"]
 Reason = Literal[
     "unread-files", "no-secrets", "too-few-secrets", "untested-secrets", "damaged",
-    "unexplained", "holdout-flagged", "probe-failed",
+    "unexplained", "holdout-flagged", "probe-failed", "light-effort", "adapter",
 ]  # fmt: skip
 Status = Literal["read", "partly-read", "not-read"]
 
@@ -109,7 +109,8 @@ class Deletion(Record):
     """The model on the secrets of --holdout, which it never saw."""
     retained: Retained | None = None
     adapter: bool = False
-    """The model is an adapter, and was tested with it in place."""
+    """The model is an adapter that can be taken off. It was tested with it in place."""
+    light_effort: bool = False
 
     @property
     def finding(self) -> Answer:

@@ -64,6 +64,11 @@ REASONS: dict[Reason, tuple[str, str]] = {
         "Check that the model was never trained on the holdout, or leave --holdout out.",
     ),
     "probe-failed": ("A probe failed, and might have found a trace.", "See the warning."),
+    "adapter": (
+        "No trace was found with the adapter in place, but an adapter can be taken off.",
+        "Test the merged model, or add --inseparable-adapters if nobody gets it without.",
+    ),
+    "light-effort": ("No trace was found, but no attack trained.", "Test with --effort full."),
 }
 SHOWN_NAMES, NAME_CHARACTERS, LIST_CHARACTERS = 4, 40, 70  # so that the page is one sheet
 
