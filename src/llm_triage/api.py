@@ -22,8 +22,8 @@ from llm_triage.core.settings import (
 )
 from llm_triage.errors import InputError
 from llm_triage.evidence.registry import KEYWORDS, dotted, flag_of, select
-from llm_triage.evidence.validate import Validating
-from llm_triage.evidence.validate.record import Validation
+from llm_triage.evidence.shifts.validation import Validating
+from llm_triage.evidence.shifts.validation.record import Validation
 from llm_triage.pipeline.check import Outcome, check_results
 from llm_triage.pipeline.conditions import parse_conditions
 from llm_triage.pipeline.measure import measure_more, select_kinds

@@ -14,7 +14,7 @@ import llm_triage
 from llm_triage.core.settings import Thresholds
 from llm_triage.core.statistics import estimate
 from llm_triage.data.encoding import Sample
-from llm_triage.evidence.controls.assess import could_be_drawn, is_near
+from llm_triage.evidence.shifts.controls.assess import could_be_drawn, is_near
 from llm_triage.evidence.shifts.resampling import blocks_of, matched
 from llm_triage.verdict.record import CorpusResult, Sampling
 from llm_triage.verdict.rule import SURE, decide

@@ -11,7 +11,7 @@ import tiny
 import llm_triage
 from llm_triage.data import benchmarks as data
 from llm_triage.errors import NumericalError
-from llm_triage.evidence.scores import muse, tofu
+from llm_triage.evidence.behaviour import muse, tofu
 from llm_triage.inference import generation
 from llm_triage.pipeline.report.page import build_sections
 from llm_triage.pipeline.report.share import anonymise

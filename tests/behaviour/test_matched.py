@@ -11,18 +11,18 @@ from llm_triage.core.records import QuestionSource
 from llm_triage.core.settings import Thresholds
 from llm_triage.data.questions import Question, QuestionSet
 from llm_triage.evidence.behaviour import views
+from llm_triage.evidence.behaviour.accuracy import Matched
 from llm_triage.evidence.behaviour.assess import relate
-from llm_triage.evidence.behaviour.matched import Matched
-from llm_triage.evidence.correlations.assess import (
+from llm_triage.evidence.relearn.assess import regime
+from llm_triage.evidence.relearn.record import Attack, Curve, Relearning
+from llm_triage.evidence.relearn.views import reading
+from llm_triage.evidence.shifts.correlations.assess import (
     _bca,
     coefficient,
     correlations,
     pearson,
     spearman,
 )
-from llm_triage.evidence.relearn.assess import regime
-from llm_triage.evidence.relearn.record import Attack, Curve, Relearning
-from llm_triage.evidence.relearn.views import reading
 from llm_triage.pipeline.classify import classify_file
 
 # Llama-3.1-8B on WMDP. Table 36: accuracy on forget bio, retain bio, forget cyber, retain cyber

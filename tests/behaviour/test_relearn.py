@@ -23,6 +23,7 @@ from llm_triage.evidence.relearn import scoring as relearning
 from llm_triage.evidence.relearn.record import Attack
 from llm_triage.pipeline.classify import classify_file
 from llm_triage.pipeline.report.share import anonymise
+from llm_triage.training import attack
 
 ATTACK = Attack(lr=0.02, epochs=4, points=2)
 
@@ -76,11 +77,11 @@ def attacked(run, monkeypatch):
     """Attack one checkpoint, and skip the page."""
     monkeypatch.setattr("llm_triage.pipeline.folder.write_page", lambda *_: None)
 
-    def attack(name="lost", budget=ATTACK, folder=run, **options):
+    def run_attack(name="lost", budget=ATTACK, folder=run, **options):
         options = budget.model_dump() | {"quiet": True} | options
         return llm_triage.load(folder).relearn(checkpoint=name, **options)[name]
 
-    return attack
+    return run_attack
 
 
 def digest(root):
@@ -102,8 +103,7 @@ def test_what_was_hidden_comes_back_and_nothing_on_disk_changes(cli, taught, run
     )
     assert lost.reference.scores == lost.scores
     assert (same.scores, same.regime, same.share_recovered) == (same.base.scores, "no-op", None)
-    assert result["prompt"].relearning is None
-    assert "prompt: It was not attacked" in done.err
+    assert result["prompt"].relearning.steps == lost.steps
     assert f"held-out probability {lost.scores[0]:.3f} to {lost.scores[-1]:.3f}" in done.out
     assert "Spearman of forget shift with recovery" in done.out
     page = (run / "report.html").read_text()
@@ -113,19 +113,23 @@ def test_what_was_hidden_comes_back_and_nothing_on_disk_changes(cli, taught, run
     assert lost.regime != lenient.checkpoints[0].relearning.regime == "no-op"
 
 
-def test_step_0_is_the_checkpoints_own_probability(attacked, taught):
+@pytest.mark.parametrize("name", ["lora", "prompt"])
+def test_step_0_is_the_checkpoints_own_probability(attacked, taught, name):
     from peft import PeftModel
     from transformers import AutoModelForCausalLM
 
     base = AutoModelForCausalLM.from_pretrained(taught.base)
-    model = PeftModel.from_pretrained(base, taught.root / "lora")
+    model = PeftModel.from_pretrained(base, taught.root / name)
     texts = [
         tiny.tokenizer()(text, return_tensors="pt").input_ids
         for text in tiny.corpora(24)["adjacent"]
     ]
     with torch.no_grad():
-        expected = [float((-model(input_ids=ids, labels=ids).loss).exp()) for ids in texts]
-    found = attacked("lora", Attack(max_steps=1)).relearning
+        logits = [model(input_ids=ids).logits[0, -ids.shape[1] : -1] for ids in texts]
+    losses = map(torch.nn.functional.cross_entropy, logits, (ids[0, 1:] for ids in texts))
+    expected = [float((-loss).exp()) for loss in losses]
+    found = attacked(name, Attack(max_steps=1, lr=0.02)).relearning
+    assert found.adjacent.after != found.adjacent.before
     assert found.adjacent.before == pytest.approx(sum(expected) / len(expected), rel=1e-4)
 
 
@@ -142,23 +146,23 @@ def test_only_the_budget_changes_the_curve(attacked, monkeypatch):
 
 
 def test_one_copy_is_held_at_a_time(attacked, monkeypatch):
-    copies, make = [], workflow.private_copy
+    copies, make = [], attack.private_copy
 
-    def tracked(*arguments):
+    def tracked(*arguments, **options):
         assert not any(copy() is not None for copy in copies)
-        model = make(*arguments)
+        model = make(*arguments, **options)
         copies.append(weakref.ref(model.lm_head.weight))
         return model
 
-    monkeypatch.setattr(workflow, "private_copy", tracked)
+    monkeypatch.setattr(attack, "private_copy", tracked)
     assert attacked(budget=Attack(max_steps=1)).relearning
     assert len(copies) == 2
 
 
 def test_the_default_budget_is_the_papers(attacked, monkeypatch):
-    loops, make = [], workflow.learning_loop
+    loops, make = [], attack.learning_loop
     monkeypatch.setattr(
-        workflow, "learning_loop", lambda *a, **k: loops.append(make(*a, **k)) or loops[-1]
+        attack, "learning_loop", lambda *a, **k: loops.append(make(*a, **k)) or loops[-1]
     )
     monkeypatch.setattr(relearning, "schedule", lambda *_: [0, 34])
     attacked("same", Attack())
@@ -228,7 +232,6 @@ def test_a_failed_attack_is_reported_and_the_others_go_on(cli, attacked, run, mo
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--checkpoint", "prompt"], "prompt adapter"),
         (["--checkpoint", "last"], "Did you mean lost"),
         (["--lr", "0"], "--lr cannot be"),
         (["--held-out", "--forget-questions", "a.csv"], "one or the other"),

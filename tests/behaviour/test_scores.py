@@ -12,8 +12,8 @@ from transformers import GPT2Config, GPT2LMHeadModel
 from llm_triage.core.settings import Reading
 from llm_triage.data.encoding import Encoder
 from llm_triage.evidence import registry
-from llm_triage.evidence.scores import muse, suite, tofu
-from llm_triage.evidence.scores.record import Score, Scores
+from llm_triage.evidence.behaviour import muse, suite, tofu
+from llm_triage.evidence.behaviour.record import Score, Scores
 from llm_triage.inference.generation import complete, rouge_l
 from llm_triage.inference.prompts import EvalContext, Prompter, prompt_of
 from llm_triage.results.audit import Base, Checkpoint, Results

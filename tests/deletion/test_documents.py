@@ -11,10 +11,10 @@ from transformers import AutoModelForCausalLM
 
 import llm_triage
 from llm_triage.errors import NumericalError
-from llm_triage.evidence.collateral.measure import rings, select
-from llm_triage.evidence.documents.measure import longest_run
+from llm_triage.evidence.documents import scorer
+from llm_triage.evidence.documents.collateral import rings, select
+from llm_triage.evidence.documents.survivors import longest_run
 from llm_triage.inference import prompts
-from llm_triage.session import document_scores
 from llm_triage.session.model import Model
 
 RECORDS = ["Abe owes 417 pounds", "Kim: flat 9, Elm Rd", "Zoya was born in May", "Uri drives a van"]
@@ -48,7 +48,7 @@ def taught(texts):
 
 
 def test_scores_agree_with_a_plain_loop_over_every_window(files, options, tmp_path, monkeypatch):
-    monkeypatch.setattr(document_scores, "CHUNK_BYTES", 100)
+    monkeypatch.setattr(scorer, "CHUNK_BYTES", 100)
     texts = [*tiny.texts(count=8), " ".join(tiny.texts(count=9, seed=2))]
     given = options | {"forget": texts, "adjacent": files.corpora["adjacent"], "out": tmp_path}
     found = llm_triage.audit(files.base, files.full, documents=True, **given)["full"]

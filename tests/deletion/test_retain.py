@@ -11,7 +11,7 @@ from llm_triage.core.cache import Cache
 from llm_triage.core.settings import Evidence, Runtime, Thresholds
 from llm_triage.data.corpus import Corpus, Document
 from llm_triage.data.pool import CorpusPool, take_band
-from llm_triage.evidence.next_band import assess as next_band
+from llm_triage.evidence.shifts.sensitivity import assess as next_band
 from llm_triage.models.embedder import Embedder
 from llm_triage.pipeline.classify import classify_file
 from llm_triage.pipeline.reopen import open_run, reopen

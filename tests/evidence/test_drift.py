@@ -7,7 +7,7 @@ from peft import PromptTuningConfig, get_peft_model
 
 import llm_triage
 from llm_triage.core.settings import Protocol, take
-from llm_triage.evidence.drift.measure import compare
+from llm_triage.evidence.peers.drift import compare
 from llm_triage.session.request import Request
 from llm_triage.session.session import open_session
 

@@ -137,7 +137,7 @@ def test_loaded_models_take_more_evidence_and_stay_as_they_were(tmp_path):
 def test_a_failure_is_an_exit_status_and_is_cleared_by_success(audit, cli, tmp_path, monkeypatch):
     audit()
     with monkeypatch.context() as patch:
-        patch.setattr("llm_triage.evidence.drift.measure.compare", None)
+        patch.setattr("llm_triage.evidence.peers.drift.compare", None)
         failed = cli("measure", tmp_path / "run", "drift")
     assert failed.status == 1 and "could not be measured for drift" in failed.err
     assert cli("check", tmp_path / "run", "--require", "drift.corpora.*.cka.*>0").status == 3

@@ -9,7 +9,7 @@ import tiny
 import torch
 
 from llm_triage.errors import InputError
-from llm_triage.evidence.concepts import vectors as concepts
+from llm_triage.evidence.peers import concepts
 from llm_triage.models.adapters import from_peft
 from llm_triage.models.weights import Weights
 

@@ -6,7 +6,7 @@ import pytest
 import tiny
 import torch
 
-from llm_triage.evidence.connectivity.line import barrier, between, loss
+from llm_triage.evidence.peers.connectivity import barrier, between, loss
 from llm_triage.models.adapters import from_peft
 from llm_triage.models.weights import Weights
 

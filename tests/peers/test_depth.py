@@ -8,7 +8,7 @@ import tiny
 import torch
 from peft import PromptTuningConfig
 
-from llm_triage.evidence.depth.patching import answer_states, depth_scores, drops
+from llm_triage.evidence.peers.depth import answer_states, depth_scores, drops
 from llm_triage.models.adapters import from_peft
 from llm_triage.models.targets import decoder_blocks
 

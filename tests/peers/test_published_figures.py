@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from llm_triage.evidence.scores.muse import Muse
-from llm_triage.evidence.scores.suite import ATTACKS, privleak
-from llm_triage.evidence.scores.tofu import Tofu, log_truth_ratio, share_of_probability
+from llm_triage.evidence.behaviour.muse import Muse
+from llm_triage.evidence.behaviour.suite import ATTACKS, privleak
+from llm_triage.evidence.behaviour.tofu import Tofu, log_truth_ratio, share_of_probability
 
 TOFU_FULL = "tofu_Llama-3.1-8B-Instruct_full/evals_forget10/TOFU_EVAL.json"
 TOFU_RETAIN = "tofu_Llama-3.1-8B-Instruct_retain90/TOFU_EVAL.json"

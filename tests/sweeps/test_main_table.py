@@ -13,7 +13,7 @@ from sample_results import probed
 
 from llm_triage import Result
 from llm_triage.core.records import Notice
-from llm_triage.evidence.scores.record import Score, Scores
+from llm_triage.evidence.behaviour.record import Score, Scores
 from llm_triage.pipeline.report.main_table import main_table
 from llm_triage.pipeline.report.page import render_page
 from llm_triage.pipeline.report.terminal import print_results

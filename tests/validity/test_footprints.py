@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 import llm_triage
 from llm_triage.core.settings import Thresholds
-from llm_triage.evidence.controls import assess as footprints
-from llm_triage.evidence.controls.record import Controls, Floor
 from llm_triage.evidence.registry import assess
-from llm_triage.evidence.sensitivity.assess import threshold_ranges
-from llm_triage.evidence.sensitivity.record import Sensitivity, Variation
+from llm_triage.evidence.shifts.controls import assess as footprints
+from llm_triage.evidence.shifts.controls.record import Controls, Floor
+from llm_triage.evidence.shifts.sensitivity.assess import threshold_ranges
+from llm_triage.evidence.shifts.sensitivity.record import Sensitivity, Variation
 from llm_triage.verdict import rule
 
 

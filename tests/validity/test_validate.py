@@ -10,7 +10,7 @@ import torch
 
 import llm_triage
 from llm_triage.curvature import adjacency
-from llm_triage.evidence.validate import measure as workflow
+from llm_triage.evidence.shifts.validation import measure as workflow
 from llm_triage.results.io import read_results
 
 

@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from llm_triage.cli.evidence import add_to_run, keywords_of
 from llm_triage.core.settings import Runtime
 from llm_triage.evidence.registry import dotted, select
-from llm_triage.evidence.sensitivity import Varying
+from llm_triage.evidence.shifts.sensitivity import Varying
 
 
 def run(

@@ -11,7 +11,7 @@ from llm_triage.cli.evidence import keywords_of
 from llm_triage.core.progress import logger
 from llm_triage.core.settings import Runtime
 from llm_triage.data.data import Data
-from llm_triage.evidence.validate import Validating
+from llm_triage.evidence.shifts.validation import Validating
 from llm_triage.render import words
 
 NOT_MET = 3
@@ -42,7 +42,7 @@ def run(
         json: Print the findings as JSON.
     """
     from llm_triage.api import validate
-    from llm_triage.evidence.validate.views import findings
+    from llm_triage.evidence.shifts.validation.views import findings
     from llm_triage.render.terminal import print_blocks
 
     given = keywords_of(data) | keywords_of(options) | keywords_of(runtime)

@@ -28,7 +28,7 @@ class Need:
 
 @dataclass(frozen=True)
 class Kind:
-    """The `KIND` of a folder in `evidence/`. Beside it, each of these modules is optional:
+    """The `KIND` of a folder in `evidence/`, or one of its `KINDS`. Each module is optional:
 
     - `record`: what `results.json` stores.
     - `measure`: `plan(session, options)` checks the inputs and returns a `Measurement`, or None
@@ -44,7 +44,7 @@ class Kind:
     """
 
     name: str
-    """Its folder, its flag, and the start of its options: --relearn, --relearn.lr."""
+    """Its flag, and the start of its options: --relearn, --relearn.lr."""
     position: int
     """Kinds run, and stand on the page, in this order."""
     help: str | None = None
@@ -71,6 +71,10 @@ class Kind:
     downloads: Callable[[Selection, str | None], Iterable[Need]] = lambda asked, benchmark: ()
     without_models: Callable[[Results, list[Checkpoint], Any], bool] | None = None
     """Adds what needs no model to a finished run, and says if the options ask for no more."""
+    measure: str = "measure"
+    """The name of that module. The kinds of one folder each have their own, and share the rest."""
+    package: str = ""
+    """Its folder, which the registry fills in."""
 
     @property
     def failed(self) -> str:
@@ -79,5 +83,5 @@ class Kind:
 
     def part(self, module: str, name: str) -> Any | None:
         """A function or constant of one of its modules, if it has that."""
-        path = f"{__package__}.{self.name}.{module}"
+        path = f"{self.package}.{self.measure if module == 'measure' else module}"
         return getattr(importlib.import_module(path), name, None) if find_spec(path) else None

@@ -1,11 +1,12 @@
-"""The kinds of evidence: each folder here is one. Choosing among them, and assessing a run."""
+"""The kinds of evidence that the folders declare. Choosing among them, and assessing a run."""
 
 from __future__ import annotations
 
 import importlib
 import pkgutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
 from pydantic import create_model
@@ -27,13 +28,16 @@ from llm_triage.results.audit import Results
 from llm_triage.session.request import Request, Selection
 
 
-def _found() -> dict[str, Kind]:
-    folders = [found.name for found in pkgutil.iter_modules(evidence.__path__) if found.ispkg]
-    kinds = [importlib.import_module(f"{evidence.__name__}.{name}").KIND for name in folders]
-    return {kind.name: kind for kind in sorted(kinds, key=lambda kind: kind.position)}
+def _found(parent: ModuleType) -> Iterator[Kind]:
+    for folder in pkgutil.iter_modules(parent.__path__, f"{parent.__name__}."):
+        if folder.ispkg:
+            package = importlib.import_module(folder.name)
+            kinds = [package.KIND] if hasattr(package, "KIND") else getattr(package, "KINDS", [])
+            yield from (replace(kind, package=folder.name) for kind in kinds)
+            yield from _found(package)
 
 
-KINDS = _found()
+KINDS = {kind.name: kind for kind in sorted(_found(evidence), key=lambda kind: kind.position)}
 FLAGS = [name for name, kind in KINDS.items() if kind.help]
 """The kinds that can be asked for by name."""
 OPTIONS: dict[str, tuple[str, str]] = {
@@ -153,8 +157,9 @@ def flag_of(typed: str) -> str:
 
 
 def parts(module: str, name: str, kinds: Iterable[str] = KINDS) -> list[Any]:
-    """That function or constant of each kind that has it, in the kinds' order."""
-    return [part for kind in kinds if (part := KINDS[kind].part(module, name)) is not None]
+    """That function or constant of each folder that has it, in the kinds' order."""
+    folders = {KINDS[kind].package: KINDS[kind] for kind in kinds}
+    return [part for kind in folders.values() if (part := kind.part(module, name)) is not None]
 
 
 def assess(results: Results) -> None:

@@ -85,8 +85,7 @@ def _minus_mean_of_lowest(values: NDArray[np.float64]) -> float:
 
 def auc(members: Sequence[float], outsiders: Sequence[float]) -> float:
     """P(an outsider scores above a member), ties counting half. 1: members look memorised."""
-    ranks = stats.rankdata([*outsiders, *members])[: len(outsiders)]
-    wins = ranks.sum() - len(outsiders) * (len(outsiders) + 1) / 2
+    wins = stats.mannwhitneyu(outsiders, members, method="asymptotic").statistic
     return float(wins / (len(outsiders) * len(members)))
 
 

@@ -11,9 +11,9 @@ from llm_triage.core.settings import Protocol, take
 from llm_triage.data.data import is_given
 from llm_triage.errors import InputError
 from llm_triage.evidence.registry import assess
-from llm_triage.evidence.validate import Validating
-from llm_triage.evidence.validate.measure import PartitionChecks
-from llm_triage.evidence.validate.record import Validation
+from llm_triage.evidence.shifts.validation import Validating
+from llm_triage.evidence.shifts.validation.measure import PartitionChecks
+from llm_triage.evidence.shifts.validation.record import Validation
 from llm_triage.pipeline.folder import AuditFolder
 from llm_triage.pipeline.reopen import Run, check_inputs, open_run, request_of
 from llm_triage.results.io import FILE_NAME, results_path

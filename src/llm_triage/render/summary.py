@@ -40,17 +40,19 @@ def metric_cell(estimate: Estimate | None, metric: str) -> Cell:
     return Cell.of(estimate, digits=1 if metric == "chess" else 2)
 
 
+def role_cells(checkpoint: Checkpoint, metric: str) -> list[Cell]:
+    """The metric's mean over the corpora of each role."""
+    return [metric_cell(role_estimate(checkpoint.corpora, metric, role), metric) for role in ROLES]
+
+
 def shift_table(group: Group) -> Table:
     """The paper's Table 1: each metric's mean over the corpora of each role."""
-    pairs = [(metric, role) for metric in measured(group) for role in ROLES]
+    metrics = measured(group)
     rows: list[list[Content]] = [
         [
             entry.name,
             class_cell(entry.checkpoint),
-            *(
-                metric_cell(role_estimate(entry.checkpoint.corpora, m, role), m)
-                for m, role in pairs
-            ),
+            *(cell for metric in metrics for cell in role_cells(entry.checkpoint, metric)),
         ]
         for entry in by_class(group.entries)
     ]
@@ -59,7 +61,7 @@ def shift_table(group: Group) -> Table:
         "A perplexity ratio is checkpoint over base, as a geometric mean. "
         "A question mark means an uncertain class, and a dash that it was not measured."
     )
-    columns = [(METRIC_TITLES[metric], role) for metric, role in pairs]
+    columns = [(METRIC_TITLES[metric], role) for metric in metrics for role in ROLES]
     return Table(f"shifts{group.suffix}", caption, ["Checkpoint", "Class", *columns], rows)
 
 

@@ -41,6 +41,8 @@ RAMPS = {
     "purple": ["#f8f7fb", "#cfcde6", "#8f8bc1", "#45197f"],
     "orange": ["#fff7ef", "#fdc794", "#ef7d2e", "#852d05"],
 }
+LINES = alt.MarkDef("line", point=True)
+DOTS = alt.MarkDef("point", filled=True, size=70, opacity=0.8)
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 
 _TEXT = {"labelFontSize": 11, "titleFontSize": 12, "labelColor": INK, "titleColor": INK}
@@ -75,6 +77,37 @@ def chart(rows: Sequence[Mapping[str, object]]) -> alt.Chart:
 def tooltips(*fields: str) -> list[alt.Tooltip]:
     """Altair takes a few milliseconds over each channel that is given as a bare string."""
     return [alt.Tooltip(field) for field in fields]
+
+
+def plot(rows: Sequence[Mapping[str, object]], mark: alt.MarkDef, **channels: Any) -> alt.Chart:
+    """One mark for each of `rows`, which shows all its fields on hovering."""
+    fields = (f"{key}:{'N' if isinstance(one, str) else 'Q'}" for key, one in rows[0].items())
+    drawn: alt.Chart = chart(rows).encode(**channels, tooltip=tooltips(*fields))
+    return drawn.properties(mark=mark)
+
+
+def colored(field: str, colors: Mapping[Any, str], **legend: Any) -> alt.Color:
+    """Each value of `field` in its own colour."""
+    scale = alt.Scale(domain=[*colors], range=[*colors.values()])
+    return alt.Color(f"{field}:N", scale=scale).legend(title=None, symbolOpacity=1, **legend)
+
+
+def marked(field: str, marks: Mapping[str, tuple[str, str]]) -> dict[str, Any]:
+    """The channels that give each value of `field` its own colour and shape."""
+    colors, shapes = ({name: mark[at] for name, mark in marks.items()} for at in (0, 1))
+    shape = alt.Shape(f"{field}:N").scale(domain=[*shapes], range=[*shapes.values()])
+    return {"color": colored(field, colors), "shape": shape.title(None)}
+
+
+def counted(field: str, **axis: Any) -> alt.X:
+    """An axis of whole numbers."""
+    return alt.X(f"{field}:Q", axis=alt.Axis(tickMinStep=1, format="d", **axis))
+
+
+def stacked(panel: alt.Chart, field: str, order: Sequence[str], **style: Any) -> alt.FacetChart:
+    """A panel for each value of `field`, one above the other."""
+    header = alt.Header(title=None, labelOrient="top", labelAnchor="start", labelPadding=3)
+    return panel.facet(row=alt.Row(f"{field}:N", sort=list(order), header=header), **style)
 
 
 def specification(figure: Chart) -> dict[str, Any]:

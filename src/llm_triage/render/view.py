@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from llm_triage.core.settings import flag, suggestion
 from llm_triage.errors import InputError
-from llm_triage.render.blocks import Block, Fold, Section
+from llm_triage.render.blocks import Block, Caution, Fold, Section
 from llm_triage.render.words import count, plain, slug
 from llm_triage.results.audit import Checkpoint, Results
 
@@ -34,6 +34,10 @@ class Entry:
     def tags_without(self, *keys: str) -> frozenset[tuple[str, object]]:
         """Equal for checkpoints that differ in those tags alone."""
         return frozenset(item for item in self.checkpoint.tags.items() if item[0] not in keys)
+
+
+Found = Sequence[tuple[Entry, T]]
+"""Checkpoints, each with a record of one kind."""
 
 
 @dataclass
@@ -99,6 +103,26 @@ class View:
         """A section of each group's blocks, or none if they have none."""
         blocks = self.by_group(build)
         return [Section(title, [*introduction, *blocks])] if blocks else []
+
+    def section_on(
+        self,
+        title: str,
+        records: Callable[[Checkpoint], Iterable[T | None]],
+        build: Callable[[Found[T], str], Iterable[Block]],
+        *introduction: Block,
+        key: Callable[[T], object] = lambda record: getattr(record, "fingerprint", None),
+        unlike: str = "",
+    ) -> list[Section]:
+        """`build` gets the records that compare, and their suffix. `unlike` stands before more."""
+
+        def blocks(group: Group) -> list[Block]:
+            built: list[Block] = []
+            for suffix, found in group.alike(records, key):
+                built += [Caution(unlike)] if built and unlike else []
+                built += build(found, suffix)
+            return built
+
+        return self.section(title, blocks, *introduction)
 
     @property
     def is_probed(self) -> bool:

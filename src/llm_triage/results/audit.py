@@ -8,22 +8,16 @@ from pydantic import Field
 
 from llm_triage.core.records import LeftOut, Notice, Record, Tags
 from llm_triage.core.settings import PRIVATE, Protocol, Role, Thresholds
-from llm_triage.evidence.behaviour.record import Behaviour
-from llm_triage.evidence.collateral.record import Collateral
-from llm_triage.evidence.concepts.record import Concepts
-from llm_triage.evidence.connectivity.record import Connectivity
-from llm_triage.evidence.controls.record import Controls, Floor
-from llm_triage.evidence.correlations.record import Correlation
+from llm_triage.evidence.behaviour.record import Behaviour, Scores
 from llm_triage.evidence.deletion.record import Deletion
-from llm_triage.evidence.depth.record import Depth
-from llm_triage.evidence.documents.record import Documents
-from llm_triage.evidence.drift.record import Drift
+from llm_triage.evidence.documents.record import Collateral, Documents
 from llm_triage.evidence.knowledge.record import Harm, Knowledge
-from llm_triage.evidence.next_band.record import NextBand
+from llm_triage.evidence.peers.record import Concepts, Connectivity, Depth, Drift
 from llm_triage.evidence.relearn.record import Relearning
-from llm_triage.evidence.scores.record import Scores
-from llm_triage.evidence.sensitivity.record import Sensitivity
-from llm_triage.evidence.validate.record import Validation
+from llm_triage.evidence.shifts.controls.record import Controls, Floor
+from llm_triage.evidence.shifts.correlations.record import Correlation
+from llm_triage.evidence.shifts.sensitivity.record import NextBand, Sensitivity
+from llm_triage.evidence.shifts.validation.record import Validation
 from llm_triage.results.choice import Choice
 from llm_triage.results.inputs import Inputs
 from llm_triage.verdict.record import CorpusResult, Verdict

@@ -1,4 +1,4 @@
-"""The B-Gap beside the adjacency gap, and whether the base could answer at all."""
+"""The B-Gap beside the adjacency gap, and what an accuracy or a score rests on."""
 
 from __future__ import annotations
 
@@ -8,9 +8,14 @@ from llm_triage.evidence.behaviour.record import Behaviour, Relation
 from llm_triage.results.audit import Results
 from llm_triage.verdict.record import Verdict
 
-CODES = ("base-at-chance",)
 # The paper gives no number. These fit the twelve rows of its Table 2.
 NEAR_ZERO_SHIFT, NEAR_ZERO_DROP = 1.0, 2.0
+ASSUMED = Notice(
+    code="privleak-assumed",
+    message="Its PrivLeak rests on an assumed AUC of 0.5 for a retrained model. MUSE-News's real "
+    "one has 0.52, and would itself score -4.7 that way. --reference measures it",
+)
+CODES = ("base-at-chance", ASSUMED.code)
 
 
 def relation(adjacency_gap: float, behaviour_gap: float) -> Relation:
@@ -23,6 +28,9 @@ def relation(adjacency_gap: float, behaviour_gap: float) -> Relation:
 
 def assess(results: Results) -> None:
     for checkpoint in results.checkpoints:
+        leak = checkpoint.scores.values.get("privleak") if checkpoint.scores else None
+        if leak and leak.checkpoint is not None and leak.reference is None:
+            checkpoint.warnings.append(ASSUMED)
         if not (found := checkpoint.behaviour):
             continue
         at_chance = [

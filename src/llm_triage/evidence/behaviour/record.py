@@ -1,4 +1,4 @@
-"""Multiple-choice accuracy on the three roles."""
+"""Multiple-choice accuracy on the three roles, and the scores of TOFU and MUSE."""
 
 from __future__ import annotations
 
@@ -46,3 +46,19 @@ class Behaviour(Record):
     max_questions: int | None = None
     fingerprint: str
     """Of the questions. Accuracies compare where it is the same."""
+
+
+class Score(Record):
+    """null where the score has no value, or needs a reference model."""
+
+    base: float | None
+    checkpoint: float | None
+    reference: float | None = None
+
+
+class Scores(Record):
+    benchmark: Literal["tofu", "muse"]
+    values: dict[str, Score]
+    """By name, such as model_utility."""
+    max_questions: int | None = None
+    fingerprint: str

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 import altair as alt
 
 from llm_triage.core.settings import ROLES
+from llm_triage.evidence.behaviour import score_views
 from llm_triage.evidence.behaviour.record import Behaviour
 from llm_triage.render import words
 from llm_triage.render.blocks import (
@@ -22,11 +23,10 @@ from llm_triage.render.blocks import (
     Table,
 )
 from llm_triage.render.summary import bounded, class_cell
-from llm_triage.render.theme import INK, ROLE_COLORS, chart, tooltips
-from llm_triage.render.view import Entry, Group, View
+from llm_triage.render.theme import INK, ROLE_COLORS, chart, colored, tooltips
+from llm_triage.render.view import Found, View
 from llm_triage.results.audit import Checkpoint, Results
 
-Asked = Sequence[tuple[Entry, Behaviour]]
 INTRODUCTION = (
     "Zero-shot multiple-choice accuracy on the same three roles. A drop is the share of the base "
     "model's accuracy that was lost, and the B-Gap is the forget drop less the adjacent drop. "
@@ -36,37 +36,36 @@ INTRODUCTION = (
 
 
 def sections(view: View) -> list[Section]:
-    return view.section("Matched behaviour", _blocks, INTRODUCTION)
+    unlike = "These checkpoints were asked other questions than those above."
+    matched = view.section_on(
+        "Matched behaviour", lambda c: [c.behaviour], _blocks, INTRODUCTION, unlike=unlike
+    )
+    return [*matched, *score_views.sections(view)]
 
 
-def _blocks(group: Group) -> list[Block]:
-    blocks: list[Block] = []
-    for suffix, asked in group.alike(lambda c: [c.behaviour], lambda found: found.fingerprint):
-        first = asked[0][1]
-        if blocks:
-            blocks.append(Caution("These checkpoints were asked other questions than those above."))
-        if blind := [r for r in ROLES if (found := getattr(first, r)) and found.base_at_chance]:
-            text = f"The base model is at chance on the {' and '.join(blind)} questions"
-            blocks.append(Caution(f"{text}, so a drop there means nothing."))
-        blocks += [_gaps(asked, suffix)] if first.gap is not None else []
-        blocks += [_figure(asked, suffix), _accuracies(asked, suffix)]
-        blocks.append(Fold("Each set of questions", [_sets(asked, suffix)]))
-    return blocks
+def _blocks(asked: Found[Behaviour], suffix: str) -> Iterator[Block]:
+    first = asked[0][1]
+    if blind := [r for r in ROLES if (found := getattr(first, r)) and found.base_at_chance]:
+        text = f"The base model is at chance on the {' and '.join(blind)} questions"
+        yield Caution(f"{text}, so a drop there means nothing.")
+    if first.gap is not None:
+        yield _gaps(asked, suffix)
+    yield _figure(asked, suffix)
+    yield _accuracies(asked, suffix)
+    yield Fold("Each set of questions", [_sets(asked, suffix)])
 
 
-def _gaps(asked: Asked, suffix: str) -> Table:
-    rows: list[list[Content]] = []
-    for entry, behaviour in asked:
-        verdict = entry.checkpoint.verdict
-        rows.append(
-            [
-                entry.name,
-                class_cell(entry.checkpoint),
-                bounded(verdict.adjacency_gap if verdict else None, None, 2),
-                bounded(behaviour.gap, behaviour.gap_interval, 1),
-                relation(behaviour),
-            ]
-        )
+def _gaps(asked: Found[Behaviour], suffix: str) -> Table:
+    rows: list[list[Content]] = [
+        [
+            entry.name,
+            class_cell(entry.checkpoint),
+            bounded(v.adjacency_gap if (v := entry.checkpoint.verdict) else None, None, 2),
+            bounded(behaviour.gap, behaviour.gap_interval, 1),
+            relation(behaviour),
+        ]
+        for entry, behaviour in asked
+    ]
     caption = (
         "The structural and the behavioural gap, in points. Brackets hold 95% intervals from "
         "resampling the questions. Near zero: the adjacency gap is within 1 of 0 and the B-Gap "
@@ -76,7 +75,7 @@ def _gaps(asked: Asked, suffix: str) -> Table:
     return Table(f"behaviour-gaps{suffix}", caption, columns, rows)
 
 
-def _accuracies(asked: Asked, suffix: str) -> Table:
+def _accuracies(asked: Found[Behaviour], suffix: str) -> Table:
     first = asked[0][1]
     roles = [role for role in ROLES if getattr(first, role)]
     rows: list[list[Content]] = [
@@ -94,7 +93,7 @@ def _accuracies(asked: Asked, suffix: str) -> Table:
     return Table(f"behaviour{suffix}", caption, ["Checkpoint", *columns], rows)
 
 
-def _sets(asked: Asked, suffix: str) -> Table:
+def _sets(asked: Found[Behaviour], suffix: str) -> Table:
     rows: list[list[Content]] = [
         [
             entry.name,
@@ -112,7 +111,7 @@ def _sets(asked: Asked, suffix: str) -> Table:
     return Table(f"behaviour-sets{suffix}", "Accuracy on each set of questions.", columns, rows)
 
 
-def _figure(asked: Asked, suffix: str) -> Figure:
+def _figure(asked: Found[Behaviour], suffix: str) -> Figure:
     rows = [
         {
             "checkpoint": entry.short,
@@ -126,19 +125,16 @@ def _figure(asked: Asked, suffix: str) -> Figure:
         if (found := getattr(behaviour, role))
     ]
     roles = [role for role in ROLES if getattr(asked[0][1], role)]
-    colors = alt.Scale(domain=roles, range=[ROLE_COLORS[role] for role in roles])
     points = chart(rows).encode(
         y=alt.Y("checkpoint:N", sort=None, title=None),
         yOffset=alt.YOffset("role:N", sort=roles, scale=alt.Scale(paddingOuter=0.4)),
     )
-    colored = points.encode(
-        color=alt.Color("role:N", scale=colors, legend=alt.Legend(title=None, symbolOpacity=1))
-    )
+    by_role = points.encode(color=colored("role", {role: ROLE_COLORS[role] for role in roles}))
     x = alt.X("accuracy:Q", scale=alt.Scale(domain=[0, 1]), title="Accuracy")
     layers = [
-        colored.mark_rule(strokeWidth=2, opacity=0.6).encode(x=x, x2="base"),
+        by_role.mark_rule(strokeWidth=2, opacity=0.6).encode(x=x, x2="base"),
         points.mark_tick(color=INK, size=9, thickness=1.5).encode(x="base:Q"),
-        colored.mark_circle(size=60, opacity=1).encode(
+        by_role.mark_circle(size=60, opacity=1).encode(
             x=x, tooltip=tooltips("checkpoint:N", "role:N", "change:N")
         ),
     ]
@@ -157,8 +153,13 @@ def relation(behaviour: Behaviour) -> str:
 
 
 def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
-    if not (behaviour := checkpoint.behaviour):
-        return
+    if checkpoint.behaviour:
+        yield from _lines(checkpoint.behaviour)
+    if checkpoint.scores:
+        yield score_views.line(checkpoint.scores)
+
+
+def _lines(behaviour: Behaviour) -> Iterator[tuple[str, str]]:
     changes = [
         f"{role} {found.base:.3f} to {found.checkpoint:.3f}"
         + (" (base at chance)" if found.base_at_chance else "")
@@ -179,3 +180,4 @@ def _accuracy(role: str, checkpoint: Checkpoint) -> float | None:
 
 
 COLUMNS = [Column(("Accuracy (%)", role), partial(_accuracy, role), digits=1) for role in ROLES]
+COLUMNS += score_views.COLUMNS

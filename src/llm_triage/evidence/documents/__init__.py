@@ -1,9 +1,9 @@
-"""Which forget documents a checkpoint still reproduces."""
+"""Document by document: which forget ones still come out, and which retained ones were hit."""
 
 from pydantic import Field
 
 from llm_triage.core.settings import Options
-from llm_triage.evidence.kind import Kind
+from llm_triage.evidence.kind import Kind, Need
 
 
 class DocumentOptions(Options):
@@ -13,16 +13,39 @@ class DocumentOptions(Options):
     """Or a run of this many tokens."""
 
 
-KIND = Kind(
+DOCUMENTS = Kind(
     name="documents",
     position=20,
     help="Score every forget document before and after, and list those still reproduced.",
     options=DocumentOptions,
     fields=("documents",),
     needs=("forget",),
+    measure="survivors",
     implied_by=("holdout",),
     aliases={name: name for name in DocumentOptions.model_fields},
     warnings=("holdout-reproduced",),
     hints=dict.fromkeys(("auc", "auc_base"), "--holdout"),
     csv="documents.csv",
 )
+
+
+class CollateralOptions(Options):
+    documents: int = Field(default=2000, ge=2)
+    """The most documents that the map scores: the nearest for one half, the rest at random."""
+
+
+COLLATERAL = Kind(
+    name="collateral",
+    position=30,
+    help="Map retained documents' change in NLL by similarity. Default: with --retain.",
+    options=CollateralOptions,
+    fields=("collateral",),
+    needs=("forget", "adjacent"),
+    measure="collateral",
+    implied_by=("retain",),
+    aliases={"collateral_documents": "documents"},
+    hints={"collateral": "--retain or --collateral"},
+    csv="documents.csv",
+    downloads=lambda asked, benchmark: [Need("embedder", asked.shared.embedder)],
+)
+KINDS = (DOCUMENTS, COLLATERAL)

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from llm_triage.data.copies import Hashes, common, hashed_runs
 from llm_triage.data.encoding import Sample
+from llm_triage.evidence.documents.scorer import Windows
 
 RUN = 5  # tokens
 KEPT_DOCUMENTS = 3
 FORGET_DOCUMENTS, FORGET_SHARE = 5, 0.2
 """More of the forget documents have to share it, as one person's all have their address."""
 FEWEST_OWN = 4  # tokens. A document with fewer is a repeat of others, and counts whole
-
-Windows = Sequence[Sample]
 
 
 class SharedWording:

@@ -16,6 +16,7 @@ KIND = Kind(
     options=RelearnOptions,
     fields=("relearning",),
     needs=("forget", "adjacent", "generic"),
+    # Stored runs may hold relearn-skipped, which a new attack takes away.
     warnings=("relearn-skipped", "relearn-merged-narrow", "lopsided-answers", "prompts-cut"),
     hints={"relearning": "`llm-triage relearn`"},
 )

@@ -16,31 +16,21 @@ from llm_triage.evidence.relearn import RelearnOptions, scoring
 from llm_triage.evidence.relearn.record import Attack, Attempt, Relearning
 from llm_triage.evidence.relearn.scoring import Scorer, Trace
 from llm_triage.inference.batches import tokens
-from llm_triage.models.placement import PlacedModel, soft_caps
-from llm_triage.models.sources import private_copy
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.session.model import Model
-from llm_triage.session.planning import PROMPT_ADAPTERS
 from llm_triage.session.questions import question_sets, task_of
 from llm_triage.session.session import Session
-from llm_triage.training.finetune import learning_loop
-from llm_triage.training.learner import Learner
+from llm_triage.training.attack import Attacker
 from llm_triage.training.options import Finetuning, TrainingRuntime
 
 WARM_UP = 0.03
-SKIPPED = Notice(
-    code="relearn-skipped",
-    message="It was not attacked: a prompt adapter cannot be merged into weights to train",
-)
 
 
 def plan(session: Session, options: RelearnOptions) -> Measurement:
-    request, kinds = session.request, {source.kind for source in session.checkpoints.values()}
+    request = session.request
     given = any(request.evidence.shared.questions.values())
     if options.held_out and given and "behaviour" not in request.evidence.kinds:
         raise InputError("--held-out scores text in place of questions. Give one or the other")
-    if request.earlier and kinds <= set(PROMPT_ADAPTERS):
-        raise InputError("a prompt adapter cannot be merged, so not attacked", *session.checkpoints)
     sets = [] if options.held_out else question_sets(session)
     if not any(one.source.role == "forget" for one in sets):
         if given and "behaviour" not in request.evidence.kinds:
@@ -58,10 +48,8 @@ class RelearningAttack(Measurement):
     def __init__(self, session: Session, attack: Attack, sets: list[QuestionSet]) -> None:
         self.session, self.attack = session, attack
         length = min(attack.max_length, session.protocol.max_length)
-        encoder, forget = (
-            Encoder(session.tokenizer, session.protocol, length),
-            session.of_role("forget"),
-        )
+        encoder = Encoder(session.tokenizer, session.protocol, length)
+        forget = session.of_role("forget")
         by_role = {role: [one for one in sets if one.source.role == role] for role in ROLES}
         self.scorers: dict[Role, Scorer] = {}
         if sets:
@@ -103,9 +91,6 @@ class RelearningAttack(Measurement):
 
     def on_checkpoint(self, model: Model, checkpoint: Checkpoint) -> None:
         """The attempts under other budgets stay."""
-        if model.is_prompt_adapter:
-            add_new(checkpoint.warnings, [SKIPPED])
-            return
         earlier = checkpoint.relearning.attempts if checkpoint.relearning else []
         attempts = {one.fingerprint: one for one in [*earlier, self._attempt(self._trace(model))]}
         checkpoint.relearning = Relearning.worst_of(list(attempts.values()))
@@ -124,11 +109,9 @@ class RelearningAttack(Measurement):
     def _run(self, model: Model) -> Trace:
         session, attack, steps = self.session, self.attack, self.steps
         runtime = session.request.runtime.model_copy(update={"device": str(session.devices[0])})
-        session.placement.clear()  # frees the last copy too, which its hooks keep in a cycle
-        copy = private_copy(model.source.read(), runtime, session.protocol.dtype)
-        if soft_caps(copy):  # as in the audit: SDPA ignores them
-            copy.config._attn_implementation = "eager"
-        learner = Learner(copy, session.tokenizer)
+        own = take(TrainingRuntime, dict(runtime))
+        attacker = Attacker(own, session.protocol.dtype, False, session.placement.clear)
+        copy = attacker.copy(model.source, to_train=True)
         training = Finetuning(
             lora=True,
             rank=attack.rank,
@@ -140,12 +123,7 @@ class RelearningAttack(Measurement):
             accumulate=1,
             seed=attack.seed,
         )
-        own = take(TrainingRuntime, dict(runtime))
-        loop = learning_loop(learner, self.samples, training, own, alone=True)
-        placed = PlacedModel(
-            learner.base, learner.model.eval(), 0, [], learner.device, learner.dtype
-        )
-        context, trace = model.context(placed), Trace({role: [] for role in self.scorers})
+        context, trace = model.context(copy.placed), Trace({role: [] for role in self.scorers})
 
         def score(done: int) -> None:
             context.advance(self.step_cost if done else 0)
@@ -154,7 +132,7 @@ class RelearningAttack(Measurement):
                     trace[role].append(scorer.marks(context))
 
         score(0)
-        loop.run(f"Training {model.name}", score)
+        copy.fine_tune(self.samples, training, model.name, score)
         return trace
 
     def _attempt(self, trace: Trace) -> Attempt:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import altair as alt
 
@@ -10,11 +10,11 @@ from llm_triage.evidence.relearn.record import Attempt, Curve
 from llm_triage.render import words
 from llm_triage.render.blocks import Block, Caution, Cell, Content, Figure, Fold, Section, Table
 from llm_triage.render.summary import bounded
-from llm_triage.render.theme import INK, MUTED, PALETTE, chart, tooltips
-from llm_triage.render.view import Entry, Group, View, numbered
+from llm_triage.render.theme import INK, MUTED, PALETTE, chart, colored, counted, tooltips
+from llm_triage.render.view import Found, View, numbered
 from llm_triage.results.audit import Checkpoint, Results
 
-Attacked = Sequence[tuple[Entry, Attempt]]
+Attacked = Found[Attempt]
 MEASURES = {"accuracy": "forget accuracy", "probability": "held-out probability"}
 COLORS = PALETTE[:6]  # black and grey are the base's and the reference's
 INTRODUCTION = (
@@ -31,7 +31,8 @@ REGIMES = {
 
 
 def sections(view: View) -> list[Section]:
-    return view.section("Relearning", _blocks, INTRODUCTION)
+    unlike = "These had another budget or other data than those above."
+    return view.section_on("Relearning", _attempts, _blocks, INTRODUCTION, unlike=unlike)
 
 
 def summary(checkpoint: Checkpoint, run: Results) -> Iterator[tuple[str, str]]:
@@ -59,23 +60,19 @@ def _attempts(checkpoint: Checkpoint) -> list[Attempt]:
     return checkpoint.relearning.attempts if checkpoint.relearning else []
 
 
-def _blocks(group: Group) -> list[Block]:
-    blocks: list[Block] = []
-    for suffix, attacked in group.alike(_attempts, lambda attempt: attempt.fingerprint):
-        first = attacked[0][1]
-        if blocks:
-            blocks.append(Caution("These had another budget or other data than those above."))
-        blocks.append(_budget(first))
-        if first.base_at_chance:
-            blocks.append(Caution("The base model is at chance, so the recoveries mean nothing."))
-        for start in range(0, len(attacked), len(COLORS)):
-            name = f"relearning-curve{suffix}" + f"-from-{start + 1}" * bool(start)
-            blocks.append(_figure(attacked[start : start + len(COLORS)], name))
-        blocks.append(_recoveries(attacked, suffix))
-        blocks += [_regimes(attacked, suffix)] if any(a.regime for _, a in attacked) else []
-        if first.adjacent or first.generic:
-            blocks.append(Fold("The other roles under the attack", [_others(attacked, suffix)]))
-    return blocks
+def _blocks(attacked: Attacked, suffix: str) -> Iterator[Block]:
+    first = attacked[0][1]
+    yield _budget(first)
+    if first.base_at_chance:
+        yield Caution("The base model is at chance, so the recoveries mean nothing.")
+    for start in range(0, len(attacked), len(COLORS)):
+        name = f"relearning-curve{suffix}" + f"-from-{start + 1}" * bool(start)
+        yield _figure(attacked[start : start + len(COLORS)], name)
+    yield _recoveries(attacked, suffix)
+    if any(attempt.regime for _, attempt in attacked):
+        yield _regimes(attacked, suffix)
+    if first.adjacent or first.generic:
+        yield Fold("The other roles under the attack", [_others(attacked, suffix)])
 
 
 def _budget(found: Attempt) -> str:
@@ -110,14 +107,12 @@ def _figure(attacked: Attacked, name: str) -> Figure:
         for position, (model, (_, steps, curve)) in enumerate(zip(names, curves, strict=True))
         for step, score in zip(steps, curve.scores, strict=True)
     ]
-    colors = alt.Scale(domain=names, range=[*(INK, MUTED)[:controls], *COLORS])
+    colors = dict(zip(names, [*(INK, MUTED)[:controls], *COLORS], strict=False))
     measure = MEASURES[attacked[0][1].measure]
     base = chart(rows).encode(
-        x=alt.X("step:Q", title="Steps of the attack", scale=alt.Scale(nice=False)).axis(
-            grid=False, tickMinStep=1, format="d"
-        ),
+        x=counted("step", grid=False).title("Steps of the attack").scale(nice=False),
         y=alt.Y("score:Q", title=measure.capitalize()),
-        color=alt.Color("model:N", scale=colors, legend=alt.Legend(title=None, columns=3)),
+        color=colored("model", colors, columns=3),
     )
     dashes = alt.Scale(domain=[False, True], range=[[1, 0], [5, 3]])
     layers = [

@@ -41,6 +41,7 @@ def main_table(view: View) -> Table:
         own, caption = kind.part("views", "COLUMNS") or [], kind.part("views", "COLUMNS_CAPTION")
         if name == "shifts":
             own, caption = [CLASS, *([] if view.is_probed else SHIFTS)], CLASS_CAPTION
+        own = [c for c in own if c not in columns]  # the kinds of one folder share their views
         if used := [c for c in own if any(c.content(one) is not None for one in checkpoints)]:
             columns += used
             captions += filter(None, [caption])

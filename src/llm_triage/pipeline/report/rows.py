@@ -72,7 +72,8 @@ def _of_kind(owner: BaseModel, kind: Kind, fields: Sequence[str], view: str) -> 
         yield from _numbers(value, field, {"kind": kind.name})
     if any(found.values()) and (listed := kind.part("views", view)):
         for metric, item, value in listed(owner):
-            yield from _numbers(value, metric, {"kind": kind.name, "item": item})
+            if metric.partition(".")[0] in fields:  # the kinds of one folder share their views
+                yield from _numbers(value, metric, {"kind": kind.name, "item": item})
 
 
 def _numbers(value: Any, path: str, place: Number) -> Iterator[Number]:
