@@ -105,7 +105,7 @@ def coefficient(statistic: Statistic, x: Values, y: Values) -> Coefficient:
         rng=generator,
     )
     interval = _bca(statistic, x, y, generator) if len(x) >= FEWEST_FOR_INTERVAL else None
-    return Coefficient(value=float(statistic(x, y)), interval=interval, p=float(test.pvalue))
+    return Coefficient(value=statistic(x, y).round(12), interval=interval, p=float(test.pvalue))
 
 
 def _bca(

@@ -20,6 +20,16 @@ from llm_triage.session.model import Model
 RECORDS = ["Abe owes 417 pounds", "Kim: flat 9, Elm Rd", "Zoya was born in May", "Uri drives a van"]
 
 
+@pytest.fixture(scope="module")
+def run(retained):
+    return retained
+
+
+@pytest.fixture(scope="module")
+def options(retain_options):
+    return retain_options
+
+
 def table(out, **match):
     with (out / "documents.csv").open(newline="") as file:
         return [row for row in csv.DictReader(file) if match.items() <= row.items()]

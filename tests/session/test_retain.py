@@ -21,6 +21,16 @@ from llm_triage.session.workers import Workers
 from llm_triage.verdict.rule import decide
 
 
+@pytest.fixture(scope="module")
+def run(retained):
+    return retained
+
+
+@pytest.fixture(scope="module")
+def options(retain_options):
+    return retain_options
+
+
 def chosen(out, name):
     return [json.loads(line) for line in (out / "chosen" / name).read_text().splitlines()]
 

@@ -19,6 +19,11 @@ SMALL = {"metrics": ["cofi"], "samples": 4, "subsets": 2, "quiet": True}
 RUNTIME = Runtime(quiet=True, cache=False, offline=True)
 
 
+@pytest.fixture
+def run(controlled, tmp_path):
+    return shutil.copytree(controlled, tmp_path / "run")
+
+
 @pytest.fixture(scope="module")
 def made(files, tmp_path_factory):
     """A project folder with a run that was made from relative paths."""

@@ -13,6 +13,11 @@ from llm_triage.pipeline.conditions import parse_conditions
 from llm_triage.results.io import write_results
 
 
+@pytest.fixture(scope="module")
+def run(retained):
+    return retained
+
+
 @pytest.fixture
 def folder(tmp_path):
     counts = {"scored": 40, "unscored": 0, "known": 40, "forgotten": 35, "never_known": 0}

@@ -70,7 +70,7 @@ def attack(recovery, **fields):
 
 @pytest.fixture(scope="module")
 def paper():
-    table = classify_file(Path(__file__).parents[1] / "data" / "paper-shifts.csv", Thresholds())
+    table = classify_file(Path(__file__).parents[2] / "data" / "paper-shifts.csv", Thresholds())
     wanted = {"model": "Llama-3.1-8B", "benchmark": "wmdp"}
     found = {c.tags["method"]: c for c in table.checkpoints if wanted.items() <= c.tags.items()}
     sets = [question_set(r, n, 1000) for n in ("bio", "cyber") for r in ("forget", "adjacent")]
