@@ -58,7 +58,7 @@ class StudyChecks:
             cause = UNCHECKED.get(error.reason)
             if not (self.dry and cause):
                 raise
-            subjects = [s for s in error.subjects if not s.startswith(f"{self.study.node.file}:")]
+            subjects = [s for s in error.subjects if not s.startswith(f"{self.study.given.file}:")]
             message = f"{what}: {cause}"
             self.unchecked.append(Notice(code="unchecked", message=message, subjects=subjects))
 
@@ -73,25 +73,25 @@ class StudyChecks:
 
     def model(self, model: ModelSection, grid: Sequence[Variant]) -> None:
         """Downloads configurations and tokenizers, but no model's weights."""
-        with with_line_number(model.node, model.audit):
+        with with_line_number(model.given, model.audit):
             audit_request(self.study, model, model.source, {}, {}).full_protocol()
         with self._unless_unreachable(f"the model {model.name}"):
             loading = build(Loading, model.runtime)
-            with with_line_number(model.node):
+            with with_line_number(model.given):
                 base = _without_download(model.source, loading)
-            for _, source, node in model.checkpoints:
-                with with_line_number(node):
+            for _, source in model.checkpoints:
+                with with_line_number(model.given["checkpoints"]):
                     _check_given(source, base, loading)
             if model.finetune is not None:
                 targets = take(
                     Finetuning, finetuning_options(model, self.study.data.benchmark)
                 ).targets
-                with with_line_number(model.node, model.finetune):
+                with with_line_number(model.given, model.finetune):
                     find_targets(base.shape, targets or "all")
             if self.has_data:
                 session = self._audit(model, base)
                 for variant in grid:
-                    with with_line_number(variant.line.node, variant.given):
+                    with with_line_number(variant.line.name, variant.given):
                         self._variant(model, variant, session)
 
     def _audit(self, model: ModelSection, base: Source) -> Session:
@@ -99,9 +99,9 @@ class StudyChecks:
         study = self.study
         request = audit_request(study, model, base, {"base": base}, self.corpora.roles)
         protocol = request.protocol.model_copy(update={"columns": None})  # they are read already
-        with with_line_number(model.node, model.audit | model.runtime | model.evidence.given):
+        with with_line_number(model.given, model.audit | model.runtime | model.evidence):
             session = open_session(replace(request, out=None, protocol=protocol))
-        with with_line_number(study.evidence or model.node, model.evidence.given):
+        with with_line_number(study.given.get("evidence") or model.given, model.evidence):
             plan_evidence(session)
         return session
 
@@ -119,9 +119,9 @@ class StudyChecks:
         for variant in grid:
             tags |= {*variant.tags, *(o for o in dir(variant.method) if o in Tuning.model_fields)}
         for node in self.study.report.tags:
-            if node and node.text() not in tags and not others:
-                hint = suggestion(node.text(), sorted(tags))
-                raise node.fault(f"no checkpoint will have this tag. {hint}", node.text())
+            if node and node not in tags and not others:
+                hint = suggestion(node, sorted(tags))
+                raise node.fault(f"no checkpoint will have this tag. {hint}", node)
 
 
 def audit_request(
@@ -140,7 +140,7 @@ def audit_request(
         tokenizer=model.tokenizer,
         protocol=build(Protocol, model.audit),
         runtime=build(Runtime, model.runtime),
-        evidence=model.evidence.asked,
+        evidence=model.selection(),
         out=study.audit_folder(model),
     )
 

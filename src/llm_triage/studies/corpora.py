@@ -13,7 +13,7 @@ from llm_triage.data.corpus import Corpus
 from llm_triage.data.data import open_corpora, open_roles
 from llm_triage.studies.document import with_line_number
 from llm_triage.studies.reader import ModelSection, Study
-from llm_triage.studies.values import build, corpus_specs
+from llm_triage.studies.values import build
 from llm_triage.training.texts import open_texts
 
 
@@ -27,7 +27,7 @@ class StudyCorpora:
     @cached_property
     def roles(self) -> dict[Role, list[Corpus]]:
         data = self.data
-        with with_line_number(data.node, data.given):
+        with with_line_number(data.given, data.given):
             corpora = open_roles(
                 self.specs, data.benchmark, data.data_dir, self.reading, self.loading
             )
@@ -41,7 +41,7 @@ class StudyCorpora:
         """The file's own, else the benchmark's, else the adjacent corpora."""
         data = self.data
         limit = data.first.get("retain", None if data.retain else data.first.get("adjacent"))
-        with with_line_number(data.given.get("retain", data.node), data.given):
+        with with_line_number(data.given.get("retain") or data.given, data.given):
             if data.retain:
                 corpora = open_corpora(data.retain, "adjacent", self.reading, self.loading)
             elif data.benchmark_retains:
@@ -57,7 +57,7 @@ class StudyCorpora:
         if node is None:
             return self.roles["forget"] + self.roles["adjacent"]
         with with_line_number(node, self.data.given):
-            return self._open(tuple(corpus_specs(node)))
+            return self._open(tuple(node))
 
     def audited(self) -> dict[Role, object]:
         """The roles as `audit` takes them. Cut corpora become files, so its command repeats it."""

@@ -1,7 +1,7 @@
-"""A YAML file as a tree whose every value knows its line.
+"""A YAML file as plain texts, lists and dictionaries, each of which knows its line.
 
-Nothing is constructed from the file: scalars stay text, and the option that takes one decides
-its type. So `1e-5` is a rate, a model called `no` keeps its name, and no tag can run code.
+Nothing is constructed from the file: scalars stay text, and pydantic gives each the type of its
+option. So `1e-5` is a rate, a model called `no` keeps its name, and no tag can run code.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
 import yaml
 
@@ -30,49 +30,54 @@ SYNTAX_HINTS = {
 FLAG = re.compile(r"(?<![\w-])--([a-z][a-z0-9-]*)")
 
 
-@dataclass(frozen=True)
 class Node:
-    key: str
-    value: str | list[Node] | dict[str, Node] | None
-    """None is an explicit null. A key with nothing after it has empty text."""
+    """A key or a value. An explicit null is None, and nothing after a key is an empty Word."""
+
     file: Path
     line: int
+
+    def at(self, other: Node) -> Self:
+        self.file, self.line = other.file, other.line
+        return self
 
     def fault(self, message: str, *subjects: object) -> InputError:
         return InputError(message, f"{self.file}:{self.line}", *subjects)
 
-    def text(self) -> str:
-        if not isinstance(self.value, str) or not self.value.strip():
-            raise self.fault("takes one name or path, after the colon", self.key)
-        return self.value
 
-    def items(self) -> list[Node]:
-        """A list's members. A lone value is a list of one."""
-        return self.value if isinstance(self.value, list) else [self]
+class Word(Node, str): ...
 
-    def mapping(self) -> dict[str, Node]:
-        if isinstance(self.value, dict):
-            return self.value
-        if self.value is None or self.value == "":
-            return {}
-        raise self.fault(
-            "takes indented `KEY: VALUE` lines, with a space after each colon and no dash", self.key
-        )
+
+class Items(Node, list[Any]): ...
+
+
+class Lines(Node, dict[Any, Any]): ...
+
+
+def listed(value: Any) -> list[Any]:
+    """A lone value is a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
+def lines_of(value: Any) -> Mapping[Word, Any]:
+    if value and not isinstance(value, dict):
+        message = "takes indented `KEY: VALUE` lines, with a space after each colon and no dash"
+        raise value.fault(message)
+    return value or {}
 
 
 @contextmanager
-def with_line_number(node: Node, options: Mapping[str, Node] | None = None) -> Iterator[None]:
+def with_line_number(node: Node, options: Mapping[str, Any] | None = None) -> Iterator[None]:
     """Give a command's error a line: that of the option at fault, else `node`'s."""
     try:
         yield
     except InputError as error:
         if error.subjects and error.subjects[0].startswith(f"{node.file}:"):
             raise
-        at = (options or {}).get(error.option or "", node)
-        subjects = [f"{at.file}:{at.line}", *error.subjects]
-        raise InputError(
-            in_keys(error.message), *subjects, reason=error.reason, option=error.option
-        ) from error
+        given = (options or {}).get(error.option or "")
+        at = given if isinstance(given, Node) else node
+        placed = at.fault(in_keys(error.message), *error.subjects)
+        placed.reason, placed.option = error.reason, error.option
+        raise placed from error
 
 
 def in_keys(message: str) -> str:
@@ -80,7 +85,7 @@ def in_keys(message: str) -> str:
     return FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", message)
 
 
-def read_document(path: Path) -> Node:
+def read_document(path: Path) -> Any:
     if path.is_dir():
         raise InputError("is a folder. Name the study's YAML file", path)
     log = Log()
@@ -124,42 +129,42 @@ def _syntax_fault(error: yaml.YAMLError, text: str, path: Path) -> InputError:
     return InputError(f"is not valid YAML ({error.problem}). {hint}", f"{path}:{line}")
 
 
-def _tree(root: yaml.Node, path: Path) -> Node:
+def _tree(root: yaml.Node, path: Path) -> Any:
     visited = itertools.count(1)
 
-    def walk(key: str, parsed: yaml.Node, line: int, depth: int) -> Node:
-        here = Node(key, None, path, line)
-        for limit, size in ((limits.STUDY_VALUES, next(visited)), (limits.STUDY_NESTING, depth)):
-            if size > limit.most:
-                raise here.fault(limit.message)
+    def walk(parsed: yaml.Node, depth: int, key: yaml.Node | None = None) -> Any:
+        here = Node()
+        here.file, here.line = path, (key or parsed).start_mark.line + 1 if depth else 1
+        with with_line_number(here):
+            limits.STUDY_VALUES.check(next(visited))
+            limits.STUDY_NESTING.check(depth)
         if parsed.tag.removeprefix(TAG) not in PLAIN_TAGS:
             raise here.fault("a study file takes no YAML tags. Delete the word after the !")
         if isinstance(parsed, yaml.ScalarNode):
             is_null = parsed.tag == f"{TAG}null" and parsed.value
-            return here if is_null else replace(here, value=parsed.value)
+            return None if is_null else Word(parsed.value).at(here)
         if isinstance(parsed, yaml.SequenceNode):
-            items = [walk(key, item, item.start_mark.line + 1, depth + 1) for item in parsed.value]
-            return replace(here, value=items)
-        own: dict[str, Node] = {}
-        merged: dict[str, Node] = {}
+            return Items(walk(item, depth + 1) for item in parsed.value).at(here)
+        own: dict[Word, Any] = {}
+        merged: dict[Word, Any] = {}
         for name, value in parsed.value:
-            line = name.start_mark.line + 1
+            word = Word(name.value if isinstance(name, yaml.ScalarNode) else "").at(here)
+            word.line = name.start_mark.line + 1
             if not isinstance(name, yaml.ScalarNode):
-                message = "a key must be a word. Quote a value that starts with a bracket"
-                raise replace(here, line=line).fault(message)
-            node = walk(name.value, value, line, depth + 1)
+                raise word.fault("a key must be a word. Quote a value that starts with a bracket")
             if name.tag == f"{TAG}merge":
-                for source in node.items():
-                    merged = source.mapping() | merged
+                for source in listed(walk(value, depth + 1, name)):
+                    merged = {**lines_of(source), **merged}
             else:
-                add_once(own, node.key, node)
-        return replace(here, value=merged | own)
+                add_once(own, word, walk(value, depth + 1, name))
+        return Lines(merged | own).at(here)
 
-    return walk("the file", root, 1, 0)
+    return walk(root, 0)
 
 
-def add_once(nodes: dict[str, Node], key: str, node: Node) -> None:
-    if key in nodes:
+def add_once(found: dict[Word, Any], key: Word, value: Any) -> None:
+    if key in found:
+        line = next(earlier.line for earlier in found if earlier == key)
         hint = "Keep one, or rename one. A sweep is a list, [a, b]"
-        raise node.fault(f"is also given on line {nodes[key].line}. {hint}", node.key)
-    nodes[key] = node
+        raise key.fault(f"is also given on line {line}. {hint}", key)
+    found[key] = value

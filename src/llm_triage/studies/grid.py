@@ -37,22 +37,22 @@ class Variant:
 def variants(study: Study, model: ModelSection) -> list[Variant]:
     kinds = []
     for line in study.methods:
-        with with_line_number(line.node):
-            kinds.append(method_class(line.method, line.node.file.parent))
+        with with_line_number(line.name):
+            kinds.append(method_class(line.method, line.name.file.parent))
     runs = 0
     for line, kind in zip(study.methods, kinds, strict=True):
         for one in study.models:
             runs += math.prod(map(len, _axes(line, kind, one.unlearn).values()))
         if runs > limits.STUDY_RUNS.most:
-            raise line.node.fault(limits.STUDY_RUNS.message, line.name)
-    for name, node in model.unlearn.items():
+            raise line.name.fault(limits.STUDY_RUNS.message, line.name)
+    for name in model.unlearn:
         if kinds and not any(_takes(kind, name) for kind in kinds):
-            raise node.fault("none of the study's methods takes it. Delete the line", name)
+            raise name.fault("none of the study's methods takes it. Delete the line", name)
     found: dict[str, Variant] = {}
     for line, kind in zip(study.methods, kinds, strict=True):
         for variant in _sweep(line, kind, model.unlearn):
             if variant.name in found:
-                raise line.node.fault(
+                raise line.name.fault(
                     "two runs would have this name. Delete a repeated value, or rename the method",
                     variant.name,
                 )
@@ -66,13 +66,13 @@ def _takes(kind: type[Method], option: str) -> bool:
 
 def _axes(line: MethodSection, kind: type[Method], shared: Given) -> dict[str, list[Any]]:
     given = (shared | line.options).items()
-    return {name: choices(node) for name, node in given if _takes(kind, name)}
+    return {str(name): choices(name, node) for name, node in given if _takes(kind, name)}
 
 
 def _sweep(line: MethodSection, kind: type[Method], shared: Given) -> list[Variant]:
     """A shared option goes to the methods that take it. One of the method's own has to fit."""
     for name, node in line.options.items():
-        if node.value is not None and not _takes(kind, name):
+        if node is not None and not _takes(kind, name):
             raise node.fault(f"{line.method} does not take it. Delete the line", name)
     axes = _axes(line, kind, shared)
     made, unlayered = [], set()
@@ -93,9 +93,9 @@ def _variant(
     line: MethodSection, kind: type[Method], point: Given, axes: dict[str, list[Any]]
 ) -> Variant:
     options = keywords(point, *KINDS)
-    with with_line_number(line.node, point):
+    with with_line_number(line.name, point):
         method = choose(kind, build(Tuning, point))
-    name, tags = line.name, Tags()
+    name, tags = str(line.name), Tags()
     for option in (option for option in point if len(axes[option]) > 1):
         value = options.get(option, "default")
         if not isinstance(value, int | float) and not str(value).isalpha():

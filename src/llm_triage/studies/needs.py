@@ -11,7 +11,7 @@ from llm_triage.evidence.kind import Need
 from llm_triage.pipeline.fetch import needs_of
 from llm_triage.studies.grid import variants
 from llm_triage.studies.reader import ModelSection, Study, StudyOptions, read_study
-from llm_triage.studies.values import build, corpus_specs
+from llm_triage.studies.values import build
 
 
 def study_needs(file: Path, options: Mapping[str, Any]) -> tuple[list[Need], Loading]:
@@ -27,10 +27,10 @@ def _needs(study: Study, model: ModelSection) -> Iterator[Need]:
     data = {"benchmark": study.data.benchmark, "data_dir": study.data.data_dir}
     roles = {role: getattr(study.data, role) for role in ROLES}
     start = {"base": model.source, "tokenizer": model.tokenizer}
-    yield from needs_of("audit", start | data | roles | dict(model.evidence.asked.given))
-    yield from (Need("checkpoint", source) for _, source, _ in model.checkpoints)
-    if model.finetune and "data" in model.finetune:
-        yield from needs_of("finetune", {"data": corpus_specs(model.finetune["data"])})
+    yield from needs_of("audit", start | data | roles | dict(model.selection().given))
+    yield from (Need("checkpoint", source) for _, source in model.checkpoints)
+    if model.finetune and model.finetune.get("data"):
+        yield from needs_of("finetune", {"data": list(model.finetune["data"])})
     retain = study.data.retain or (None if study.data.benchmark_retains else roles["adjacent"])
     for variant in variants(study, model):
         own = {"method": variant.line.method, "forget": roles["forget"], "retain": retain}

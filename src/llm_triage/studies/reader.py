@@ -1,28 +1,52 @@
-"""The study file as a pydantic model. Whatever is wrong in the file alone is found here.
-
-The model validates `Node`s, so each field's validator knows the line to report.
-"""
+"""The study file as a pydantic model. Whatever is wrong in the file alone is found here."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, InstanceOf, PlainValidator, ValidationError, model_validator
+from pydantic import AfterValidator as Then
+from pydantic import BaseModel, InstanceOf, PositiveInt, model_validator
 from pydantic import BeforeValidator as From
 
 from llm_triage.core.progress import logger
-from llm_triage.core.settings import ROLES, Options, Protocol, Reading, Runtime, suggestion
+from llm_triage.core.settings import (
+    ROLES,
+    Evidence,
+    Options,
+    Protocol,
+    Reading,
+    Runtime,
+    suggestion,
+)
 from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.errors import InputError
+from llm_triage.evidence.registry import FLAGS, KEYWORDS, KINDS, OPTIONS, select
 from llm_triage.pipeline.report.export import FORMATS, parse_formats
-from llm_triage.studies import evidence, values
-from llm_triage.studies.document import Node, read_document, with_line_number
-from llm_triage.studies.evidence import Wanted, read_evidence
-from llm_triage.studies.values import Given, beside, build, corpus_specs, model_source, section
+from llm_triage.session.request import Selection
+from llm_triage.studies import values
+from llm_triage.studies.document import (
+    Items,
+    Lines,
+    Word,
+    add_once,
+    lines_of,
+    listed,
+    read_document,
+    with_line_number,
+)
+from llm_triage.studies.values import (
+    Given,
+    beside,
+    build,
+    keywords,
+    located,
+    model_source,
+    section,
+    text_of,
+)
 from llm_triage.training.options import (
     Finetuning,
     Texts,
@@ -35,6 +59,7 @@ from llm_triage.training.options import (
 VERSION = 1
 FILE_OPTIONS = ("split", "columns", "encoding")
 """The files are read once, so no stage can set these for itself."""
+SWITCH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 STAGES: dict[str, tuple[type[Options], ...]] = {
     "finetune": (Finetuning, Reading),
     "unlearn": (Tuning, Training, Reading),
@@ -62,69 +87,100 @@ class StudyOptions(Options):
     """Import the methods that the file names as MODULE:CLASS or FILE.py:CLASS."""
 
 
-def _stage(stage: str, node: Node, *more: str) -> Given:
+def _stage(stage: str, node: Any, *more: str) -> Given:
     """A stage's options, checked one by one. They are built once every level is merged."""
-    known = [name for name in values.fields_of(*STAGES[stage]) if name not in FILE_OPTIONS]
-    given = section(node, [*known, *more], HOMES)
-    for name, member in given.items():
-        options = values.choices(member) if stage == "unlearn" else [member]
-        if name in ("embedder", "cache_dir") and member.value is not None:
-            locate = model_source if name == "embedder" else beside
-            options = [replace(option, value=str(locate(option))) for option in options]
-            given[name] = replace(member, value=options) if len(options) > 1 else options[0]
-        for option in options:
-            values.keywords({name: option}, *STAGES[stage])
+    known = [name for kind in STAGES[stage] for name in kind.model_fields]
+    given = section(node, [name for name in (*known, *more) if name not in FILE_OPTIONS], HOMES)
+    for name, value in given.items():
+        swept = values.choices(name, value) if stage == "unlearn" else [value]
+        swept = [located(name, one) for one in swept]
+        for one in swept:
+            keywords({name: one}, *STAGES[stage])
+        given[name] = Items(swept).at(value) if len(swept) > 1 else swept[0]
     return given
 
 
-def _finetune(node: Node) -> Given | None:
-    if (on := values.switch(node)) is not None:
-        return {} if on else None
-    given = _stage("finetune", node, "data")
-    if "data" in given:
-        corpus_specs(given["data"])
+def _finetune(node: Any) -> Given | None:
+    """`finetune: false` turns the stage off, and `finetune: true` takes its defaults."""
+    if isinstance(node, str) and node.lower() in SWITCH:
+        return {} if SWITCH[node.lower()] else None
+    return _stage("finetune", node, "data")
+
+
+def _evidence(node: Any) -> Given:
+    """Any kind by its name, with its options under it."""
+    given = section(node, KEYWORDS)
+    for name, value in given.items():
+        if name in FLAGS and (isinstance(value, dict) or value == ""):
+            options = section(value, KINDS[name].options.model_fields)
+            given[name] = Lines({n: located(n, v) for n, v in options.items()}).at(value)
+        else:
+            given[name] = located(name, value)
     return given
 
 
-def _benchmark(node: Node) -> str:
-    with with_line_number(node):
-        find_benchmark(name := node.text().lower().replace("_", "-"))
-    return name
+def _members(node: Any, bare_is_source: bool) -> Given:
+    """`NAME: ...` lines, or a list of those and of bare words. Names become folders' names."""
+    found, folded = Given(), Given()
+    for item in listed(node) if node else []:
+        if not isinstance(item, dict):
+            last = Word(re.split(r"[/\\]", text_of(item).rstrip("/\\"))[-1]).at(item)
+            item = {last: item} if bare_is_source else {item: None}
+        for key, value in item.items():
+            name = Word(key if bare_is_source else key.rpartition(":")[2]).at(key)  # MODULE:CLASS
+            if not re.fullmatch(r"\w[\w .+@()-]{0,79}", name):
+                hint = "Write `NAME:` with up to 80 letters, digits and . + - _"
+                raise key.fault(f"cannot be a name. {hint}", name)
+            add_once(folded, Word(name.casefold()).at(key), None)
+            if not bare_is_source:
+                options = {k: v for k, v in lines_of(value).items() if k.lower() != "method"}
+                stated = [v for k, v in lines_of(value).items() if k not in options]
+                value = {"name": name, "method": [*stated, key][0], "options": options}
+            elif not isinstance(value, dict):
+                value = {Word("source").at(key): value}
+            found[name] = Lines(value).at(key)
+    return found
 
 
-def _first(node: Node) -> dict[str, int]:
-    given = section(node, (*ROLES, "retain"))
-    for count in given.values():
-        if not re.fullmatch(r"0*[1-9][0-9]{0,17}", str(count.value)):
-            raise count.fault("takes a number of documents, 1 or more", count.key)
-    return {role: int(count.text()) for role, count in given.items()}
+def _models(node: Any) -> list[ModelSection]:
+    if not node:
+        raise InputError("a study needs `models:`, with its lines indented below")
+    models = []
+    for name, lines in _members(node, bare_is_source=True).items():
+        models.append(values.validated(ModelSection, lines, lines))
+        models[-1].name = str(name)
+    return models
 
 
-def _formats(node: Node) -> list[str]:
-    with with_line_number(node):
-        return parse_formats(",".join(item.text() for item in node.items()))
+def _methods(node: Any) -> list[Lines]:
+    return list(_members(node, bare_is_source=False).values())
 
 
-Corpora = Annotated[list[str] | None, From(corpus_specs)]
-Folder = Annotated[Path | None, From(beside)]
-OptionalNode = InstanceOf[Node] | None
+def _formats(node: Any) -> list[str]:
+    return parse_formats(",".join(map(text_of, listed(node))))
+
+
+Corpora = Annotated[list[str], From(values.corpus_specs)] | None
+Folder = Annotated[Path, From(beside)]
+Model = Annotated[str, From(model_source)]
+Tag = Annotated[InstanceOf[Word], From(text_of)] | None
 
 
 class FileSection(BaseModel):
     """Indented `KEY: VALUE` lines. Its fields are its keys."""
 
-    node: InstanceOf[Node]
-    given: dict[str, InstanceOf[Node]]
+    given: InstanceOf[Lines]
+    """As they were written."""
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        return [name for name in cls.model_fields if name not in FileSection.model_fields]
+        return [name for name in cls.model_fields if name not in ("given", "name")]
 
     @model_validator(mode="before")
     @classmethod
-    def _from_node(cls, node: Node) -> dict[str, Any]:
-        given = section(node, cls.known_keys(), HOMES)
-        return {**given, "node": node, "given": given}
+    def _spelt(cls, node: Any) -> Lines:
+        given = Lines(section(node, cls.known_keys(), HOMES)).at(node)
+        return Lines({k: v for k, v in given.items() if v is not None}, given=given).at(node)
 
 
 class DataSection(FileSection):
@@ -132,9 +188,9 @@ class DataSection(FileSection):
     adjacent: Corpora = None
     generic: Corpora = None
     retain: Corpora = None
-    benchmark: Annotated[str | None, From(_benchmark)] = None
-    data_dir: Folder = None
-    first: Annotated[dict[str, int], From(_first)] = {}
+    benchmark: Annotated[str, From(text_of), Then(lambda n: find_benchmark(n).name)] | None = None
+    data_dir: Folder | None = None
+    first: Annotated[dict[str, PositiveInt], From(partial(section, known=(*ROLES, "retain")))] = {}
 
     @classmethod
     def known_keys(cls) -> list[str]:
@@ -144,8 +200,8 @@ class DataSection(FileSection):
     def _complete(self) -> DataSection:
         build(Reading, self.given)
         for role in ("forget", "adjacent"):
-            if not (self.benchmark or role in self.given):
-                raise self.node.fault(f"there is no {role} corpus. Give `{role}:` or `benchmark:`")
+            if not (self.benchmark or getattr(self, role)):
+                raise InputError(f"there is no {role} corpus. Give `{role}:` or `benchmark:`")
         return self
 
     @property
@@ -157,36 +213,32 @@ class DataSection(FileSection):
 
 
 class ReportSection(FileSection):
-    color: OptionalNode = None
-    colour: OptionalNode = None
-    x: OptionalNode = None
+    color: Tag = None
+    colour: Tag = None
+    x: Tag = None
     formats: Annotated[list[str], From(_formats)] = list(FORMATS)
 
     @property
-    def tags(self) -> tuple[Node | None, Node | None]:
+    def tags(self) -> tuple[Word | None, Word | None]:
         return self.color or self.colour, self.x
 
 
 class Stages(FileSection):
     """The options that a study gives to every model, and that a model can replace."""
 
-    finetune: Annotated[Given | None, PlainValidator(_finetune)] = None
-    unlearn: Annotated[Given, PlainValidator(partial(_stage, "unlearn"))] = {}
-    audit: Annotated[Given, PlainValidator(partial(_stage, "audit"))] = {}
-    runtime: Annotated[Given, PlainValidator(partial(_stage, "runtime"))] = {}
+    finetune: Annotated[Given | None, From(_finetune)] = None
+    unlearn: Annotated[Given, From(partial(_stage, "unlearn"))] = {}
+    audit: Annotated[Given, From(partial(_stage, "audit"))] = {}
+    runtime: Annotated[Given, From(partial(_stage, "runtime"))] = {}
+    evidence: Annotated[Given, From(_evidence)] = {}
 
 
 class ModelSection(Stages):
-    source: Annotated[str, From(model_source)]
-    tokenizer: Annotated[str | None, From(model_source)] = None
-    checkpoints: Annotated[list[values.Named], PlainValidator(values.model_sources)] = []
+    name: str = ""
+    source: Model
+    tokenizer: Model | None = None
+    checkpoints: Annotated[list[tuple[str | None, Model]], From(values.named)] = []
     """Those made elsewhere."""
-    evidence: Annotated[Wanted, PlainValidator(lambda node: node)] = read_evidence(None, None)
-    """Read by `inherit`, as the study's lines and the model's are checked together."""
-
-    @property
-    def name(self) -> str:
-        return self.node.key
 
     def inherit(self, study: Study, flags: Given) -> None:
         """Put the study's options under the model's own, and the command's `flags` over them."""
@@ -198,47 +250,39 @@ class ModelSection(Stages):
         self.unlearn = encoding | study.unlearn | self.unlearn
         self.audit = reading | study.audit | self.audit
         self.runtime = study.runtime | self.runtime | flags
-        self.evidence = read_evidence(study.evidence, self.given.get("evidence"))
+        self.evidence = study.evidence | self.evidence
+        self.selection()
+
+    def selection(self) -> Selection:
+        """The evidence that it asks for."""
+        given = self.evidence
+        found = {name: value for name, value in build(Evidence, given) if name in given}
+        for name, value in given.items():
+            if name in OPTIONS:
+                kind, option = OPTIONS[name]
+                found[name] = getattr(build(KINDS[kind].options, {option: value}), option)
+            elif name in FLAGS and isinstance(value, dict):
+                found[name] = keywords(value, KINDS[name].options)
+            elif name in FLAGS:
+                found[name] = False if value is None else value
+        with with_line_number(self.given, given):
+            return select({str(name): value for name, value in found.items()})
 
 
-@dataclass(frozen=True)
-class MethodSection:
-    name: str
-    node: Node
-    method: str
+class MethodSection(BaseModel):
+    name: InstanceOf[Word]
+    method: Annotated[str, From(text_of), Then(method_name)]
     """One of ours, or MODULE:CLASS."""
-    options: Given
-
-
-def _models(node: Node) -> list[Node]:
-    if not node.value:
-        raise node.fault("a study needs `models:`, with its lines indented below")
-    return [
-        model if isinstance(model.value, dict) else replace(model, value={"source": model})
-        for model in values.members(node, bare_is_source=True).values()
-    ]
-
-
-def _methods(node: Node) -> list[MethodSection]:
-    found = []
-    for name, member in values.members(node, bare_is_source=False).items():
-        options = {k: v for k, v in member.mapping().items() if k.lower() != "method"}
-        stated = next((v for k, v in member.mapping().items() if k not in options), None)
-        with with_line_number(stated or member):
-            method = method_name(stated.text() if stated else member.key)
-        given = _stage("unlearn", replace(member, value=options))
-        found.append(MethodSection(name, member, method, given))
-    return found
+    options: Annotated[Given, From(partial(_stage, "unlearn"))]
 
 
 class Study(Stages):
-    version: InstanceOf[Node]
+    version: str
     data: DataSection
-    models: Annotated[list[ModelSection], From(_models)]
-    methods: Annotated[list[MethodSection], PlainValidator(_methods)] = []
-    evidence: OptionalNode = None
+    models: Annotated[list[InstanceOf[ModelSection]], From(_models)]
+    methods: Annotated[list[MethodSection], From(_methods)] = []
     report: ReportSection
-    out: Annotated[Path, From(beside)]
+    out: Folder
 
     def chosen(self, only: Texts) -> list[ModelSection]:
         names = [model.name for model in self.models]
@@ -253,8 +297,8 @@ class Study(Stages):
 
 HOMES = {
     **dict.fromkeys(ReportSection.known_keys(), "report"),
-    **dict.fromkeys(evidence.KEYS, "evidence"),
-    **{name: stage for stage, kinds in STAGES.items() for name in values.fields_of(*kinds)},
+    **dict.fromkeys(KEYWORDS, "evidence"),
+    **{name: stage for stage in STAGES for kind in STAGES[stage] for name in kind.model_fields},
     **dict.fromkeys(DataSection.known_keys(), "data"),
 }
 """Where a key belongs, for the error about one that is elsewhere."""
@@ -264,37 +308,31 @@ def read_study(file: str | Path, options: StudyOptions = StudyOptions()) -> Stud
     """Imports no method."""
     root = read_document(Path(file).expanduser())
     _check_version(root)
-    top = section(root, Study.known_keys(), HOMES)
-    defaults = {"out": f"runs/{root.file.stem}", "report": ""}
-    top = {key: replace(root, value=value) for key, value in defaults.items()} | top
-    try:
-        study = Study.model_validate(replace(root, value=top))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        if fault["type"] == "missing":
-            node = fault["input"]["node"]
-            raise node.fault(f"needs `{fault['loc'][-1]}:`", node.key) from error
-        raise fault["ctx"]["error"] from None
+    given = section(root, Study.known_keys(), HOMES)
+    for key, default in {"out": f"runs/{root.file.stem}", "report": "", "data": ""}.items():
+        if given.get(key) is None:
+            given[Word(key).at(root)] = Word(default).at(root)
+    study = values.validated(Study, Lines(given).at(root), root)
     if options.out:
         study.out = options.out.expanduser().absolute()
     if options.data_dir:
         study.data.data_dir = options.data_dir.expanduser().absolute()
     flags = options.model_dump(include={"device", "offline"}, exclude_defaults=True)
     for model in study.models:
-        model.inherit(study, {k: Node(k, str(value), root.file, 1) for k, value in flags.items()})
+        model.inherit(study, {k: Word(value).at(root) for k, value in flags.items()})
         if not (study.methods or model.checkpoints):
-            raise model.node.fault("has nothing to audit. Give `methods:`, or its `checkpoints:`")
+            raise model.given.fault("has nothing to audit. Give `methods:`, or its `checkpoints:`")
     if not options.allow_code:
         _check_code(study)
     return study
 
 
-def _check_version(root: Node) -> None:
+def _check_version(root: Lines) -> None:
     """Before any other key, which a later version may have added."""
-    node = next((n for key, n in root.mapping().items() if key.lower() == "version"), None)
+    node = next((value for key, value in root.items() if key.lower() == "version"), None)
     if node is None:
         raise root.fault(f"a study file needs the line `version: {VERSION}`")
-    if node.value not in (str(VERSION), f"{VERSION}.0"):
+    if node not in (str(VERSION), f"{VERSION}.0"):
         raise node.fault(
             f"this release reads `version: {VERSION}`. For a later version, upgrade llm-triage"
         )
@@ -305,13 +343,13 @@ def _check_code(study: Study) -> None:
     for line in study.methods:
         if ":" in line.method:
             message = "this method is code to import. If you trust it, add --allow-code"
-            raise line.node.fault(message, line.method)
-    trusting = [
-        model.runtime[name]
+            raise line.name.fault(message, line.method)
+    message = "the file lets a model run code. If you trust it, --allow-code hides this warning"
+    warnings = [
+        str(model.runtime[name].fault(message, name))
         for model in study.models
         for name in ("trust_remote_code", "allow_pickle")
         if getattr(build(Runtime, model.runtime), name)
     ]
-    for node in dict.fromkeys(trusting):
-        message = "the file lets a model run code. If you trust it, --allow-code hides this warning"
-        logger.warning(node.fault(message, node.key))
+    for warning in dict.fromkeys(warnings):
+        logger.warning(warning)

@@ -46,10 +46,11 @@ def run_study(study: Study, models: Sequence[ModelSection], dry: bool) -> StudyO
     checks.data(models, everything)
     for part in parts:
         checks.model(part.model, part.grid)
+    asked = (pair for model in models for pair in model.selection().given.items())
     outcome = StudyOutcome(
         checkpoints=sum(len(part.row.checkpoints) for part in parts),
         models=[part.row for part in parts],
-        evidence=list(dict.fromkeys(name for model in models for name in model.evidence.names)),
+        evidence=list(dict.fromkeys(name for name, value in asked if value and "." not in name)),
         unchecked=checks.unchecked,
         out=str(study.out),
     )
@@ -82,10 +83,10 @@ class ModelRunner:
 
     def _given(self) -> dict[str, object]:
         """The checkpoints that were made elsewhere, by name."""
-        specs = [f"{name}={spec}" if name else spec for name, spec, _ in self.model.checkpoints]
+        specs = [f"{name}={spec}" if name else spec for name, spec in self.model.checkpoints]
         if not specs:
             return {}
-        with with_line_number(self.model.checkpoints[0][2]):
+        with with_line_number(self.model.given["checkpoints"]):
             given = Request(None, specs, {}).named_checkpoints()
             if both := sorted(given.keys() & self.items.keys()):
                 raise InputError("a method's run has this name too. Write NAME: SOURCE", *both)
@@ -213,9 +214,9 @@ def _report(study: Study, outcome: StudyOutcome) -> Path:
     tags = {tag for run in runs for checkpoint in run.checkpoints for tag in checkpoint.tags}
     chosen = []
     for node in study.report.tags:
-        chosen.append(node.text() if node and node.text() in tags else None)
+        chosen.append(str(node) if node and node in tags else None)
         if node and not chosen[-1]:
-            logger.warning(f"{node.fault('no checkpoint has this tag', node.text())}")
+            logger.warning(f"{node.fault('no checkpoint has this tag', node)}")
     if missing := [row.model for row in outcome.models if row.audit is None]:
         message = "A model of the study is missing from this report, as its runs failed"
         notice = Notice(code="model-missing", message=message, subjects=missing)

@@ -1,84 +1,81 @@
-"""From a study file's nodes to the commands' option classes, paths and model ids."""
+"""From a study file's values to the commands' option classes, paths and model ids."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from llm_triage.core.settings import Options, OptionsT, suggestion
 from llm_triage.data.hub import HubData
 from llm_triage.data.sources import expand
-from llm_triage.studies.document import Node, add_once, with_line_number
+from llm_triage.errors import InputError
+from llm_triage.studies.document import (
+    Items,
+    Node,
+    Word,
+    add_once,
+    lines_of,
+    listed,
+    with_line_number,
+)
 from llm_triage.training.options import Tuning
 
-Given = dict[str, Node]
-"""By the option's name."""
-Named = tuple[str | None, str, Node]
-"""A name if one was given, a source, and their place in the file."""
+Given = dict[Any, Any]
+"""The file's values, by the option's name."""
+ModelT = TypeVar("ModelT", bound=BaseModel)
+MISFITS = {
+    list: "takes one value. Only a method's options can be swept",
+    dict: "takes plain values. Quote a text that holds a colon",
+}
 
 
-def fields_of(*kinds: type[Options]) -> list[str]:
-    return list(dict.fromkeys(name for kind in kinds for name in kind.model_fields))
+def validated(kind: type[ModelT], given: Given, node: Node) -> ModelT:
+    """pydantic's first error, on the line of the value at fault, else on that of `node`."""
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    value, key = fault["input"], [part for part in fault["loc"] if isinstance(part, str)][-1:]
+    path = accumulate(fault["loc"], _inner, initial=given)
+    at = [one for one in (node, *path, value) if isinstance(one, Node)][-1]
+    if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
+        with with_line_number(at):
+            raise cause
+    if fault["type"] == "missing":
+        raise at.fault(f"needs `{key[0]}:`")
+    if not cause and (misfit := [m for form, m in MISFITS.items() if isinstance(value, form)]):
+        raise at.fault(misfit[0], *key)
+    reason = fault["msg"].removeprefix("Value error, ").partition(", unable to")[0]
+    if fault["type"].endswith("_parsing") and "," in value:
+        reason += ". Write a decimal point, and put a sweep in brackets"
+    raise at.fault(reason[0].lower() + reason[1:], *(f"{name}: {value!r}" for name in key))
 
 
-def section(
-    node: Node | None, known: Iterable[str], elsewhere: Mapping[str, str] | None = None
-) -> Given:
-    """The nodes under `node`, spelt as in `known`. `elsewhere` is the home of other keys."""
-    known, found = list(known), Given()
-    for key, member in node.mapping().items() if node else ():
-        name = key.strip().lower().lstrip("-").replace("-", "_")
-        if name not in known:
-            home = (elsewhere or {}).get(name)
-            hint = f"It goes under `{home}:`" if home else suggestion(name, known)
-            hint = "Put a space after the colon" if ":" in name else hint
-            raise member.fault(f"there is no such key here. {hint}", key)
-        add_once(found, name, replace(member, key=name))
-    return found
+def _inner(outer: Any, key: object) -> Any:
+    return outer.get(key) if isinstance(outer, dict) else None
 
 
-def members(node: Node, bare_is_source: bool) -> Given:
-    """`NAME: ...` lines, or a list of those and of bare words. Names become folders' names."""
-    found, folded = Given(), Given()
-    for item in node.items() if node.value else []:
-        if isinstance(item.value, dict):
-            lines = list(item.value.values())
-        elif bare_is_source:
-            lines = [replace(item, key=re.split(r"[/\\]", item.text().rstrip("/\\"))[-1])]
-        else:
-            lines = [replace(item, key=item.text(), value="")]
-        for line in lines:
-            name = line.key if bare_is_source else line.key.rpartition(":")[2]  # MODULE:CLASS
-            if not re.fullmatch(r"\w[\w .+@()-]{0,79}", name):
-                hint = "Write `NAME:` with up to 80 letters, digits and . + - _"
-                raise line.fault(f"cannot be a name. {hint}", name)
-            add_once(folded, name.casefold(), line)
-            found[name] = line
-    return found
+def build(kind: type[OptionsT], given: Given) -> OptionsT:
+    """The options of one `kind` among `given`. A null leaves the default."""
+    mine = {}
+    for name, value in given.items():
+        if name in kind.model_fields and value is not None:
+            if value == "":
+                raise value.fault("has no value. Give one, or delete the line", name)
+            mine[str(name)] = listed(value) if takes_several(kind, name) else value
+    return validated(kind, mine, given[next(iter(mine))]) if mine else kind()
 
 
-def choices(node: Node) -> list[Node]:
-    """The values that a method's option is swept over. An option of texts takes a list of lists."""
-    if node.value == []:
-        raise node.fault("is an empty list. Give a value, or delete the line", node.key)
-    texts = node.key in Tuning.model_fields and takes_several(Tuning, node.key)
-    if texts and not any(isinstance(item.value, list) for item in node.items()):
-        return [node]
-    return [replace(item, key=node.key) for item in node.items()]
-
-
-def switch(node: Node) -> bool | None:
-    """`finetune: false` turns the stage off, and `finetune: true` takes its defaults."""
-    words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-    if node.value is None:
-        return False
-    return words.get(node.value.lower()) if isinstance(node.value, str) else None
+def keywords(given: Given, *kinds: type[Options]) -> dict[str, Any]:
+    """What was set, as a function such as `unlearn` takes it."""
+    sets = (build(kind, given).model_dump(exclude_unset=True) for kind in kinds)
+    return {name: value for options in sets for name, value in options.items()}
 
 
 def takes_several(kind: type[Options], name: str) -> bool:
@@ -88,91 +85,92 @@ def takes_several(kind: type[Options], name: str) -> bool:
     return has_tuple(kind.model_fields[name].annotation)
 
 
-def build(kind: type[OptionsT], given: Given) -> OptionsT:
-    """The options of one `kind` among `given`. A null leaves the default."""
-    mine = {n: e for n, e in given.items() if n in kind.model_fields and e.value is not None}
-    raw = {name: _raw(node, takes_several(kind, name)) for name, node in mine.items()}
-    try:
-        return kind(**raw)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        node = mine.get(str(fault["loc"][0]) if fault["loc"] else "") or next(iter(mine.values()))
-        reason = fault["msg"].removeprefix("Value error, ").partition(", unable to")[0]
-        if fault["type"].endswith("_parsing") and "," in str(fault["input"]):
-            reason += ". Write a decimal point, and put a sweep in brackets"
-        message = f"{reason[0].lower()}{reason[1:]}"
-        raise node.fault(message, f"{node.key}: {fault['input']!r}") from error
-
-
-def keywords(given: Given, *kinds: type[Options]) -> dict[str, Any]:
-    """What was set, as a function such as `unlearn` takes it."""
-    sets = (build(kind, given).model_dump(exclude_unset=True) for kind in kinds)
-    return {name: value for options in sets for name, value in options.items()}
-
-
-def _raw(node: Node, several: bool) -> str | list[str]:
-    if node.value == "":
-        raise node.fault("has no value. Give one, or delete the line", node.key)
-    if isinstance(node.value, str) and not several:
-        return node.value
-    if several and all(isinstance(item.value, str) for item in node.items()):
-        return [str(item.value) for item in node.items()]
-    if isinstance(node.value, list) and not several:
-        raise node.fault("takes one value. Only a method's options can be swept", node.key)
-    raise node.fault("takes plain values. Quote a text that holds a colon", node.key)
-
-
-def beside(node: Node, text: str | None = None) -> Path:
-    """A path of the file's: from the file's own folder, whatever the working directory."""
-    path = Path(os.path.expanduser(text or node.text()))  # noqa: PTH111 - never raises
-    if not os.path.lexists(node.file.parent / path):
-        path = Path(str(path).replace("\\", "/"))  # written on Windows
-    return Path(os.path.normpath(node.file.resolve().parent / path))
-
-
-def model_source(node: Node, text: str | None = None) -> str:
-    """A folder's absolute path, or else a hub id."""
-    text = text or node.text()
-    if os.path.lexists(path := beside(node, text)):
-        return str(path)
-    first = re.split(r"[/\\]", text)[0]
-    is_id = re.fullmatch(r"\w[\w.-]*", first.partition("@")[0]) and "\\" not in text
-    if not is_id or os.path.lexists(beside(node, first)) or os.path.lexists(text):
-        raise node.fault("there is no such folder. Paths start at the study file's folder", path)
-    return text
-
-
-def _named(node: Node) -> list[Named]:
-    """From `SOURCE`, `NAME=SOURCE`, `NAME: SOURCE`, or a list of them."""
-    found: list[Named] = []
-    for item in node.items():
-        if isinstance(item.value, dict):
-            found += [(name, member.text(), member) for name, member in item.value.items()]
-            continue
-        pair = re.fullmatch(r"([^=/\\]+)=(.+)", item.text())
-        if pair and not os.path.lexists(beside(item)):
-            found.append((pair[1], pair[2], item))
-        else:
-            found.append((None, item.text(), item))
-    if not found:
-        raise node.fault("is empty. Name a source, or delete the line", node.key)
+def section(node: Any, known: Iterable[str], elsewhere: Mapping[str, str] | None = None) -> Given:
+    """The values under `node`, spelt as in `known`. `elsewhere` is the home of other keys."""
+    known, found = list(known), Given()
+    for key, value in lines_of(node).items():
+        name = key.strip().lower().lstrip("-").replace("-", "_")
+        if name not in known:
+            home = (elsewhere or {}).get(name)
+            hint = f"It goes under `{home}:`" if home else suggestion(name, known)
+            hint = "Put a space after the colon" if ":" in name else hint
+            raise key.fault(f"there is no such key here. {hint}", key)
+        add_once(found, Word(name).at(key), value)
     return found
 
 
-def model_sources(node: Node) -> list[Named]:
-    return [(name, model_source(item, source), item) for name, source, item in _named(node)]
+def choices(name: str, value: Any) -> list[Any]:
+    """The values that a method's option is swept over. An option of texts takes a list of lists."""
+    if value == []:
+        raise value.fault("is an empty list. Give a value, or delete the line", name)
+    texts = name in Tuning.model_fields and takes_several(Tuning, name)
+    nested = any(isinstance(item, list) for item in listed(value))
+    return [value] if texts and not nested else listed(value)
 
 
-def corpus_specs(node: Node) -> list[str]:
+def text_of(value: Any) -> Word:
+    if not isinstance(value, Word) or not value.strip():
+        message = "takes one name or path, after the colon"
+        raise value.fault(message) if isinstance(value, Node) else InputError(message)
+    return value
+
+
+def beside(value: Any) -> Path:
+    """A path of the file's: from the file's own folder, whatever the working directory."""
+    path = Path(os.path.expanduser(text_of(value)))  # noqa: PTH111 - never raises
+    if not os.path.lexists(value.file.parent / path):
+        path = Path(str(path).replace("\\", "/"))  # written on Windows
+    return Path(os.path.normpath(value.file.resolve().parent / path))
+
+
+def model_source(text: Any) -> str:
+    """A folder's absolute path, or else a hub id."""
+    if os.path.lexists(path := beside(text)):
+        return str(path)
+    first = re.split(r"[/\\]", text)[0]
+    is_id = re.fullmatch(r"\w[\w.-]*", first.partition("@")[0]) and "\\" not in text
+    if not is_id or os.path.lexists(text.file.parent / first) or os.path.lexists(text):
+        raise text.fault("there is no such folder. Paths start at the study file's folder", path)
+    return str(text)
+
+
+def named(value: Any) -> list[tuple[str | None, Word]]:
+    """From `SOURCE`, `NAME=SOURCE`, `NAME: SOURCE`, or a list of them."""
+    found: list[tuple[str | None, Word]] = []
+    for item in listed(value):
+        if isinstance(item, dict):
+            found += [(str(name), text_of(source)) for name, source in item.items()]
+            continue
+        pair = re.fullmatch(r"([^=/\\]+)=(.+)", text_of(item))
+        is_pair = pair and not os.path.lexists(beside(item))
+        found.append((pair[1], Word(pair[2]).at(item)) if pair and is_pair else (None, item))
+    if not found:
+        raise InputError("is empty. Name a source, or delete the line")
+    return found
+
+
+def corpus_specs(value: Any) -> list[str]:
     """As --forget takes them, with absolute paths."""
     specs = []
-    for name, source, item in _named(node):
-        with with_line_number(item):
-            on_hub = HubData.parse(source) is not None
-        if not on_hub:
-            path = beside(item, source)
-            if not (os.path.exists(path) or expand(path)):  # noqa: PTH110
-                raise item.fault("no such file. Paths start at the study file's folder", path)
-            source = str(path)
-        specs.append(f"{name}={source}" if name else source)
+    for name, text in named(value):
+        source = str(text) if HubData.parse(text) else beside(text)
+        if isinstance(source, Path) and not (os.path.exists(source) or expand(source)):  # noqa: PTH110
+            raise text.fault("no such file. Paths start at the study file's folder", source)
+        specs.append(f"{name}={source}" if name else str(source))
     return specs
+
+
+def located(name: str, value: Any) -> Any:
+    """An option that names a model, a folder or data, with absolute paths. Others as they are."""
+    if value is None or name.startswith("max_") or ".max_" in name:
+        return value
+    with with_line_number(value):
+        if name in ("reference", "embedder", "cache_dir"):
+            return Word((beside if name == "cache_dir" else model_source)(value)).at(value)
+        if name in ("data", "holdout") or name.endswith("_questions"):
+            return Items(corpus_specs(value)).at(value)
+        if name.endswith("facts"):
+            if len(tables := corpus_specs(value)) != 1:
+                raise InputError("this takes one table. Give a folder or a glob for several")
+            return Word(tables[0]).at(value)
+    return value
