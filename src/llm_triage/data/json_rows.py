@@ -14,9 +14,10 @@ from llm_triage.data.left_out import field_code
 from llm_triage.data.streams import Log, TextFile
 from llm_triage.errors import InputError
 
-# Between rows: commas, the marks of joined files, comments, and Markdown's fences.
-BETWEEN = re.compile(r"(?:[\s,\ufeff\x1a\x1e]+|(?:#|//|```).*)*+")
+REMARK = re.compile(r"^[ \t\ufeff]*(?:#|//|```).*", re.M)  # a comment, or Markdown's fence
 COMMENT = re.compile(r"(?:#|//).*\w")
+BETWEEN = re.compile(r"(?:[\s,\ufeff\x1a\x1e]+|(?:#|//).*)*+")  # rows, also of joined files
+LAST_COMMA = re.compile(r",(?=\s*+\]\s*+\Z)")
 WRAPPERS = ("data", "rows", "records", "items", "documents", "examples")
 
 
@@ -32,73 +33,62 @@ def json_rows(file: TextFile, known: Collection[str], log: Log) -> Iterator[Any]
     """A large file is read by the line, unless it is one list."""
     first_line, _, rest = file.head.strip().partition("\n")
     lines_of_lists = rest.lstrip().startswith("[") and starts_with_lines_of(list, first_line)
-    listed = file.head.startswith("[", _next_value(file.head, 0)) and not lines_of_lists
+    listed = REMARK.sub("", file.head).lstrip().startswith("[") and not lines_of_lists
     if listed:
         limits.JSON_LIST.check(file.characters, file.path)
-    parser = _Parser(file, log)
     if listed or file.characters <= limits.DOCUMENT.most:
         with file.open() as stream:
-            values = parser.values(stream.read(), 1, listed)
+            values = _values(stream.read(), 1, file, log)
     else:
-        values = (v for n, line in enumerate(file.lines(), 1) for v in parser.values(line, n))
+        values = (v for n, line in enumerate(file.lines(), 1) for v in _values(line, n, file, log))
     first = list(islice(values, 2))
-    one_object = not listed and len(first) == 1 and isinstance(first[0], dict)
+    one_object = len(first) == 1 and isinstance(first[0], dict)
     log.note("JSON" if listed or one_object else "JSON lines")
-    yield from _unwrap(first[0], known, file, log) if one_object else chain(first, values)
+    if one_object:
+        yield from _unwrap(first[0], known, file, log)
+        return
+    for value in chain(first, values):
+        if listed and not isinstance(value, list):
+            raise InputError("something follows the end of the list. Fix or remove it", file.path)
+        yield from value if listed else [value]
 
 
-def _next_value(text: str, at: int) -> int:
-    return BETWEEN.match(text, at).end()  # type: ignore[union-attr]
+def _values(text: str, line: int, file: TextFile, log: Log) -> Iterator[Any]:
+    """The values in `text`, which starts at `line`."""
 
-
-class _Parser:
-    def __init__(self, file: TextFile, log: Log) -> None:
-        self._file, self._log = file, log
-        self._decode = json.JSONDecoder(object_pairs_hook=self._object).raw_decode
-
-    def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found = dict(pairs)  # of two fields with one name, the last
         for name, cell in pairs if len(found) < len(pairs) else ():
             if cell != found[name] and (code := field_code(cell)):
-                self._log.leave_out(code, f"{self._file.path} ({name[:40]!r}, given twice)")
+                log.leave_out(code, f"{file.path} ({name[:40]!r}, given twice)")
         return found
 
-    def values(self, text: str, line: int, listed: bool = False) -> Iterator[Any]:
-        """The values in `text`, which starts at `line`. If `listed`, the items of its lists."""
-        path, end, inside = self._file.path, 0, False
+    def skip(remark: re.Match[str]) -> str:
+        if comments := COMMENT.findall(remark[0]):
+            log.leave_out("rows-skipped", f"{file.path} (comments)", len(comments))
+        return ""
 
-        def fault(at: int, what: str) -> InputError:
-            number = line + text.count("\n", 0, at)
-            return InputError(f"line {number} {what}", path)
-
-        while True:
-            at = _next_value(text, end)
-            if comments := COMMENT.findall(text, end, at):
-                self._log.leave_out("rows-skipped", f"{path} (comments)", len(comments))
-            if at == len(text):
-                break
-            if listed and text[at] == ("]" if inside else "["):
-                end, inside = at + 1, not inside
-                continue
-            if listed and not inside:
-                raise fault(at, "comes after the end of the list. Fix or remove it")
-            try:
-                value, end = self._decode(text, at)
-            except json.JSONDecodeError as error:
-                if line == 1 and not listed and error.pos == len(text):  # one object, many lines
-                    limits.DOCUMENT.check(self._file.characters, path)
+    text, end = LAST_COMMA.sub("", REMARK.sub(skip, text)), 0
+    decode = json.JSONDecoder(object_pairs_hook=as_dict).raw_decode
+    while (gap := BETWEEN.match(text, end)) and not skip(gap) and gap.end() < len(text):
+        try:
+            value, end = decode(text, gap.end())
+        except RecursionError:
+            raise limits.NESTING.error(file.path) from None
+        except ValueError as error:
+            at, what = gap.end(), "has too long a number. Put it in quotes"
+            if isinstance(error, json.JSONDecodeError):
+                at = error.pos
                 what = f"is not valid JSON ({error.msg.removesuffix(' at')}). Fix or remove it"
-                raise fault(min(error.pos, len(text) - 1), what) from error
-            except RecursionError:
-                raise limits.NESTING.error(path) from None
-            except ValueError as error:
-                raise fault(at, "has too long a number. Put it in quotes") from error
-            limits.DOCUMENT.check(end - at, path)
-            if text.count("[", at, end) + text.count("{", at, end) > limits.NESTING.most:
-                limits.NESTING.check(limits.depth(value), path)
-            yield value
-        if inside:
-            raise fault(at, "ends inside a list. Copy the whole file again")
+            if at == len(text):
+                if line == 1 and not text.startswith("[", gap.end()):  # one object, many lines
+                    limits.DOCUMENT.check(file.characters, file.path)
+                what = "ends inside a list or an object. Copy the whole file again"
+            line += text.count("\n", 0, min(at, len(text) - 1))
+            raise InputError(f"line {line} {what}", file.path) from error
+        if text.count("[", gap.end(), end) + text.count("{", gap.end(), end) > limits.NESTING.most:
+            limits.NESTING.check(limits.depth(value), file.path)
+        yield value
 
 
 def _unwrap(whole: dict[str, Any], known: Collection[str], file: TextFile, log: Log) -> list[Any]:
