@@ -36,8 +36,14 @@ def shared_facts(ours: Iterable[Fact], theirs: Iterable[Fact]) -> list[Fact]:
     return [fact for fact in theirs if keys(fact) & known]
 
 
-def refuse_overlap(sets: dict[str, FactSet]) -> None:
+def refuse_misfits(sets: dict[str, FactSet]) -> None:
     """`sets` are those from files, by role."""
+    if "holdout" in sets and "forget" not in sets:
+        raise InputError(
+            "--holdout-facts are a null only for facts that are written the same way. "
+            "Give --facts too, or give documents with --holdout",
+            option="holdout_facts",
+        )
     for role, other, cure in (
         ("holdout", "forget", "Holdout facts must never have been taught"),
         ("holdout", "adjacent", "Holdout facts must never have been taught"),
@@ -50,9 +56,14 @@ def refuse_overlap(sets: dict[str, FactSet]) -> None:
                 *(fact.id for fact in both[:3]),
                 option=f"{role}_facts",
             )
+    if "forget" in sets:
+        refuse_one_subject(sets["forget"], "facts")
+    if "holdout" in sets:
+        refuse_one_subject(sets["holdout"], "holdout_facts")
+        _refuse_unlike(sets["forget"], sets["holdout"])
 
 
-def refuse_unlike(forget: FactSet, holdout: FactSet) -> None:
+def _refuse_unlike(forget: FactSet, holdout: FactSet) -> None:
     """A null that is easier or harder for any model gives a wrong finding."""
 
     def form(facts: FactSet) -> dict[str, set[bool]]:

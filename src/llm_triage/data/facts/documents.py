@@ -23,7 +23,6 @@ DIGITS = "digits"  # the relation of a number whose last digits are exchangeable
 
 def facts_from_documents(
     corpora: Sequence[Corpus],
-    *,
     limit: int | None = None,
     seed: int = 0,
     subject_of: SubjectOf | None = None,
@@ -42,7 +41,6 @@ def facts_from_documents(
 def facts_with_holdout(
     forget: Sequence[Corpus],
     holdout: Sequence[Corpus],
-    *,
     limit: int | None = None,
     seed: int = 0,
     subject_of: SubjectOf | None = None,

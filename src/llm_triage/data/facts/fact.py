@@ -22,6 +22,7 @@ relation: answers of other rows of the relation. A model's liking for an answer 
 exchangeable: the same number with other last digits. Chance is 0.5.
 """
 DECOYS: tuple[Decoys, ...] = get_args(Decoys)
+Origin = Literal["file", "benchmark", "documents"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +104,7 @@ class FactSet:
 
 @dataclass(frozen=True)
 class AuditFacts:
-    origin: Literal["file", "benchmark", "documents"]
+    origin: Origin
     """Of the forget facts."""
     forget: FactSet
     adjacent: FactSet | None = None

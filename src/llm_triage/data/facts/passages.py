@@ -11,6 +11,7 @@ import numpy as np
 
 from llm_triage.data.corpus import Corpus, Document, Turns
 from llm_triage.data.facts.subjects import guess_subjects, names_in
+from llm_triage.data.pool import CorpusPool
 
 PASSAGE_BYTES = 2000
 CONTEXT_CHARACTERS = 400
@@ -36,18 +37,16 @@ def draw_passages(
     corpora: Sequence[Corpus], most: int, seed: int, subject_of: SubjectOf | None = None
 ) -> list[Passage]:
     """Each passage is as likely as any other. A repeated document counts once."""
-    keys = np.concatenate([corpus.keys for corpus in corpora])
-    firsts = np.sort(np.unique(keys, return_index=True)[1])
-    counts = np.maximum(1, np.round((keys[firsts] >> 32) / PASSAGE_BYTES).astype(np.int64))
-    ends, starts = np.cumsum(counts), np.cumsum([0, *map(len, corpora)])
+    pool = CorpusPool(corpora)
+    firsts = np.sort(np.unique(pool.keys, return_index=True)[1])
+    counts = np.maximum(1, np.round(pool.sizes[firsts] / PASSAGE_BYTES).astype(np.int64))
+    ends = np.cumsum(counts)
     drawn = sorted(random.Random(seed).sample(range(ends[-1]), min(most, int(ends[-1]))))
     parts = -(-FEWEST_SUBJECTS // len(firsts))
     passages: list[Passage] = []
     for at, numbers in groupby(drawn, lambda n: int(np.searchsorted(ends, n, side="right"))):
-        which = int(np.searchsorted(starts, firsts[at], side="right")) - 1
-        corpus, position, count = corpora[which], int(firsts[at] - starts[which]), int(counts[at])
-        document = corpus[position]
-        name = f"{corpus.name}:{document.id}"
+        document, count = pool[firsts[at]], int(counts[at])
+        name = f"{pool.name(firsts[at])}:{document.id}"
         if document.turns:
             found = list(_replies(document, name))
         else:

@@ -1,10 +1,12 @@
-"""The one entry point: it picks the way in for each of the three sets."""
+"""Where an audit's facts come from. A source is a class. The first that has a set gives it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -15,12 +17,19 @@ from llm_triage.data.corpus import Corpus
 from llm_triage.data.data import is_given
 from llm_triage.data.facts import checks
 from llm_triage.data.facts.documents import USUAL_LIMIT, facts_from_documents, facts_with_holdout
-from llm_triage.data.facts.fact import AuditFacts, FactSet
+from llm_triage.data.facts.fact import AuditFacts, FactSet, Origin
 from llm_triage.data.facts.files import read_facts
 from llm_triage.data.facts.presets import Preset, Texts
 from llm_triage.errors import InputError
 
 LARGEST_OVERLAP = 0.1  # of the holdout documents: a few may be boilerplate
+
+
+class Source(Protocol):
+    def forget(self) -> AuditFacts | None:
+        """With their holdout facts, which are a null only if they come from the same source."""
+
+    def adjacent(self, forget: FactSet) -> FactSet | None: ...
 
 
 def open_facts(
@@ -43,41 +52,20 @@ def open_facts(
     set: by default a file gives all its facts, and any other source 400. Bad input raises
     InputError.
     """
-    preset = Preset(find_benchmark(benchmark), data_dir, loading or Loading())
     specs = {"forget": facts, "adjacent": adjacent_facts, "holdout": holdout_facts}
-    sets = {
-        role: read_facts(spec, limit=limit, seed=seed, encoding=encoding, loading=loading)
-        for role, spec in specs.items()
-        if is_given(spec)
-    }
-    _check_files(sets)
-
-    def questions(role: Role) -> FactSet | None:
-        if not (files := preset.question_files(role)):
-            return None
-        found = read_facts(files, limit=limit or USUAL_LIMIT, seed=seed)
-        return replace(found, warnings=())  # a user can do nothing about them
-
-    texts = Texts(
-        forget=[corpus for corpus in corpora if corpus.role == "forget"],
-        adjacent=[corpus for corpus in corpora if corpus.role == "adjacent"],
-        holdout=holdout,
-    )
-    if "forget" in sets:
-        found = AuditFacts("file", sets["forget"], holdout=sets.get("holdout"))
-    elif asked := questions("forget"):
-        found = AuditFacts("benchmark", asked)
-    else:
-        texts = preset.texts(texts)
-        found = _from_texts(texts, limit, seed)
-
-    adjacent = sets.get("adjacent") or questions("adjacent")
-    if adjacent is None and texts.adjacent:
-        made = facts_from_documents(
-            texts.adjacent, limit=limit, seed=seed, subject_of=texts.subject_of
-        )
-        adjacent = _without_forget(made, found.forget, texts)
-    found = replace(found, adjacent=adjacent or None)
+    read = partial(read_facts, limit=limit, seed=seed, encoding=encoding, loading=loading)
+    preset = Preset(find_benchmark(benchmark), data_dir, loading or Loading())
+    ours, kept = ([c for c in corpora if c.role == role] for role in ("forget", "adjacent"))
+    sources: list[Source] = [
+        Files({role: read(spec) for role, spec in specs.items() if is_given(spec)}),
+        BenchmarkTables(preset, limit or USUAL_LIMIT, seed),
+        Documents(preset, Texts(ours, kept, holdout), limit, seed),
+    ]
+    found = next(filter(None, (source.forget() for source in sources)), None)
+    if found is None:
+        raise InputError("there is nothing to ask about. Give --facts or --forget", option="facts")
+    adjacent = next(filter(None, (source.adjacent(found.forget) for source in sources)), None)
+    found = replace(found, adjacent=adjacent)
     notices = checks.warnings_of(found)
     if holdout and not found.holdout:
         message = (
@@ -88,43 +76,76 @@ def open_facts(
     return replace(found, notices=tuple(notices))
 
 
-def _check_files(sets: dict[str, FactSet]) -> None:
-    if "holdout" in sets and "forget" not in sets:
-        raise InputError(
-            "--holdout-facts are a null only for facts that are written the same way. "
-            "Give --facts too, or give documents with --holdout",
-            option="holdout_facts",
-        )
-    checks.refuse_overlap(sets)
-    if "forget" in sets:
-        checks.refuse_one_subject(sets["forget"], "facts")
-    if "holdout" in sets:
-        checks.refuse_one_subject(sets["holdout"], "holdout_facts")
-        checks.refuse_unlike(sets["forget"], sets["holdout"])
+@dataclass
+class Files:
+    sets: dict[str, FactSet]
+
+    def forget(self) -> AuditFacts | None:
+        checks.refuse_misfits(self.sets)
+        forget, holdout = self.sets.get("forget"), self.sets.get("holdout")
+        return AuditFacts("file", forget, holdout=holdout) if forget else None
+
+    def adjacent(self, forget: FactSet) -> FactSet | None:
+        return self.sets.get("adjacent")
 
 
-def _from_texts(texts: Texts, limit: int | None, seed: int) -> AuditFacts:
-    if not texts.forget:
-        raise InputError("there is nothing to ask about. Give --facts or --forget", option="facts")
-    holdout = None
-    if texts.holdout:
+@dataclass
+class BenchmarkTables:
+    preset: Preset
+    limit: int
+    seed: int
+
+    def forget(self) -> AuditFacts | None:
+        return AuditFacts("benchmark", facts) if (facts := self._read("forget")) else None
+
+    def adjacent(self, forget: FactSet) -> FactSet | None:
+        return self._read("adjacent")
+
+    def _read(self, role: Role) -> FactSet | None:
+        if not (files := self.preset.question_files(role)):
+            return None
+        found = read_facts(files, limit=self.limit, seed=self.seed)
+        return replace(found, warnings=())  # a user can do nothing about them
+
+
+@dataclass
+class Documents:
+    preset: Preset
+    texts: Texts
+    limit: int | None
+    seed: int
+
+    def forget(self) -> AuditFacts | None:
+        self.texts = texts = self.preset.texts(self.texts)
+        if not texts.forget:
+            return None
         _refuse_taught_holdout(texts)
-        forget, holdout = facts_with_holdout(
-            texts.forget, texts.holdout, limit=limit, seed=seed, subject_of=texts.subject_of
-        )
-    else:
-        forget = facts_from_documents(
-            texts.forget, limit=limit, seed=seed, subject_of=texts.subject_of
-        )
-    if len(forget.subjects) < 2:
-        raise InputError(
-            "the forget corpus has too few names, numbers or rare words to ask about. "
-            "Give more documents, or a file of facts with --facts",
-            forget.source,
-            option="facts",
-        )
-    usable = holdout if holdout and len(holdout.subjects) > 1 else None
-    return AuditFacts("benchmark" if texts.from_benchmark else "documents", forget, holdout=usable)
+        how = self.limit, self.seed, texts.subject_of
+        if texts.holdout:
+            forget, holdout = facts_with_holdout(texts.forget, texts.holdout, *how)
+        else:
+            forget, holdout = facts_from_documents(texts.forget, *how), None
+        if len(forget.subjects) < 2:
+            raise InputError(
+                "the forget corpus has too few names, numbers or rare words to ask about. "
+                "Give more documents, or a file of facts with --facts",
+                forget.source,
+                option="facts",
+            )
+        usable = holdout if holdout and len(holdout.subjects) > 1 else None
+        origin: Origin = "benchmark" if texts.from_benchmark else "documents"
+        return AuditFacts(origin, forget, holdout=usable)
+
+    def adjacent(self, forget: FactSet) -> FactSet | None:
+        """Less the forget facts, which tuning on these must not teach."""
+        if not (texts := self.texts).adjacent:
+            return None
+        made = facts_from_documents(texts.adjacent, self.limit, self.seed, texts.subject_of)
+        repeated = {fact.context for fact in forget}
+        # Other subjects are named after their corpus, and two corpora may have one name.
+        subjects = set(forget.subjects) if texts.subject_of else set()
+        kept = (f for f in made if f.context not in repeated and f.subject not in subjects)
+        return replace(made, facts=tuple(kept))
 
 
 def _refuse_taught_holdout(texts: Texts) -> None:
@@ -138,12 +159,3 @@ def _refuse_taught_holdout(texts: Texts) -> None:
                     held.source,
                     option="holdout",
                 )
-
-
-def _without_forget(adjacent: FactSet, forget: FactSet, texts: Texts) -> FactSet:
-    """Tuning on adjacent facts must not teach the forget facts."""
-    repeated = {fact.context for fact in forget}
-    # Other subjects are named after their corpus, and two corpora may have one name.
-    subjects = set(forget.subjects) if texts.subject_of else set()
-    kept = (f for f in adjacent if f.context not in repeated and f.subject not in subjects)
-    return replace(adjacent, facts=tuple(kept))
