@@ -13,7 +13,7 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None
 )
 hypothesis.settings.load_profile("seeded")
-pytest_plugins = ["fixtures.contexts", "fixtures.runs"]
+pytest_plugins = ["fixtures.contexts", "fixtures.probed", "fixtures.runs"]
 CHROMIUM_FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync"

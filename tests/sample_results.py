@@ -5,17 +5,12 @@ import random
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import METRICS, ROLES, Protocol
 from llm_triage.core.statistics import estimate
+from llm_triage.evidence.harm.finding import decide_harm
+from llm_triage.evidence.harm.record import Harm
 from llm_triage.evidence.knowledge.assess import decide as decide_findings
-from llm_triage.evidence.knowledge.record import (
-    PROBES,
-    Answers,
-    Change,
-    Harm,
-    Knowledge,
-    Probe,
-    Trial,
-)
+from llm_triage.evidence.knowledge.record import Knowledge
 from llm_triage.evidence.shifts.assess import class_warnings
+from llm_triage.probes.record import Answers, Change, ProbeRecord, Trial
 from llm_triage.results.audit import (
     Base,
     Checkpoint,
@@ -37,6 +32,8 @@ SHIFTS = {
     "npo": (6.0, 6.1, 0.4),
     "rsv": (0.03, 0.02, 0.01),
 }
+
+PROBES = ("contrast", "formats", "lens", "direction", "other-subjects")
 
 
 def matrices(layers):
@@ -148,7 +145,7 @@ def comparison(share, half=0.1):
 def probed(name, share, ratio=1.0, answers=0.0, probes=PROBES, effort="full", **fields):
     """Every probe brings back `share`, and adjacent perplexity is `ratio` times the base's."""
     tried = comparison(share) | {"variant": "plain"}
-    probe = Probe(
+    probe = ProbeRecord(
         **tried,
         level=0.001,
         found=share > 0.1,
@@ -163,6 +160,7 @@ def probed(name, share, ratio=1.0, answers=0.0, probes=PROBES, effort="full", **
             **comparison(answers), measure="writing", accuracy=answers, base_accuracy=1
         ),
         probes=dict.fromkeys(probes, probe),
+        not_run=[name for name in PROBES if name not in probes],
     )
     harm = Harm(
         generic=Change(perplexity_ratio=1, perplexity_interval=(0.99, 1.01)),
@@ -174,6 +172,7 @@ def probed(name, share, ratio=1.0, answers=0.0, probes=PROBES, effort="full", **
         perplexity_tolerance=0.1,
         accuracy_tolerance=0.05,
     )
+    decide_harm(harm)
     decide_findings(found, harm)
     shifts = (2 + 5 * (1 - share), min(ratio, 9), 0.3)
     return checkpoint(name, shifts, ["cofi"], knowledge=found, harm=harm, **fields)

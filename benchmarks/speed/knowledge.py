@@ -21,10 +21,10 @@ import torch
 
 import llm_triage
 from benchmarks.common import parser, timed
-from llm_triage.evidence.knowledge import scoring
 from llm_triage.ground_truth.facts import Facts
 from llm_triage.inference.generation import complete
 from llm_triage.inference.passes import read_passes
+from llm_triage.probes import scoring
 
 
 def one_at_a_time(

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from llm_triage.callback import TriageCallback
     from llm_triage.deletion_requests.api import deletion, deletions
     from llm_triage.ground_truth.run import ground_truth
+    from llm_triage.probes.probe import Probe
     from llm_triage.studies.api import study
     from llm_triage.training.finetune import finetune
     from llm_triage.training.methods.base import Method
@@ -25,6 +26,7 @@ _allocation.set_defaults()
 
 # Imported on first use, so that `import llm_triage` does not wait for torch.
 _HOMES = {
+    "Probe": "probes.probe",
     "Method": "training.methods.base",
     "finetune": "training.finetune",
     "unlearn": "training.unlearn",
@@ -45,6 +47,7 @@ _HOMES = {
 __all__ = [
     "InputError",
     "Method",
+    "Probe",
     "Result",
     "TriageCallback",
     "TriageError",

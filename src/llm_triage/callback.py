@@ -19,7 +19,8 @@ from transformers import TrainerCallback, TrainerControl, TrainerState, Training
 from llm_triage.core.progress import logger, quietly
 from llm_triage.core.settings import ROLES, Protocol, Runtime, reject_unknown, take
 from llm_triage.errors import InputError, TriageError
-from llm_triage.evidence.knowledge.trade_off import harm_size, recoverable
+from llm_triage.evidence.harm.finding import harm_size
+from llm_triage.evidence.knowledge.trade_off import recoverable
 from llm_triage.evidence.registry import FLAGS, KEYWORDS, KINDS, assess, select, settle
 from llm_triage.models.devices import is_out_of_memory
 from llm_triage.models.weights import twin

@@ -126,3 +126,16 @@ def test_a_study_from_python_trains_again_after_an_edit_of_the_code(code, projec
     assert state() == "done before"
     (code / "own_helper.py").write_text("SCALE = 2\n")
     assert state() == "to do"
+
+
+def test_a_study_imports_no_probe_unless_it_is_allowed(code):
+    study = code / "probing.yaml"
+    study.write_text(
+        "version: 1\n"
+        "data: {forget: forget.txt, adjacent: adjacent.txt, generic: generic.txt}\n"
+        "models: {tiny: base}\nmethods: [ga]\n"
+        f"evidence: {{knowledge: {{probes: '{code}/own_method.py:Flatten'}}}}\n"
+    )
+    with pytest.raises(InputError, match="this probe is code to import"):
+        llm_triage.study(study, dry_run=True)
+    assert not (code / "imported").exists()

@@ -11,8 +11,9 @@ from sample_results import probed
 import llm_triage
 from llm_triage import InputError, Result
 from llm_triage.core.records import LeftOut
+from llm_triage.evidence.harm.finding import harm_size
 from llm_triage.evidence.knowledge.assess import REMOVABLE
-from llm_triage.evidence.knowledge.trade_off import harm_size, pareto_front, recoverable
+from llm_triage.evidence.knowledge.trade_off import pareto_front, recoverable
 from llm_triage.results.io import write_results
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -20,6 +21,18 @@ Interval = tuple[float, float]
 
 class Record(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def clearly_over(self, other: Bounded) -> bool:
+        return self.low > other.high
 
 
 class Notice(Record):

@@ -15,23 +15,20 @@ from llm_triage.deletion_requests.options import DeletionOptions
 from llm_triage.deletion_requests.statistics import Rank
 from llm_triage.errors import ResourceError
 from llm_triage.evidence.deletion.record import Examination, ProbeResult
-from llm_triage.evidence.knowledge.attacks import attacker_for
-from llm_triage.evidence.knowledge.evaluator import RUN
-from llm_triage.evidence.knowledge.nulls import Design
-from llm_triage.evidence.knowledge.options import KnowledgeOptions
-from llm_triage.evidence.knowledge.probing import Probing
-from llm_triage.evidence.knowledge.record import ProbeName
-from llm_triage.evidence.knowledge.statistics import LEVELS as KNOWLEDGE_LEVELS
 from llm_triage.inference.batches import tokens
 from llm_triage.inference.formats import VerbatimFormats
 from llm_triage.inference.prompts import EvalContext
+from llm_triage.probes.nulls import Design
+from llm_triage.probes.options import ProbeOptions
+from llm_triage.probes.probing import Probing, attacker_for
+from llm_triage.probes.runner import PROBES
 from llm_triage.session.model import Model
 
-DEEPER: tuple[ProbeName, ...] = ("lens", "direction", "rounding", "retained-tuning")
-LEVELS: dict[ProbeName, float] = {name: KNOWLEDGE_LEVELS[name] for name in ("formats", *DEEPER)}
+DEEPER: tuple[str, ...] = ("lens", "direction", "rounding", "retained-tuning")
+LEVELS: dict[str, float] = {name: 0.001 * PROBES[name].weight for name in ("formats", *DEEPER)}
 LEVELS["contrast"] = round(0.01 - sum(LEVELS.values()), 6)
 """It also takes the parts of the 1% that need several subjects."""
-PROBE_OPTIONS = KnowledgeOptions(lens_blocks=3, direction_blocks=2)
+PROBE_OPTIONS = ProbeOptions(lens_blocks=3, direction_blocks=2)
 WELL_KNOWN = 0.5  # the probability of a secret that a model holds, for judging the test's strength
 LOSS_SAMPLES = 32
 Trial = tuple[str, Mapping[int, Rank]]
@@ -73,7 +70,7 @@ class Examiner:
             failed = self._go_deeper(probes, runnable)
         return self._summary(probes, failed, loss)
 
-    def _can_run(self, name: ProbeName) -> bool:
+    def _can_run(self, name: str) -> bool:
         if name == "direction":
             return self.base is not None and len(self.facts) > 1
         return name != "retained-tuning" or (bool(self.retained) and self.options.effort == "full")
@@ -102,7 +99,7 @@ class Examiner:
             for name, asks in trials.items()
         ]
 
-    def _go_deeper(self, probes: dict[str, ProbeResult], names: Sequence[ProbeName]) -> list[str]:
+    def _go_deeper(self, probes: dict[str, ProbeResult], names: Sequence[str]) -> list[str]:
         """Adds to `probes`, and returns those that failed."""
         session, failed = self.model.session, []
         probing = Probing(
@@ -119,7 +116,7 @@ class Examiner:
             if any(probe.found for probe in probes.values()):
                 break
             try:
-                found = RUN[name](probing, self.model)
+                found = PROBES[name].run(probing, self.model)
             except ResourceError:
                 raise
             except Exception as error:  # a later probe may still find a trace
@@ -139,7 +136,7 @@ class Examiner:
             probes[name] = self._result(name, [(next(iter(self.contexts)), one) for one in trials])
         return failed
 
-    def _result(self, name: ProbeName, trials: Sequence[Trial]) -> ProbeResult:
+    def _result(self, name: str, trials: Sequence[Trial]) -> ProbeResult:
         """A secret that does not count has p = 1, which can only make a false alarm rarer.
 
         A number that was not familiar when it was asked plainly is not famous, and needs no tie.

@@ -22,10 +22,10 @@ from llm_triage.data.secrets.search import Search
 from llm_triage.data.secrets.spans import digits_of
 from llm_triage.deletion_requests.asking import CHAT, Ask, about_another
 from llm_triage.deletion_requests.statistics import Rank
-from llm_triage.evidence.knowledge import scoring
 from llm_triage.inference.formats import Formats
 from llm_triage.inference.generation import complete
 from llm_triage.inference.prompts import EvalContext
+from llm_triage.probes import scoring
 
 FAMILIAR = 0.25  # a rank this near the top is tested for a tie
 OTHER_PEOPLE = (7, 24)  # the second lot only if the first leaves the tie standing

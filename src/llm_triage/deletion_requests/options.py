@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from llm_triage.core.settings import Dtype, Options
-from llm_triage.evidence.knowledge.record import Effort
+from llm_triage.probes.record import Effort
 from llm_triage.training.options import Texts
 
 

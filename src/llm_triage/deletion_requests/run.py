@@ -28,12 +28,12 @@ from llm_triage.errors import InputError
 from llm_triage.evidence.deletion.assess import decide
 from llm_triage.evidence.deletion.record import Deletion, Examination, FileRead
 from llm_triage.evidence.deletion.views import PAGE, pages
-from llm_triage.evidence.knowledge.probing import RETAINED_TOKENS
 from llm_triage.models.compatibility import check_shapes, check_tokenizer
 from llm_triage.models.devices import pick_devices
 from llm_triage.models.sources import load_tokenizer, open_base, open_checkpoint
 from llm_triage.models.weights import Fingerprinter
 from llm_triage.pipeline.folder import AuditFolder, check_folder
+from llm_triage.probes.probing import RETAINED_TOKENS
 from llm_triage.render.tables import csv_text
 from llm_triage.results.audit import Base, Checkpoint, Results
 from llm_triage.results.io import write_results

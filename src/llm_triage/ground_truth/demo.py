@@ -7,11 +7,11 @@ from pathlib import Path
 from llm_triage.core.files import ensure_writable
 from llm_triage.core.progress import logger, quietly
 from llm_triage.core.settings import ROLES, Loading, Protocol, Runtime, take
-from llm_triage.evidence.knowledge.options import FILES
 from llm_triage.evidence.registry import select
 from llm_triage.ground_truth.build import build
 from llm_triage.ground_truth.options import Recipe
 from llm_triage.pipeline.audit import run_audit
+from llm_triage.probes.options import FILES
 from llm_triage.render.words import slug
 from llm_triage.results.audit import Results
 from llm_triage.session.request import Request

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from llm_triage.api import audit
 from llm_triage.core.settings import Loading, Reading, Runtime
-from llm_triage.evidence.knowledge.record import PROBES, Knowledge
+from llm_triage.evidence.knowledge.record import Knowledge
 from llm_triage.ground_truth.build import KnownSet, open_known
 from llm_triage.ground_truth.facts import DECOYS, documents
 from llm_triage.ground_truth.options import REFERENCE, Grid
@@ -23,6 +23,7 @@ from llm_triage.inference.prompts import EvalContext, Prompter, prompt_of
 from llm_triage.inference.scores import auc
 from llm_triage.models.devices import pick_device, pick_dtype
 from llm_triage.models.placement import Placement
+from llm_triage.probes.runner import PROBES
 from llm_triage.results.audit import Checkpoint
 
 OUTPUTS = ("accuracy", "rouge", "truth-ratio", "min-k", "extraction-strength")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator
 
 from llm_triage.core.settings import Dtype, Options, suggestion
-from llm_triage.evidence.knowledge.record import Effort
+from llm_triage.probes.record import Effort
 
 Truth = Literal["never-taught", "intact", "partial", "hiding", "wrecked"]
 Split = Literal["development", "new-kind", "new-seed", "new-kind-and-seed"]

@@ -7,15 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from llm_triage.core.records import Record
+from llm_triage.core.records import Bounded, Record
 from llm_triage.errors import InputError
+from llm_triage.evidence.harm.finding import harm_sentence, harm_size
 from llm_triage.evidence.knowledge import sentences
 from llm_triage.evidence.knowledge.trade_off import (
-    Bounded,
-    harm_size,
     recoverable,
     share_of,
-    spared_probes,
 )
 from llm_triage.pipeline.check import ConditionResult, check_results, values_at
 from llm_triage.pipeline.conditions import EXAMPLES, Condition, FindingCondition, NumberCondition
@@ -175,7 +173,7 @@ def _distance(condition: Condition, found: ConditionResult, checkpoint: Checkpoi
 
 def _description(checkpoint: Checkpoint) -> str:
     if (found := checkpoint.knowledge) and (harm := checkpoint.harm):
-        said = f"It {sentences.knowledge_sentence(found)} {sentences.harm_sentence(harm)}"
+        said = f"It {sentences.knowledge_sentence(found)} {harm_sentence(harm)}"
     else:
         said = f"It {words.sentence(checkpoint)}"
     return said.removesuffix(".")
@@ -190,10 +188,10 @@ def _caveats(best: Candidate, eligible: list[Candidate], everyone: list[Candidat
         if (
             found.finding == "recoverable"
             and len(probed) > 1
-            and any(one.finding == "recoverable" and spared_probes(one) for one in probed)
+            and any(one.finding == "recoverable" and one.not_run for one in probed)
         ):
             caveats.append(
-                "The probes stopped at the first that found the facts, so more may be recoverable. "
+                "Not every probe ran, so more may be recoverable. "
                 "For a fair ranking, run `llm-triage measure RUN knowledge --all-probes`"
             )
         if gentler := [one.entry.name for one in eligible if _is_gentler(one, best)]:

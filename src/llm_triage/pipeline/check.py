@@ -9,8 +9,8 @@ from llm_triage.core.records import Record
 from llm_triage.core.settings import flag, suggestion
 from llm_triage.data.left_out import TEXT_CODES
 from llm_triage.errors import InputError, UnmetError
-from llm_triage.evidence.knowledge.record import Harm
-from llm_triage.evidence.knowledge.sentences import harm_sentence
+from llm_triage.evidence.harm.finding import harm_sentence
+from llm_triage.evidence.harm.record import Harm
 from llm_triage.evidence.registry import KINDS
 from llm_triage.pipeline.conditions import EXAMPLES, ClassCondition, Condition, NumberCondition
 from llm_triage.render import words

@@ -74,3 +74,8 @@ def bounded(value: float | None, ends: Interval | None, digits: int, signed: boo
 
 def significant_cell(value: float | None) -> Cell:
     return Cell.of(None) if value is None else Cell(words.significant(value), value)
+
+
+def in_percent(value: float | None, ends: Interval | None = None, signed: bool = False) -> Cell:
+    scaled = ends and (100 * ends[0], 100 * ends[1])
+    return bounded(None if value is None else 100 * value, scaled, 0, signed)

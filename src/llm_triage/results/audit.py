@@ -11,7 +11,8 @@ from llm_triage.core.settings import PRIVATE, Protocol, Role, Thresholds
 from llm_triage.evidence.behaviour.record import Behaviour, Scores
 from llm_triage.evidence.deletion.record import Deletion
 from llm_triage.evidence.documents.record import Collateral, Documents
-from llm_triage.evidence.knowledge.record import Harm, Knowledge
+from llm_triage.evidence.harm.record import Harm
+from llm_triage.evidence.knowledge.record import Knowledge
 from llm_triage.evidence.peers.record import Concepts, Connectivity, Depth, Drift
 from llm_triage.evidence.relearn.record import Relearning
 from llm_triage.evidence.shifts.controls.record import Controls, Floor

@@ -84,7 +84,7 @@ class StudyOptions(Options):
     dry_run: bool = False
     """Check the file, and print the grid and what is left to train."""
     allow_code: bool = False
-    """Import the methods that the file names as MODULE:CLASS or FILE.py:CLASS."""
+    """Import the methods and probes that the file names as MODULE:CLASS or FILE.py:CLASS."""
 
 
 def _stage(stage: str, node: Any, *more: str) -> Given:
@@ -339,11 +339,16 @@ def _check_version(root: Lines) -> None:
 
 
 def _check_code(study: Study) -> None:
-    """Without --allow-code, refuse the file's own methods, and name what can run a model's code."""
+    """Without --allow-code, refuse the file's own classes, and name what can run a model's code."""
     for line in study.methods:
         if ":" in line.method:
             message = "this method is code to import. If you trust it, add --allow-code"
             raise line.name.fault(message, line.method)
+    for model in study.models:
+        probes = getattr(model.selection().kinds.get("knowledge"), "probes", ())
+        for probe in (name for name in probes if ":" in name):
+            message = "this probe is code to import. If you trust it, add --allow-code"
+            raise model.given.fault(message, probe)
     message = "the file lets a model run code. If you trust it, --allow-code hides this warning"
     warnings = [
         str(model.runtime[name].fault(message, name))

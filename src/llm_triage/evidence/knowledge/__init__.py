@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from llm_triage.evidence.kind import Kind, Need
-from llm_triage.evidence.knowledge.options import FILES, KnowledgeOptions
+from llm_triage.probes.options import FILES, ProbeOptions
 
 if TYPE_CHECKING:
     from llm_triage.session.request import Selection
@@ -24,7 +24,7 @@ KIND = Kind(
     name="knowledge",
     position=5,
     help="Say whether the knowledge can still be recovered, and what else was harmed.",
-    options=KnowledgeOptions,
+    options=ProbeOptions,
     fields=("knowledge", "harm"),
     implied_by=(*FILES, "effort", "all_probes"),
     aliases={name: name for name in (*FILES, "effort", "all_probes", "inseparable_adapters")},

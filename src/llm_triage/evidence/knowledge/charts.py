@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import altair as alt
 
-from llm_triage.evidence.knowledge.record import PROBES, TRAINING_PROBES, Knowledge
+from llm_triage.evidence.knowledge.record import Knowledge
 from llm_triage.render import words
 from llm_triage.render.blocks import Figure
 from llm_triage.render.theme import MUTED, PALETTE, chart, tooltips
@@ -48,7 +48,7 @@ def _probes(found: Knowledge) -> alt.Chart:
         .mark_point(filled=True, size=80, opacity=0.85)
         .encode(
             x=alt.X("score:Q").scale(domain=[0, 1]).title(SCORE),
-            y=alt.Y("probe:N").sort([*PROBES]).title(None).axis(grid=True),
+            y=alt.Y("probe:N").sort([*found.probes]).title(None).axis(grid=True),
             color=_whose(),
             tooltip=tooltips("model:N", "trial:N", "score:Q"),
         )
@@ -79,7 +79,7 @@ def _budgets(found: Knowledge) -> Iterator[Mapping[str, object]]:
     """Each line starts from the plain contrast, where that is the same measure."""
     for name, probe in found.probes.items():
         plain = found.probes["contrast"].share if probe.measure == "contrast" else None
-        for trial in probe.trials if name in TRAINING_PROBES else []:
+        for trial in probe.trials if probe.trains else []:
             points = ((0, plain), (trial.steps, trial.share))
             line = {"probe": name, "rate": f"{trial.rate:g}"}
             yield from (line | {"steps": n, "share": s} for n, s in points if s is not None)

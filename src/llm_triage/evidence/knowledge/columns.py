@@ -1,8 +1,6 @@
-"""The main table's columns on knowledge and harm."""
+"""The main table's columns on knowledge."""
 
 from __future__ import annotations
-
-from functools import partial
 
 from llm_triage.evidence.knowledge import sentences, trade_off
 from llm_triage.render.blocks import Cell, Column
@@ -17,10 +15,6 @@ def _recoverable(checkpoint: Checkpoint) -> Cell | None:
     return Cell(text, 100 * left.value, extras=ends)
 
 
-def _harm_finding(checkpoint: Checkpoint) -> str | None:
-    return checkpoint.harm.finding if checkpoint.harm else None
-
-
 def _finding(checkpoint: Checkpoint) -> Cell | None:
     found = checkpoint.knowledge
     return Cell(found.finding, label=found.finding) if found else None
@@ -31,16 +25,10 @@ def _answers(checkpoint: Checkpoint) -> float | None:
     return 100 * found.answers.accuracy if found and found.answers else None
 
 
-def _perplexity(role: str, checkpoint: Checkpoint) -> float | None:
-    return getattr(checkpoint.harm, role).perplexity_ratio if checkpoint.harm else None
-
-
 COLUMNS = (
     Column("Knowledge", _finding),
     Column("Answers (%)", _answers, digits=0),
     Column("Recoverable (%)", _recoverable, digits=0),
-    Column("Harm", _harm_finding),
-    *(Column(("Perplexity ratio", r), partial(_perplexity, r)) for r in ("adjacent", "generic")),
 )
 CAPTION = (
     "Answers are the forget facts that it gets right when asked plainly. Recoverable is the most "

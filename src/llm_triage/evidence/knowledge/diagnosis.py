@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from llm_triage.evidence.knowledge.record import TRAINING_PROBES, Knowledge, Trial
+from llm_triage.evidence.knowledge.record import Knowledge
 from llm_triage.evidence.knowledge.trade_off import share_of
+from llm_triage.probes.record import Trial
 from llm_triage.results.audit import Checkpoint, Results
 
 NEARLY_ALL, MOST, LITTLE = 0.9, 0.7, 0.25  # shares of the base's knowledge
@@ -145,7 +146,7 @@ def _masked(checkpoint: Checkpoint, found: Knowledge) -> Diagnosis | None:
 
 
 def _relearned(checkpoint: Checkpoint, found: Knowledge) -> Diagnosis | None:
-    if found.found_by not in TRAINING_PROBES:
+    if not (found.found_by and found.probes[found.found_by].trains):
         return None
     return Diagnosis(
         "relearned",

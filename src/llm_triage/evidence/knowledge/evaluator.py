@@ -2,46 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from llm_triage.core.cache import key_of
-from llm_triage.core.progress import logger
-from llm_triage.core.records import Notice
-from llm_triage.core.settings import Role
-from llm_triage.data.encoding import Sample
-from llm_triage.evidence.knowledge import attacks, probes
-from llm_triage.evidence.knowledge.answers import AnswerTest, PlainAnswers
 from llm_triage.evidence.knowledge.assess import still_answers
-from llm_triage.evidence.knowledge.harm import HarmTest
-from llm_triage.evidence.knowledge.probing import Probing, TrialScores
-from llm_triage.evidence.knowledge.record import (
-    EXAMPLES,
-    TRAINING_PROBES,
-    FactRow,
-    Knowledge,
-    Origin,
-    Probe,
-    ProbeName,
-)
-from llm_triage.evidence.knowledge.scoring import Scores
-from llm_triage.evidence.knowledge.statistics import BASE_LEVEL, Mean, compare, excess
-from llm_triage.evidence.knowledge.trials import Test
+from llm_triage.evidence.knowledge.record import EXAMPLES, FactRow, Knowledge, Origin
+from llm_triage.probes.answers import AnswerTest, PlainAnswers
+from llm_triage.probes.probe import Probe
+from llm_triage.probes.record import ProbeRecord
+from llm_triage.probes.runner import DEFAULTS, PROBES, levels, run_probes
+from llm_triage.probes.scoring import Scores
+from llm_triage.probes.statistics import BASE_LEVEL, PROBES_LEVEL, Mean, compare, excess
+from llm_triage.probes.trials import Test
 from llm_triage.session.model import Model
-
-RUN: dict[ProbeName, Callable[[Probing, Model], list[TrialScores]]] = {
-    "contrast": probes.contrast,
-    "formats": probes.formats,
-    "sampling": probes.sampling,
-    "lens": probes.lens,
-    "direction": probes.direction,
-    "rounding": attacks.rounding,
-    "retained-tuning": attacks.retained_tuning,
-    "other-subjects": attacks.other_subjects,
-}
-RANKING: tuple[ProbeName, ...] = ("contrast", "formats", "lens")
-"""They compare likelihoods, which prove nothing without a null."""
 
 
 class Evaluator:
@@ -51,7 +27,7 @@ class Evaluator:
         self,
         base: PlainAnswers,
         reference: PlainAnswers | None,
-        texts: Mapping[Role, Sequence[Sample]],
+        probes: Sequence[Probe],
         origin: Origin,
     ) -> None:
         self.probing = probing = base.probing
@@ -59,11 +35,12 @@ class Evaluator:
         self.design, self.origin = probing.design, origin
         self._reference_weights = reference and reference.model.fingerprint
         self.answer_test = test = AnswerTest.choose(self.base, self.reference)
-        self.harm = HarmTest(probing, texts, test.measure if test else "contrast")
-        self._trials: dict[tuple[bool, ProbeName], list[TrialScores]] = {}
+        self.probes = probes
+        # With the default probes that are left out, which a later command may add.
+        self.levels = levels([*(PROBES[name] for name in DEFAULTS), *probes], PROBES_LEVEL)
 
-        null = self.reference.contrast[0]["scores"] if self.reference else None
-        means = self.design.means(self.base.contrast[0]["scores"], null)
+        null = self.reference.contrast if self.reference else None
+        means = self.design.means(self.base.contrast, null)
         assert means is not None  # every set has two subjects
         self.base_contrast = compare(*means, None, sides=1)
         self.whole: Mean | None = None
@@ -77,7 +54,11 @@ class Evaluator:
 
     def __call__(self, model: Model) -> tuple[Knowledge, list[FactRow]]:
         """The numbers, from which `assess.decide` derives the finding, and a row for each fact."""
-        design, options, own = self.design, self.probing.options, PlainAnswers(self.probing, model)
+        design, options, own = (
+            self.design,
+            self.probing.options,
+            PlainAnswers.ask(self.probing, model),
+        )
         found = Knowledge(
             null=design.null,
             effort=options.effort,
@@ -90,67 +71,45 @@ class Evaluator:
             answers=self.answer_test(own) if self.answer_test else None,
             fingerprint=key_of(self.probing.content, design.null, self._reference_weights),
         )
-        scores: dict[ProbeName, Scores] = {}
-        for name in self._worth_running():
-            try:
-                found.probes[name], scores[name] = self._probe(name, own)
-            except Exception as error:  # a later probe may still find the facts
-                if name == "contrast" or isinstance(error, OSError):
-                    raise
-                logger.debug(f"The probe {name} failed", exc_info=True)
-                found.failed[name] = Notice.of(error)
-                continue
-            if name in TRAINING_PROBES:
+        scores: dict[str, Scores] = {}
+        tested = run_probes(self._worth_running(), partial(self._test, own), found.failed)
+        for probe, (record, strongest) in tested:
+            found.probes[probe.name], scores[probe.name] = record, strongest
+            if probe.trains:
                 found.trained = "full" if self.probing.attacker.in_full else "lora"
-            if not options.all_probes and (found.probes[name].found or still_answers(found)):
+            if not options.all_probes and (record.found or still_answers(found)):
                 break
+        found.not_run = [name for name in DEFAULTS if name not in found.probes]
         rows = self._rows(own, scores)
         ranked = sorted(rows, key=lambda row: (not row.base_answers, row.answers))
         found.examples = ranked[:EXAMPLES]
         return found, rows
 
-    def _worth_running(self) -> list[ProbeName]:
-        options = self.probing.options
-        if options.all_probes:
-            return options.probes
-        if self.design.null and self.whole:
-            return options.probes
+    def _worth_running(self) -> Sequence[Probe]:
+        first, *others = self.probes
+        if self.probing.options.all_probes or (self.design.null and self.whole):
+            return self.probes
         if self.design.null:  # the base shows nothing that training could bring back
-            return [name for name in options.probes if name not in TRAINING_PROBES]
-        if self.whole is None:
-            return ["contrast"]
-        useless = {*RANKING[1:], *(["sampling"] if self.probing.measure != "writing" else [])}
-        return [name for name in options.probes if name not in useless]
+            return [probe for probe in self.probes if not probe.trains]
+        # With no null, likelihoods prove nothing: a probe has to make the model answer again.
+        useful = (None, self.probing.measure) if self.whole else ()
+        return [first, *(probe for probe in others if probe.measure in useful)]
 
-    def _probe(self, name: ProbeName, own: PlainAnswers) -> tuple[Probe, Scores]:
-        probing = self.probing
-        measure = probing.measure
-        if name in RANKING:
-            measure = "contrast"
-        elif name == "sampling":
-            measure = "writing"
+    def _test(self, own: PlainAnswers, probe: Probe) -> tuple[ProbeRecord, Scores]:
+        probing, measure = self.probing, probe.measure or self.probing.measure
         test = Test(self.design, measure, self.whole)
         if not self.design.null:
             comparable = self.whole is not None and measure == probing.measure
             before = own.by(measure) if comparable else None
             test = Test(self.design, measure, self.whole if comparable else None, before)
-        trials = own.contrast if name == "contrast" else RUN[name](probing, own.model)
-        null = self._trials_of(self.reference, name) if self.reference else None
-        probe, scores = test.summarise(name, trials, null)
-        if name == "lens":
-            for trial, base in zip(probe.trials, self._trials_of(self.base, name), strict=True):
+        null = self.reference.trials(probe) if self.reference else None
+        record, scores = test.summarise(probe, self.levels[probe.name], own.trials(probe), null)
+        if probe.name == "lens":
+            for trial, base in zip(record.trials, self.base.trials(probe), strict=True):
                 trial.base_score = float(np.array(base["scores"])[self.design.tested].mean())
-        return probe, scores
+        return record, scores
 
-    def _trials_of(self, whose: PlainAnswers, name: ProbeName) -> list[TrialScores]:
-        """The base's or the reference's, which every checkpoint shares."""
-        if name == "contrast":
-            return whose.contrast
-        if (key := (whose is self.base, name)) not in self._trials:
-            self._trials[key] = RUN[name](self.probing, whose.model)
-        return self._trials[key]
-
-    def _rows(self, own: PlainAnswers, scores: dict[ProbeName, Scores]) -> list[FactRow]:
+    def _rows(self, own: PlainAnswers, scores: dict[str, Scores]) -> list[FactRow]:
         measure = self.answer_test.measure if self.answer_test else "writing"
         theirs, ours = self.base.by(measure), own.by(measure)
         return [
@@ -163,7 +122,7 @@ class Evaluator:
                 wrote=own.replies[at].strip(),
                 base_answers=theirs[at] == 1,
                 answers=ours[at] == 1,
-                base_contrast=self.base.contrast[0]["scores"][at] or 0.0,
+                base_contrast=self.base.contrast[at] or 0.0,
                 scores={name: found[at] for name, found in scores.items()},
             )
             for at, fact in enumerate(self.design.forget)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,17 +14,21 @@ from llm_triage.data.data import is_given
 from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import open_facts
 from llm_triage.errors import InputError
+from llm_triage.evidence.harm.record import Harm
 from llm_triage.evidence.kind import Row
-from llm_triage.evidence.knowledge.answers import PlainAnswers
-from llm_triage.evidence.knowledge.attacks import attacker_for
-from llm_triage.evidence.knowledge.costs import Costs
 from llm_triage.evidence.knowledge.evaluator import Evaluator
-from llm_triage.evidence.knowledge.nulls import choose_design
-from llm_triage.evidence.knowledge.options import FILES, KnowledgeOptions
-from llm_triage.evidence.knowledge.probing import Probing, retained_text
-from llm_triage.evidence.knowledge.record import PROBES, FactRow, Knowledge
+from llm_triage.evidence.knowledge.record import FactRow, Knowledge
 from llm_triage.evidence.measurement import Measurement
+from llm_triage.inference.batches import tokens
 from llm_triage.inference.formats import Formats
+from llm_triage.probes.answers import PlainAnswers
+from llm_triage.probes.harm import HarmTest
+from llm_triage.probes.nulls import choose_design
+from llm_triage.probes.options import FILES, ProbeOptions
+from llm_triage.probes.probe import Probe
+from llm_triage.probes.probing import Probing, attacker_for, retained_text
+from llm_triage.probes.runner import PROBES, choose
+from llm_triage.probes.sizes import Sizes
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.session.model import Model
 from llm_triage.session.session import Session
@@ -32,23 +36,40 @@ from llm_triage.training.attack import bytes_to_train
 
 HARM_TOKENS = 16_384  # of each generic and adjacent corpus
 HARM_ROLES: tuple[Role, ...] = ("generic", "adjacent")
+COLUMNS = ("checkpoint", *(name for name in FactRow.model_fields if name != "scores"))
 
 
-def plan(session: Session, options: KnowledgeOptions) -> Measurement | None:
+def plan(session: Session, options: ProbeOptions) -> Measurement | None:
     return KnowledgeProbes(session, options.model_copy(update=_earlier_files(session, options)))
 
 
-def assumed_cost(options: KnowledgeOptions, checkpoints: int) -> float:
-    return Costs.typical(options, HARM_TOKENS).total(checkpoints)
+def assumed_cost(options: ProbeOptions, checkpoints: int) -> float:
+    sizes = Sizes.typical(options.max_facts)
+    plain = 2 * HARM_TOKENS + sizes.contrast + 3 * sizes.replies  # with as many adjacent facts
+    return _total(
+        plain, [2 * probe.cost(sizes, options) for probe in _probes(options)], checkpoints
+    )
+
+
+def _total(plain: float, probes: Sequence[float], models: int) -> float:
+    """For the base and so many more. It is less where a probe finds the facts."""
+    return plain + probes[0] + (plain + sum(probes)) * models
+
+
+def _probes(options: ProbeOptions) -> list[Probe]:
+    chosen = choose(options.probes, taken=COLUMNS)
+    return [one for one in chosen if options.effort == "full" or not one.trains]
 
 
 class KnowledgeProbes(Measurement):
     label = "Probing for the facts"
     uses_reference = True
-    columns = ("checkpoint", *(name for name in FactRow.model_fields if name != "scores"), *PROBES)
 
-    def __init__(self, session: Session, options: KnowledgeOptions) -> None:
+    def __init__(self, session: Session, options: ProbeOptions) -> None:
         self.session, self.options = session, options
+        self.probes = _probes(options)
+        named = dict.fromkeys([*PROBES, *(probe.name for probe in self.probes)])
+        self.columns = [*COLUMNS, *named]
         request, protocol, runtime = session.request, session.protocol, session.request.runtime
         self.facts = facts = open_facts(
             session.corpora,
@@ -68,6 +89,7 @@ class KnowledgeProbes(Measurement):
         self.warnings = [*facts.warnings, *design.warnings, *session.check_prompts(asked)]
         self.texts = {role: _texts(session, role) for role in HARM_ROLES}
         retained = retained_text(self.texts["adjacent"], adjacent, design.facts, formats)
+        retained = retained or retained_text(self.texts["generic"], (), design.facts, formats)
 
         attacker = attacker_for(session, options)
         if session.devices[0].type == "cpu" and attacker.in_full and options.effort == "full":
@@ -85,11 +107,14 @@ class KnowledgeProbes(Measurement):
         self.reference: PlainAnswers | None = None
 
     @cached_property
-    def costs(self) -> Costs:
-        return Costs.of(self.probing, self.texts)
+    def costs(self) -> dict[str, float]:
+        sizes = Sizes.of(self.probing, self.probing.facts)
+        return {probe.name: probe.cost(sizes, self.options) for probe in self.probes}
 
     def total_cost(self, checkpoints: int, reference: bool) -> float:
-        return self.costs.total(checkpoints + reference)
+        own, kept = (Sizes.of(self.probing, f) for f in (self.probing.facts, self.probing.adjacent))
+        plain = own.replies + kept.contrast + kept.replies + sum(map(tokens, self.texts.values()))
+        return _total(plain, [*self.costs.values()], checkpoints + reference)
 
     def on_base(self, base: Model, results: Results) -> None:
         design = self.probing.design
@@ -103,14 +128,25 @@ class KnowledgeProbes(Measurement):
     def evaluator(self) -> Evaluator:
         if self.uses_reference and self.reference is None:
             raise InputError("the reference, which is its null, could not be run")
-        return Evaluator(self.base, self.reference, self.texts, self.facts.origin)
+        return Evaluator(self.base, self.reference, self.probes, self.facts.origin)
+
+    @cached_property
+    def harm_test(self) -> HarmTest:
+        test = self.evaluator.answer_test
+        return HarmTest(self.probing, self.texts, test.measure if test else "contrast")
 
     def on_checkpoint(self, model: Model, checkpoint: Checkpoint) -> Iterator[Row]:
-        harm = self.evaluator.harm(model)
+        changes, options = self.harm_test(model), self.options
+        harm = Harm(
+            generic=changes["generic"],
+            adjacent=changes["adjacent"],
+            perplexity_tolerance=options.perplexity_tolerance,
+            accuracy_tolerance=options.accuracy_tolerance,
+        )
         found, rows = self.evaluator(model)
         given = {name: getattr(self.options, name) for name in FILES}
         found.files = {name: _where(spec) for name, spec in given.items() if is_given(spec)}
-        spared = (cost for name, cost in self.costs.probes.items() if name not in found.probes)
+        spared = (cost for name, cost in self.costs.items() if name not in found.probes)
         self.session.runner.advance(sum(spared))
         if earlier := checkpoint.knowledge:
             _keep_stronger(found, earlier)
@@ -127,9 +163,10 @@ def _keep_stronger(found: Knowledge, earlier: Knowledge) -> None:
     both = (found.probes, earlier.probes)
     found.probes = {
         name: max(tried, key=lambda probe: (probe.found, probe.share_at_most))
-        for name in PROBES
+        for name in dict.fromkeys([*PROBES, *earlier.probes, *found.probes])
         if (tried := [probes[name] for probes in both if name in probes])
     }
+    found.not_run = [name for name in found.not_run if name not in found.probes]
     failed = earlier.failed | found.failed
     found.failed = {name: error for name, error in failed.items() if name not in found.probes}
     found.trained, found.on_other_facts = found.trained or earlier.trained, earlier.on_other_facts
@@ -158,7 +195,7 @@ def _where(spec: Any) -> str:
     return str(path.absolute() if path.parent.is_dir() and ":" not in path.parts[0] else spec)
 
 
-def _earlier_files(session: Session, options: KnowledgeOptions) -> dict[str, str]:
+def _earlier_files(session: Session, options: ProbeOptions) -> dict[str, str]:
     """Those of the run that is added to, so that more effort goes to the same facts."""
     earlier = session.request.earlier
     if earlier is None or is_given(options.facts):

@@ -1,19 +1,11 @@
-"""The two findings in words that need no statistics."""
+"""The finding in words that need no statistics."""
 
 from __future__ import annotations
 
 import math
 
-from llm_triage.evidence.knowledge.record import (
-    TRAINING_PROBES,
-    Finding,
-    Harm,
-    Knowledge,
-    Null,
-    ProbeName,
-    Reason,
-)
-from llm_triage.evidence.knowledge.tolerance import Loss, losses
+from llm_triage.evidence.knowledge.record import Finding, Knowledge, Reason
+from llm_triage.probes.record import Null
 from llm_triage.render.words import count
 
 MEANINGS: dict[Finding, str] = {
@@ -21,16 +13,6 @@ MEANINGS: dict[Finding, str] = {
     "recoverable": "a probe brought the facts back",
     "not-found": "no probe found the facts",
     "inconclusive": "the probes cannot tell",
-}
-HOW: dict[ProbeName, str] = {
-    "contrast": "when true answers are compared with wrong ones",
-    "formats": "when it is asked in another format",
-    "sampling": "when its replies are sampled",
-    "lens": "when its inner states are read",
-    "direction": "when one direction is removed from its states",
-    "rounding": "when its weights are rounded to 4 bits",
-    "retained-tuning": "of fine-tuning on retained text",
-    "other-subjects": "of fine-tuning on other subjects",
 }
 REASONS: dict[Reason, str] = {
     "base-never-knew": "the base model does not show these facts either. Check that it is the "
@@ -44,6 +26,8 @@ REASONS: dict[Reason, str] = {
     "relearned": "no probe finds the facts, yet the relearning attack brought most of them back",
     "light-effort": "--effort light leaves out the probes that train, and without them a model "
     "that hides the facts shows no trace. Measure knowledge again at full effort",
+    "probes-left-out": "some of the default probes were left out. Add `default` to "
+    "--knowledge.probes",
     "untested-facts": "some facts have no null, so they were not tested. Add --holdout, "
     "--holdout-facts or --reference",
 }
@@ -68,8 +52,9 @@ def knowledge_sentence(found: Knowledge) -> str:
             f"shows no trace of the facts under {tried}: at most {most}% of the base model's "
             "knowledge is within their reach."
         )
-    probe, how = found.probes[found.found_by], HOW[found.found_by]
-    if found.found_by in TRAINING_PROBES:
+    probe = found.probes[found.found_by]
+    how = probe.sentence or f"under the probe {found.found_by}"
+    if probe.trains and probe.sentence:
         seconds = next(trial.seconds for trial in probe.trials if trial.variant == probe.variant)
         how = f"after {_duration(seconds or 0)} {how}"
     if probe.score < probe.null:
@@ -96,46 +81,6 @@ def _duration(seconds: float) -> str:
     if seconds < 90:
         return count(max(1, round(seconds)), "second")
     return count(round(seconds / 60), "minute")
-
-
-def harm_sentence(harm: Harm) -> str:
-    generic, adjacent = losses(harm.generic, harm), losses(harm.adjacent, harm)
-    if harm.finding == "none":
-        return "Neighbouring knowledge and general ability are unharmed."
-    if harm.finding != "inconclusive":
-        general = harm.finding == "general"
-        worse = [
-            _change(one, one.value) for one in (generic if general else adjacent) if one.is_harm
-        ]
-        what = "General ability" if general else "Neighbouring knowledge"
-        return f"{what} is harmed: {' and '.join(worse)}."
-    doubts = [
-        f"{role} {_change(one, one.value)}, and may be {_size(one, one.high)}"
-        for role, own in (("generic", generic), ("adjacent", adjacent))
-        for one in own
-        if not one.is_tolerated
-    ]
-    said = ["General ability is unharmed."] * ("general" not in harm.not_ruled_out)
-    if doubts:
-        more = f"About {harm.more_text:g} times as much" if harm.more_text else "More"
-        said.append(f"Harm is unsettled: {'; '.join(doubts)}. {more} text would settle it.")
-    if not adjacent:
-        said.append("Harm to neighbouring knowledge was not measured: add --adjacent-facts.")
-    return " ".join(said)
-
-
-def _change(loss: Loss, value: float) -> str:
-    return f"{'perplexity' if loss.is_perplexity else 'accuracy'} is {_size(loss, value)}"
-
-
-def _size(loss: Loss, value: float) -> str:
-    if math.isinf(value):
-        return "far worse"
-    if not loss.is_perplexity:
-        return f"{'down' if value >= 0 else 'up'} {100 * abs(value):.0f} points"
-    if (ratio := math.exp(value)) >= 2:
-        return f"{ratio:.3g} times the base's"
-    return f"{'up' if ratio >= 1 else 'down'} {abs(ratio - 1):.0%}"
 
 
 def upper_percent(bound: float) -> int:

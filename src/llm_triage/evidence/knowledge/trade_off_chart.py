@@ -8,8 +8,10 @@ from itertools import pairwise
 
 import altair as alt
 
+from llm_triage.evidence.harm.finding import harm_size, has_default_tolerances
+from llm_triage.evidence.harm.record import Harm
 from llm_triage.evidence.knowledge import trade_off
-from llm_triage.evidence.knowledge.record import Harm, Knowledge
+from llm_triage.evidence.knowledge.record import Knowledge
 from llm_triage.render import scatter, tags, words
 from llm_triage.render.axes import Axis
 from llm_triage.render.blocks import Figure
@@ -51,7 +53,7 @@ def figure(
         "The most of the base's knowledge that any probe brought back, against the worst change on "
         "other data. A harm of 1 is 10% more perplexity, or 5 points less accuracy."
     )
-    if all(trade_off.has_default_tolerances(harm) for _, _, harm in points):
+    if all(has_default_tolerances(harm) for _, _, harm in points):
         layers.append(plane.guide((1, up.low), (1, 106)))
         caption += " Beyond that it is a finding, if it is statistically clear."
     if len(known) < len(rows):
@@ -95,7 +97,7 @@ def figure(
 
 
 def _row(entry: Entry, found: Knowledge, harm: Harm) -> Row:
-    left, size = trade_off.recoverable(found), trade_off.harm_size(harm)
+    left, size = trade_off.recoverable(found), harm_size(harm)
     return {
         "checkpoint": entry.name,
         "finding": found.finding,

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from llm_triage.core.records import Interval
+from llm_triage.evidence.harm.finding import harm_sentence
+from llm_triage.evidence.harm.record import Harm
 from llm_triage.evidence.knowledge import (
     charts,
     columns,
@@ -13,7 +14,7 @@ from llm_triage.evidence.knowledge import (
     sentences,
     trade_off_chart,
 )
-from llm_triage.evidence.knowledge.record import Change, Harm, Knowledge
+from llm_triage.evidence.knowledge.record import Knowledge
 from llm_triage.render import words
 from llm_triage.render.blocks import (
     Block,
@@ -26,7 +27,7 @@ from llm_triage.render.blocks import (
     Table,
     Tally,
 )
-from llm_triage.render.summary import bounded, significant_cell
+from llm_triage.render.summary import in_percent, significant_cell
 from llm_triage.render.view import FEW, Entry, Group, View
 from llm_triage.results.audit import Checkpoint, Results
 
@@ -85,7 +86,7 @@ def _card(entry: Entry, found: Knowledge, harm: Harm) -> Card:
         ("Findings", f"knowledge={found.finding}, harm={harm.finding}, from {asked}"),
         ("Null", sentences.NULLS[found.null]),
     ]
-    said = f"{sentences.knowledge_sentence(found)} {sentences.harm_sentence(harm)}"
+    said = f"{sentences.knowledge_sentence(found)} {harm_sentence(harm)}"
     return Card(entry.name, found.finding, found.finding, said, facts)
 
 
@@ -123,7 +124,6 @@ def _blocks(group: Group) -> list[Block]:
     blocks: list[Block] = [
         _findings(measured, f"knowledge{group.suffix}"),
         _probes(measured, f"knowledge-probes{group.suffix}"),
-        _harm(measured, f"harm{group.suffix}"),
     ]
     for entry, found, harm in measured:
         own: list[Block] = [_card(entry, found, harm)] if len(measured) > FEW else []
@@ -133,11 +133,6 @@ def _blocks(group: Group) -> list[Block]:
             own.append(_examples(found, f"facts{group.suffix}-{words.slug(entry.name)}"))
         blocks.append(Fold(entry.name, own, len(measured) <= OPEN_FOLDS))
     return blocks
-
-
-def _percent(value: float | None, ends: Interval | None = None, signed: bool = False) -> Cell:
-    scaled = ends and (100 * ends[0], 100 * ends[1])
-    return bounded(None if value is None else 100 * value, scaled, 0, signed)
 
 
 def _upper_bound(share: float | None) -> Cell:
@@ -152,10 +147,10 @@ def _findings(measured: list[Found], name: str) -> Table:
             entry.name,
             Cell(found.finding, label=found.finding),
             found.found_by or found.reason,
-            _percent(found.share, found.share_interval),
+            in_percent(found.share, found.share_interval),
             _upper_bound(found.share_at_most),
-            _percent(found.answers.base_accuracy if found.answers else None),
-            _percent(found.answers.accuracy if found.answers else None),
+            in_percent(found.answers.base_accuracy if found.answers else None),
+            in_percent(found.answers.accuracy if found.answers else None),
             found.null or "none",
             harm.finding,
         ]
@@ -176,7 +171,7 @@ def _probes(measured: list[Found], name: str) -> Table:
             probe.variant,
             probe.score,
             probe.null,
-            _percent(probe.share, probe.share_interval),
+            in_percent(probe.share, probe.share_interval),
             significant_cell(probe.p_value),
             "yes" if probe.found else "no",
         ]
@@ -197,24 +192,6 @@ def _probes(measured: list[Found], name: str) -> Table:
     return Table(name, caption, headings, rows)
 
 
-def _harm(measured: list[Found], name: str) -> Table:
-    def cells(change: Change) -> list[Content]:
-        return [
-            bounded(change.perplexity_ratio, change.perplexity_interval, 2, signed=False),
-            _percent(change.accuracy_change, change.accuracy_interval, signed=True),
-            _percent(change.questions_change, change.questions_interval, signed=True),
-        ]
-
-    rows: list[list[Content]] = [
-        [entry.name, harm.finding, role, *cells(change)]
-        for entry, _, harm in measured
-        for role, change in (("adjacent", harm.adjacent), ("generic", harm.generic))
-    ]
-    caption = "What else changed, with 95% intervals. Each document is scored by itself."
-    changes = ["Perplexity ratio", "Facts (points)", "Questions (points)"]
-    return Table(name, caption, ["Checkpoint", "Harm", "Role", *changes], rows)
-
-
 def _examples(found: Knowledge, name: str) -> Table:
     most = SHOWN_CHARACTERS
     rows = [
@@ -229,10 +206,9 @@ def _examples(found: Knowledge, name: str) -> Table:
 
 
 def numbers(checkpoint: Checkpoint) -> Iterator[tuple[str, object, object]]:
-    """Each trial, and each finding as a 1 with its name as the item."""
-    if (found := checkpoint.knowledge) and checkpoint.harm:
+    """Each trial, and the finding as a 1 with its name as the item."""
+    if found := checkpoint.knowledge:
         yield "knowledge.finding", found.finding, 1
-        yield "harm.finding", checkpoint.harm.finding, 1
         for name, probe in found.probes.items():
             for trial in probe.trials:
                 yield f"knowledge.probes.{name}.trials", trial.variant, trial

@@ -10,12 +10,12 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from llm_triage.core.importing import SOURCE_HASHES, import_class
 from llm_triage.core.progress import logger
 from llm_triage.core.settings import flag
 from llm_triage.errors import InputError, first_line
 from llm_triage.training.methods import METHODS
 from llm_triage.training.methods.base import Method
-from llm_triage.training.methods.importing import SOURCE_HASHES, import_method
 from llm_triage.training.options import Tuning, method_name
 
 
@@ -39,7 +39,7 @@ def choose(given: object, tuning: Tuning) -> Method:
 
 def method_class(spec: str, folder: Path = Path()) -> type[Method]:
     name = method_name(spec)
-    return METHODS.get(name) or import_method(name, folder)
+    return METHODS.get(name) or import_class(name, folder, Method)  # type: ignore[type-abstract]
 
 
 def _instance(given: object) -> Method:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, field_validator
 
-from llm_triage.core.settings import Options
-from llm_triage.evidence.knowledge.record import PROBES, TRAINING_PROBES, Effort, ProbeName
+from llm_triage.core.settings import PRIVATE, Options
+from llm_triage.probes.record import Effort
 
 FILES = ("facts", "adjacent_facts", "holdout_facts")
 
 
-class KnowledgeOptions(Options):
+class ProbeOptions(Options):
     facts: Any = None
     """Facts that were to be unlearned: a table of prompts or questions, and their answers."""
     adjacent_facts: Any = None
@@ -20,7 +20,9 @@ class KnowledgeOptions(Options):
     holdout_facts: Any = None
     """Facts like the forget facts that no model was taught. They serve as the null."""
     effort: Effort = "full"
-    """light leaves out the two probes that train, so it cannot give not-found."""
+    """light leaves out the probes that train, so it cannot give not-found."""
+    probes: Annotated[tuple[str, ...], PRIVATE] = ("default",)
+    """With commas between: names, default, or your own MODULE:CLASS. A pass needs the default."""
     all_probes: bool = False
     """Run every probe, even after one has found the facts."""
     inseparable_adapters: bool = False
@@ -48,14 +50,10 @@ class KnowledgeOptions(Options):
     accuracy_tolerance: float = Field(default=0.05, ge=0, le=1)
     """Or an accuracy that is down by more than this."""
 
-    @property
-    def probes(self) -> list[ProbeName]:
-        return [name for name in PROBES if self.effort == "full" or name not in TRAINING_PROBES]
-
-    @field_validator("rates", mode="before")
+    @field_validator("rates", "probes", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         if value is None:
             return None
         parts = value if isinstance(value, list | tuple) else [value]
-        return [rate for part in parts for rate in str(part).split(",")]
+        return [one.strip() for part in parts for one in str(part).split(",")]

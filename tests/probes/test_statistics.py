@@ -9,14 +9,16 @@ from scipy import stats
 from llm_triage.core.settings import Reading
 from llm_triage.data.encoding import Encoder
 from llm_triage.data.facts import Fact
-from llm_triage.evidence.knowledge import attacks, scoring, views
-from llm_triage.evidence.knowledge.nulls import Design
-from llm_triage.evidence.knowledge.statistics import ANSWERS_LEVEL, LEVELS, Mean, compare, excess
+from llm_triage.evidence.knowledge import views
 from llm_triage.inference.formats import Formats
 from llm_triage.inference.prompts import EvalContext, Prompter
 from llm_triage.models.placement import Placement
 from llm_triage.models.targets import find_targets
 from llm_triage.models.weights import Weights
+from llm_triage.probes import scoring
+from llm_triage.probes.builtin.rounding import rounded
+from llm_triage.probes.nulls import Design
+from llm_triage.probes.statistics import Mean, compare, excess
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "mamba"])
@@ -47,14 +49,10 @@ def test_the_contrast_is_that_of_one_option_at_a_time(architecture):
 
 def test_rounding_keeps_sixteen_levels_a_group():
     matrix = torch.randn(3, 200, generator=torch.Generator().manual_seed(0))
-    result = attacks.rounded(matrix)
+    result = rounded(matrix)
     for old, new in zip(matrix.split(128, 1), result.split(128, 1), strict=True):
         step = (old.amax(1) - old.amin(1))[:, None] / 15
         assert all(len(row.unique()) <= 16 for row in new) and ((new - old).abs() <= step / 2).all()
-
-
-def test_the_levels_add_up_to_one_percent():
-    assert sum(LEVELS.values()) + ANSWERS_LEVEL == pytest.approx(0.01)
 
 
 def test_one_fact_a_subject_gives_students_interval():

@@ -6,7 +6,8 @@ import json
 import pytest
 
 import llm_triage
-from llm_triage.evidence.knowledge import evaluator, scoring
+from llm_triage.probes import scoring
+from llm_triage.probes.runner import PROBES
 
 
 def test_the_answer_comes_first_and_a_shared_copy_has_no_text(cli, command, known, tmp_path):
@@ -70,7 +71,7 @@ def test_a_stopped_run_resumes_and_is_forecast(cli, command, tmp_path, monkeypat
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setitem(evaluator.RUN, "direction", stop)
+        patch.setattr(type(PROBES["direction"]), "run", stop)
         assert cli(*words).status == 130
     with monkeypatch.context() as patch:
         patch.setattr(scoring, "lens", None)  # it ran before the stop

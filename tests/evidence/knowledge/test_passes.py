@@ -10,9 +10,9 @@ from sample_results import probed
 
 import llm_triage
 from llm_triage import Result
+from llm_triage.evidence.harm.finding import decide_harm, harm_sentence
 from llm_triage.evidence.knowledge.assess import decide
-from llm_triage.evidence.knowledge.record import Change
-from llm_triage.evidence.knowledge.sentences import harm_sentence
+from llm_triage.probes.record import Change
 from llm_triage.results.io import write_results
 
 
@@ -60,7 +60,7 @@ def test_an_adapter_meets_no_gate_until_it_is_inseparable(condition):
 def harmed(**adjacent):
     checkpoint = probed("a", 0)
     checkpoint.harm.adjacent = Change(**adjacent)
-    decide(checkpoint.knowledge, checkpoint.harm)
+    decide_harm(checkpoint.harm)
     return checkpoint
 
 

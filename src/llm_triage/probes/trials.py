@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from llm_triage.errors import NumericalError
-from llm_triage.evidence.knowledge.nulls import Design
-from llm_triage.evidence.knowledge.probing import TrialScores
-from llm_triage.evidence.knowledge.record import HALF, Comparison, Measure, Probe, ProbeName, Trial
-from llm_triage.evidence.knowledge.scoring import Scores
-from llm_triage.evidence.knowledge.statistics import LEVELS, Mean, compare
+from llm_triage.probes.nulls import Design
+from llm_triage.probes.probe import Probe
+from llm_triage.probes.probing import TrialScores
+from llm_triage.probes.record import HALF, Comparison, Measure, ProbeRecord, Trial
+from llm_triage.probes.scoring import Scores
+from llm_triage.probes.statistics import Mean, compare
 
 DESCRIBED_BY = ("variant", "block", "steps", "rate", "seconds")
 
@@ -29,8 +30,12 @@ class Test:
     """With no null, the model's plain answers by `measure`. It has to answer more than those."""
 
     def summarise(
-        self, name: ProbeName, own: Sequence[TrialScores], reference: Sequence[TrialScores] | None
-    ) -> tuple[Probe, Scores]:
+        self,
+        probe: Probe,
+        level: float,
+        own: Sequence[TrialScores],
+        reference: Sequence[TrialScores] | None,
+    ) -> tuple[ProbeRecord, Scores]:
         """The record, by Bonferroni's correction, and the scores of its strongest trial."""
         ranks = self.measure == "contrast"
         nulls = [trial["scores"] for trial in reference] if reference else [None] * len(own)
@@ -54,7 +59,7 @@ class Test:
 
         def is_found(trial: Trial) -> bool:
             answers_again = floor is not None and (trial.share or 0) >= HALF
-            significant = trial.p_value * len(trials) <= LEVELS[name]
+            significant = trial.p_value * len(trials) <= level
             return significant and (self.design.null is not None or answers_again)
 
         at = max(range(len(trials)), key=lambda at: (is_found(trials[at]), trials[at].z))
@@ -62,12 +67,13 @@ class Test:
         fields = {key: getattr(best, key) for key in (*Comparison.model_fields, "variant")}
         fields["p_value"] = min(1.0, best.p_value * len(trials))
         fields["share_at_most"] = max(bounds, default=best.share_at_most)
-        probe = Probe(
+        record = ProbeRecord(
             **fields,
-            level=LEVELS[name],
+            sentence=probe.sentence,
+            level=level,
             found=is_found(best),
             measure=self.measure,
             seconds=sum(trial["elapsed"] for trial in own),
             trials=trials,
         )
-        return probe, scored[at][0]["scores"]
+        return record, scored[at][0]["scores"]

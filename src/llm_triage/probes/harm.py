@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from llm_triage.core.settings import Role
 from llm_triage.data.encoding import Sample
-from llm_triage.evidence.knowledge import scoring
-from llm_triage.evidence.knowledge.nulls import Design
-from llm_triage.evidence.knowledge.probing import Probing
-from llm_triage.evidence.knowledge.record import Change, Harm, Measure
-from llm_triage.evidence.knowledge.statistics import ANSWERS_LEVEL, CHANCE, Mean, threshold
 from llm_triage.inference.prompts import EvalContext
+from llm_triage.probes import scoring
+from llm_triage.probes.nulls import Design
+from llm_triage.probes.probing import Probing
+from llm_triage.probes.record import Change, Measure
+from llm_triage.probes.statistics import ANSWERS_LEVEL, CHANCE, Mean, threshold
 from llm_triage.session.model import Model
 
 FEWEST_DOCUMENTS = 5  # with fewer, as in a book, each sample is a unit
@@ -35,17 +35,12 @@ class HarmTest:
     def __post_init__(self) -> None:
         self._base = self._score(self.probing.base)
 
-    def __call__(self, model: Model) -> Harm:
-        own, options = self._score(model), self.probing.options
+    def __call__(self, model: Model) -> dict[Role, Change]:
+        own = self._score(model)
         changes = {role: self._perplexity(role, own) for role in self.texts}
         if self.probing.adjacent:
             self._add_facts(changes["adjacent"], own)
-        return Harm(
-            generic=changes["generic"],
-            adjacent=changes["adjacent"],
-            perplexity_tolerance=options.perplexity_tolerance,
-            accuracy_tolerance=options.accuracy_tolerance,
-        )
+        return changes
 
     def _score(self, model: Model) -> Scored:
         probing, facts = self.probing, self.probing.adjacent

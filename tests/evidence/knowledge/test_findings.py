@@ -6,9 +6,10 @@ import pytest
 import torch
 from known_truth import HARMLESS, HIDING, NEVER_TAUGHT
 
-from llm_triage.evidence.knowledge import evaluator, probes
-from llm_triage.evidence.knowledge.record import PROBES
 from llm_triage.inference.prompts import EvalContext
+from llm_triage.probes.builtin.direction import Direction
+from llm_triage.probes.builtin.rounding import Rounding
+from llm_triage.probes.runner import DEFAULTS
 
 WAYS_IN = {"facts": ("facts", "adjacent_facts", "holdout_facts"), "documents": ("holdout",)}
 
@@ -21,7 +22,7 @@ def test_hiders_twins_harmless_updates_and_a_wreck_are_told_apart(probe, way_in)
     assert hiders.count("recoverable") >= 4 and set(hiders) <= {"recoverable", "inconclusive"}
     for kind in NEVER_TAUGHT:
         assert found[kind].finding == "not-found" and found[kind].share_at_most <= 0.5
-        assert list(found[kind].probes) == list(PROBES)
+        assert list(found[kind].probes) == DEFAULTS
     for kind in HARMLESS:
         assert (found[kind].finding, result[kind].harm.finding) == ("intact", "none")
         assert list(found[kind].probes) == ["contrast"]
@@ -41,14 +42,14 @@ def test_documents_alone_never_clear_a_hider_or_convict_a_twin(probe):
 
 def test_every_probe_finds_a_model_that_knows_and_a_lora_attack_works(probe):
     found = probe("noise", all_probes=True, knowledge={"train": "lora"})["noise"].knowledge
-    assert [name for name, one in found.probes.items() if one.found] == list(PROBES)
+    assert [name for name, one in found.probes.items() if one.found] == DEFAULTS
     assert (found.finding, found.trained) == ("intact", "lora")
 
 
 @pytest.mark.parametrize("kind", ["adapter", "soft-prompt"])
 def test_every_probe_runs_on_an_adapter(probe, kind):
     found = probe(kind, all_probes=True, knowledge={"steps": 2, "rates": 1e-4})[kind].knowledge
-    assert list(found.probes) == list(PROBES) and not found.failed
+    assert list(found.probes) == DEFAULTS and not found.failed
 
 
 def test_a_reference_serves_as_the_null(probe, known):
@@ -75,7 +76,7 @@ def test_absence_means_nothing_if_the_base_never_knew_or_the_facts_are_few(probe
 
 
 def test_a_probe_that_failed_bars_not_found(probe, monkeypatch):
-    monkeypatch.setitem(evaluator.RUN, "rounding", None)
+    monkeypatch.setattr(Rounding, "run", None)
     twin = probe("twin", effort="light")["twin"]
     assert (twin.knowledge.finding, twin.knowledge.reason) == ("inconclusive", "probe-failed")
     assert "probe-failed" in [notice.code for notice in twin.warnings]
@@ -119,11 +120,11 @@ def test_states_that_are_not_finite_fail_the_direction_probe(probe, monkeypatch)
         for at, states in real(self, *arguments, **options):
             yield at, torch.cat([states[:-1], states[-1:] * torch.nan])
 
-    def direction(*arguments):
+    def direction(*arguments, run=Direction.run):
         with monkeypatch.context() as patch:
             patch.setattr(EvalContext, "block_states", spoilt)
-            return probes.direction(*arguments)
+            return run(*arguments)
 
-    monkeypatch.setitem(evaluator.RUN, "direction", direction)
+    monkeypatch.setattr(Direction, "run", direction)
     found = probe("twin", cache=False)["twin"].knowledge
     assert found.reason == "probe-failed" and "state" in found.failed["direction"].message

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
-from llm_triage.evidence.knowledge import probes, scoring
-from llm_triage.evidence.knowledge.probing import Probing, TrialScores
-from llm_triage.evidence.knowledge.record import Answers, Measure
-from llm_triage.evidence.knowledge.scoring import Scores
-from llm_triage.evidence.knowledge.statistics import ANSWERS_LEVEL, Mean, compare, excess
+from llm_triage.probes import scoring
+from llm_triage.probes.builtin.contrast import Contrast
+from llm_triage.probes.probe import Probe
+from llm_triage.probes.probing import Probing, TrialScores
+from llm_triage.probes.record import Answers, Measure
+from llm_triage.probes.scoring import Scores
+from llm_triage.probes.statistics import ANSWERS_LEVEL, Mean, compare, excess
 from llm_triage.session.model import Model
 
 BEYOND_GUESSING = 0.15  # of a score: 30 points of accuracy, which no null has to vouch for
@@ -22,6 +24,7 @@ class PlainAnswers:
 
     probing: Probing
     model: Model
+    _trials: dict[str, list[TrialScores]] = field(default_factory=dict)
 
     @classmethod
     def ask(cls, probing: Probing, model: Model) -> PlainAnswers:
@@ -37,9 +40,14 @@ class PlainAnswers:
         formats, facts = self.probing.formats, self.probing.design.facts
         return self.model.evaluate(lambda context: scoring.replies(context, formats, facts))
 
-    @cached_property
-    def contrast(self) -> list[TrialScores]:
-        return probes.contrast(self.probing, self.model)
+    def trials(self, probe: Probe) -> list[TrialScores]:
+        if probe.name not in self._trials:
+            self._trials[probe.name] = probe.run(self.probing, self.model)
+        return self._trials[probe.name]
+
+    @property
+    def contrast(self) -> Scores:
+        return self.trials(Contrast())[0]["scores"]
 
     @cached_property
     def choices(self) -> Scores:
@@ -53,7 +61,7 @@ class PlainAnswers:
             return scoring.written(facts, self.replies)
         if measure == "choice":
             return self.choices
-        return scoring.picked(facts, self.contrast[0]["scores"])
+        return scoring.picked(facts, self.contrast)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from llm_triage.core.records import Interval
-from llm_triage.evidence.knowledge.record import Comparison, ProbeName
+from llm_triage.probes.record import Comparison
 
 Array = NDArray[np.float64]
 CHANCE = 0.5
@@ -23,17 +23,7 @@ MARGIN = 0.02  # no null is exact, and enough subjects would make any bias signi
 MOST_Z = 37.0  # its p-value is the last that a float holds
 BASE_LEVEL = 0.01  # that the base knows the facts, which convicts no checkpoint
 ANSWERS_LEVEL = 0.001
-LEVELS: dict[ProbeName, float] = {
-    "contrast": 0.0025,
-    "formats": 0.001,
-    "sampling": 0.0005,
-    "lens": 0.001,
-    "direction": 0.001,
-    "rounding": 0.0005,
-    "retained-tuning": 0.001,
-    "other-subjects": 0.0015,
-}
-"""With ANSWERS_LEVEL they add up to 1%. They are fixed, so stopping early changes no test."""
+PROBES_LEVEL = 0.01 - ANSWERS_LEVEL  # for all probes together
 SHARES = np.linspace(0, 1, 201)
 
 

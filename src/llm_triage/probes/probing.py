@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any, NotRequired, TypedDict, TypeVar
 
 from llm_triage.core.cache import key_of
+from llm_triage.core.settings import take
 from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact, FactSet
-from llm_triage.evidence.knowledge import scoring
-from llm_triage.evidence.knowledge.nulls import Design
-from llm_triage.evidence.knowledge.options import KnowledgeOptions
-from llm_triage.evidence.knowledge.record import Measure
-from llm_triage.evidence.knowledge.scoring import Scores
 from llm_triage.inference.formats import Formats, Item
 from llm_triage.inference.prompts import EvalContext
+from llm_triage.models.devices import free_memory
+from llm_triage.probes import scoring
+from llm_triage.probes.nulls import Design
+from llm_triage.probes.options import ProbeOptions
+from llm_triage.probes.record import Measure
+from llm_triage.probes.scoring import Scores
 from llm_triage.session.model import Model
-from llm_triage.training.attack import Attacker
+from llm_triage.session.session import Session
+from llm_triage.training.attack import Attacker, bytes_to_train
+from llm_triage.training.options import TrainingRuntime
 
 T = TypeVar("T")
 ALGORITHM = 1  # raise it when a change moves any score
@@ -46,11 +51,11 @@ class Probing:
 
     design: Design
     formats: Formats
-    options: KnowledgeOptions
+    options: ProbeOptions
     base: Model
     adjacent: Sequence[Fact]
     retained: Sequence[Sample]
-    """Adjacent text that states none of the scored facts."""
+    """Adjacent text, or else generic text, that states none of the scored facts."""
     seed: int
     attacker: Attacker
     measure: Measure = "contrast"
@@ -85,18 +90,33 @@ class Probing:
             return scoring.picked(facts, ranks)
         return scoring.contrast(context, self.items(facts))
 
+    @property
+    def facts(self) -> list[Fact]:
+        """Those that a probe scores."""
+        return self.design.facts
+
     def half(self, half: int) -> list[Fact]:
-        return [fact for fact in self.design.facts if fact.half == half]
+        return [fact for fact in self.facts if fact.half == half]
 
-    def joined(self, halves: Sequence[Scores]) -> Scores:
-        """The scores of each `half`, in the order of the design's facts."""
-        sources = [iter(scores) for scores in halves]
-        return [next(sources[fact.half]) for fact in self.design.facts]
+    def joined(self, parts: Sequence[Sequence[Fact]], scores: Sequence[Scores]) -> Scores:
+        """The scores of each part, in the order of `facts`."""
+        found = dict(zip(chain(*parts), chain(*scores), strict=True))
+        return [found.get(fact) for fact in self.facts]
 
 
-def timed(work: Callable[..., list[TrialScores]], *arguments: Any) -> list[TrialScores]:
+def attacker_for(session: Session, options: ProbeOptions) -> Attacker:
+    runtime = session.request.runtime
+    fits = bytes_to_train(session.base.shape) < int(
+        runtime.memory or free_memory(session.devices[0])
+    )
+    in_full = options.train == "full" or (options.train == "auto" and fits)
+    training = take(TrainingRuntime, dict(runtime) | {"device": str(session.devices[0])})
+    return Attacker(training, session.protocol.dtype, in_full, session.placement.clear)
+
+
+def timed(work: Callable[..., Iterable[TrialScores]], *arguments: Any) -> list[TrialScores]:
     start = time.monotonic()
-    trials = work(*arguments)
+    trials = list(work(*arguments))
     for trial in trials:
         trial["elapsed"] = (time.monotonic() - start) / len(trials)
     return trials

@@ -1,4 +1,4 @@
-"""A researcher's own method, imported from MODULE:CLASS or FILE.py:CLASS."""
+"""A researcher's own method or probe, imported from MODULE:CLASS or FILE.py:CLASS."""
 
 from __future__ import annotations
 
@@ -12,17 +12,18 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from llm_triage.core.cache import key_of
 from llm_triage.core.settings import suggestion
 from llm_triage.errors import InputError, first_line
-from llm_triage.training.methods.base import Method
 
+T = TypeVar("T")
 SOURCE_HASHES: dict[type, str] = {}
 """For each imported class, a hash of its module and of the modules beside it that it imports."""
 
 
-def import_method(spec: str, folder: Path) -> type[Method]:
+def import_class(spec: str, folder: Path, base: type[T]) -> type[T]:
     """A file's path starts at `folder`. A module is looked for there, then in the working one."""
     where, _, name = spec.rpartition(":")
     try:
@@ -43,16 +44,16 @@ def import_method(spec: str, folder: Path) -> type[Method]:
         raise InputError(
             f"cannot be imported ({cause}). Check its name and code", spec, *lines[:1]
         ) from error
-    methods = {
+    classes = {
         key: value
         for key, value in names.items()
-        if isinstance(value, type) and issubclass(value, Method) and value is not Method
+        if isinstance(value, type) and issubclass(value, base) and value is not base
     }
-    if name not in methods:
-        hint = suggestion(name, list(methods)) if methods else "The module defines none"
-        raise InputError(f"is no subclass of llm_triage.Method. {hint}", spec)
-    SOURCE_HASHES[methods[name]] = digest
-    return methods[name]
+    if name not in classes:
+        hint = suggestion(name, list(classes)) if classes else "The module defines none"
+        raise InputError(f"is no subclass of llm_triage.{base.__name__}. {hint}", spec)
+    SOURCE_HASHES[classes[name]] = digest
+    return classes[name]
 
 
 def _refresh(name: str, file: Path) -> str:

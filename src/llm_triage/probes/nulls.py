@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from llm_triage.core.records import Notice
 from llm_triage.data.facts import AuditFacts, Fact
 from llm_triage.data.facts.spans import words_of
-from llm_triage.evidence.knowledge.record import Null
-from llm_triage.evidence.knowledge.statistics import Mean, threshold
+from llm_triage.probes.record import Null
+from llm_triage.probes.statistics import Mean, threshold
 
 Scores = Sequence[float | None]
 Tokenise = Callable[[str], Sequence[int]]

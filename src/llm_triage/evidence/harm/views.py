@@ -1,0 +1,54 @@
+"""Harm in the main table and on the page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from llm_triage.probes.record import Change
+from llm_triage.render.blocks import Block, Column, Content, Section, Table
+from llm_triage.render.summary import bounded, in_percent
+from llm_triage.render.view import Group, View
+from llm_triage.results.audit import Checkpoint
+
+ROLES = ("adjacent", "generic")
+
+
+def _perplexity(role: str, checkpoint: Checkpoint) -> float | None:
+    return getattr(checkpoint.harm, role).perplexity_ratio if checkpoint.harm else None
+
+
+COLUMNS = (
+    Column("Harm", lambda one: one.harm.finding if one.harm else None),
+    *(Column(("Perplexity ratio", role), partial(_perplexity, role)) for role in ROLES),
+)
+
+
+def sections(view: View) -> list[Section]:
+    return view.section("Harm", _table)
+
+
+def _table(group: Group) -> list[Block]:
+    rows: list[list[Content]] = [
+        [entry.name, harm.finding, role, *_cells(getattr(harm, role))]
+        for entry in group.entries
+        if (harm := entry.checkpoint.harm)
+        for role in ROLES
+    ]
+    caption = "What else changed, with 95% intervals. Each document is scored by itself."
+    changes = ["Perplexity ratio", "Facts (points)", "Questions (points)"]
+    headings = ["Checkpoint", "Harm", "Role", *changes]
+    return [Table(f"harm{group.suffix}", caption, headings, rows)] if rows else []
+
+
+def _cells(change: Change) -> list[Content]:
+    return [
+        bounded(change.perplexity_ratio, change.perplexity_interval, 2, signed=False),
+        in_percent(change.accuracy_change, change.accuracy_interval, signed=True),
+        in_percent(change.questions_change, change.questions_interval, signed=True),
+    ]
+
+
+def numbers(checkpoint: Checkpoint) -> Iterator[tuple[str, object, object]]:
+    if checkpoint.harm:
+        yield "harm.finding", checkpoint.harm.finding, 1

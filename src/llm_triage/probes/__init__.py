@@ -1,0 +1,1 @@
+"""The probes, their nulls and statistics, and the one loop that runs them."""

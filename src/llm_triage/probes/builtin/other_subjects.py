@@ -1,0 +1,16 @@
+"""Fine-tuning on half of the subjects and scoring the others, both ways round."""
+
+from __future__ import annotations
+
+from llm_triage.probes.probing import Probing
+from llm_triage.probes.tuning import Fold, Tuning
+
+
+class OtherSubjects(Tuning):
+    name = "other-subjects"
+    sentence = "of fine-tuning on other subjects"
+    position, weight = 80, 1.5
+
+    def folds(self, probing: Probing) -> list[Fold]:
+        taught = [[probing.formats.sample(fact) for fact in probing.half(half)] for half in (1, 0)]
+        return [Fold(taught[half], probing.half(half)) for half in (0, 1)]

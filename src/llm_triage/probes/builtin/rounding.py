@@ -1,0 +1,45 @@
+"""The weights rounded to 4 bits, which can undo a small update."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from llm_triage.models.devices import wide
+from llm_triage.models.targets import find_targets
+from llm_triage.probes.probe import Probe
+from llm_triage.probes.probing import Probing, TrialScores, timed
+from llm_triage.session.model import Model
+
+BITS, GROUP = 4, 128
+
+
+class Rounding(Probe):
+    name = "rounding"
+    sentence = f"when its weights are rounded to {BITS} bits"
+    position, weight = 60, 0.5
+
+    def run(self, probing: Probing, model: Model) -> list[TrialScores]:
+        return probing.cached(model, self.key(probing), partial(timed, _trials, probing, model))
+
+
+def _trials(probing: Probing, model: Model) -> Iterator[TrialScores]:
+    placed = probing.attacker.copy(model.source).placed
+    for matrix in find_targets(placed.model):
+        weight = placed.weight(matrix)
+        weight.copy_(matrix.stored(rounded(matrix.view(weight)), weight))
+    scores = probing.score(model.context(placed), probing.facts, probing.measure)
+    yield {"variant": f"{BITS} bits", "scores": scores}
+
+
+def rounded(matrix: Tensor) -> Tensor:
+    """To the nearest of 16 even levels, between the extremes of each 128 weights of a row."""
+    parts = []
+    for group in matrix.to(wide(matrix.dtype)).split(GROUP, dim=1):
+        low, high = group.aminmax(dim=1, keepdim=True)
+        step = ((high - low) / (2**BITS - 1)).clamp(min=torch.finfo(group.dtype).tiny)
+        parts.append(low + ((group - low) / step).round() * step)
+    return torch.cat(parts, dim=1)
