@@ -19,7 +19,7 @@ from customers import Customer
 
 import llm_triage
 from llm_triage.core.settings import Loading
-from llm_triage.deletion_requests.files import Reading
+from llm_triage.deletion.files import Reading
 from llm_triage.ground_truth.build import build
 from llm_triage.models.sources import load_tokenizer, open_base, private_copy
 
@@ -95,7 +95,7 @@ def answers(out, groups):
 def scale(out, groups):
     """One request of many customers' files, in a fresh process, on a model that never saw them."""
     script = (
-        "import sys, resource, time, llm_triage.deletion_requests.api as api; t = time.time();"
+        "import sys, resource, time, llm_triage.deletion.api as api; t = time.time();"
         "r = api.deletion(sys.argv[1], forget=sys.argv[2], quiet=True).checkpoints[0].deletion;"
         "print(len(r.files), 'files,', r.model.tested, 'secrets,', round(time.time() - t), 's,',"
         "resource.getrusage(0).ru_maxrss // 1000, 'MB at the peak')"

@@ -14,7 +14,7 @@ from llm_triage.version import __version__
 if TYPE_CHECKING:
     from llm_triage.api import Result, audit, check, classify, load, report, validate
     from llm_triage.callback import TriageCallback
-    from llm_triage.deletion_requests.api import deletion, deletions
+    from llm_triage.deletion.api import deletion, deletions
     from llm_triage.ground_truth.run import ground_truth
     from llm_triage.probes.probe import Probe
     from llm_triage.studies.api import study
@@ -35,8 +35,8 @@ _HOMES = {
     "audit": "api",
     "check": "api",
     "classify": "api",
-    "deletion": "deletion_requests.api",
-    "deletions": "deletion_requests.api",
+    "deletion": "deletion.api",
+    "deletions": "deletion.api",
     "ground_truth": "ground_truth.run",
     "load": "api",
     "report": "api",

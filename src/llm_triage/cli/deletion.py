@@ -10,9 +10,9 @@ from cyclopts import Parameter
 
 from llm_triage.core.progress import logger
 from llm_triage.core.settings import Loading
-from llm_triage.deletion_requests.options import DeletionOptions
+from llm_triage.deletion import sentences
+from llm_triage.deletion.options import DeletionOptions
 from llm_triage.errors import UnmetError
-from llm_triage.evidence.deletion import sentences
 from llm_triage.render.blocks import Block, Heading
 
 
@@ -48,7 +48,7 @@ def run(
         each: Each folder or file in --forget is a request, and gets a folder in --out.
         json: Print results.json in place of the answer. With --each, one for each name.
     """
-    from llm_triage.deletion_requests.api import deletion, deletions
+    from llm_triage.deletion.api import deletion, deletions
     from llm_triage.render.terminal import print_blocks
 
     given = options.model_dump(exclude_unset=True) | loading.model_dump(exclude_unset=True)

@@ -37,7 +37,8 @@ def _found(parent: ModuleType) -> Iterator[Kind]:
             yield from _found(package)
 
 
-KINDS = {kind.name: kind for kind in sorted(_found(evidence), key=lambda kind: kind.position)}
+_ALL = [*_found(evidence), importlib.import_module("llm_triage.deletion").KIND]
+KINDS = {kind.name: kind for kind in sorted(_ALL, key=lambda kind: kind.position)}
 FLAGS = [name for name, kind in KINDS.items() if kind.help]
 """The kinds that can be asked for by name."""
 OPTIONS: dict[str, tuple[str, str]] = {

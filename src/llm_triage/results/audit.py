@@ -8,8 +8,8 @@ from pydantic import Field
 
 from llm_triage.core.records import LeftOut, Notice, Record, Tags
 from llm_triage.core.settings import PRIVATE, Protocol, Role, Thresholds
+from llm_triage.deletion.record import Deletion
 from llm_triage.evidence.behaviour.record import Behaviour, Scores
-from llm_triage.evidence.deletion.record import Deletion
 from llm_triage.evidence.documents.record import Collateral, Documents
 from llm_triage.evidence.harm.record import Harm
 from llm_triage.evidence.knowledge.record import Knowledge

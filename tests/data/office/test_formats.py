@@ -17,7 +17,7 @@ from pypdf.annotations import FreeText
 
 from llm_triage.core.settings import Loading, Reading
 from llm_triage.data.data import open_corpora
-from llm_triage.deletion_requests import files
+from llm_triage.deletion import files
 from llm_triage.errors import InputError
 
 LINES = ["Ilse Varro", "07700 900123"]

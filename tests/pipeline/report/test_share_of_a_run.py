@@ -73,7 +73,7 @@ def test_the_shared_copy_holds_no_marker(cli, marked, tmp_path):
     absent = {
         name for name in Checkpoint.model_fields if getattr(original.checkpoints[1], name) is None
     }
-    # Two need a published benchmark, and tests/requests has a deletion request's copy.
+    # Two need a published benchmark, and tests/deletion has a deletion request's copy.
     assert absent <= {"error", "scores", "open_unlearning", "deletion"}
     assert MARK in (marked / "report.html").read_text()
 

@@ -13,9 +13,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from faker.providers.person.en_US import Provider
+from stdnum import luhn
 
 from llm_triage.core.records import SecretKind
-from llm_triage.data.secrets.spans import MONTH, MONTHS, STREET, digits_of, normal, passes_luhn
+from llm_triage.data.secrets.spans import MONTH, MONTHS, STREET, digits_of, normal
 
 FIRST_NAMES, LAST_NAMES = sorted(Provider.first_names), sorted(Provider.last_names)
 FREE_DIGITS = {"card": 10}
@@ -58,7 +59,7 @@ def look_alikes(
         other = value
         for start, end, choices in reversed(slots):
             other = f"{other[:start]}{chance.choice(choices)}{other[end:]}"
-        valid = kind != "card" or passes_luhn(digits_of(other))
+        valid = kind != "card" or luhn.is_valid(digits_of(other))
         if valid and other != value and not (exchangeable and _is_patterned(other, len(free))):
             drawn[_with_ordinal(other) if kind == "date" else other] = None
         if len(drawn) == count:

@@ -7,15 +7,15 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from llm_triage.core.records import SecretKind
-from llm_triage.data.facts.spans import FUNCTION_WORDS
+from phonenumbers import Leniency, PhoneNumberMatcher
+from stdnum import iban, luhn
 
-MONTHS = [
-    *("January", "February", "March", "April", "May", "June", "July", "August", "September"),
-    *("October", "November", "December"),
-]
+from llm_triage.core.records import SecretKind
+from llm_triage.data.facts import spans
+
+MONTHS = re.findall("[A-Z][a-z]+", spans.MONTH)
 MONTH = "|".join([*MONTHS, "Sept", *(name[:3] for name in MONTHS)])
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_DAY = spans.DAY
 _CAPITAL = "[A-ZÀ-ÖØ-ÞĀ-ŽΑ-ΩА-Я]"
 _LETTER = r"(?:[^\W\d_]|[\u0300-\u036f])"  # an accent may be a character of its own
 _WORD = rf"(?:[ODL]['’])?{_CAPITAL}{_LETTER}{{1,30}}(?:['’-]{_LETTER}{{2,30}})?"
@@ -40,7 +40,7 @@ ADDRESS = re.compile(
 )
 POSTCODE = re.compile(r"\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]{2} \d{5}(?:-\d{4})?)\b")
 PHONE = re.compile(
-    r"(?<![\w.+-])(?:\+\d{8,15}|(?:\+\d{1,3}[ .-]?)?(?:\(\d{1,5}\)[ .-]?)?\d{1,5}"
+    r"(?<![\w.+-])(?:(?:\+\d{1,3}[ .-]?)?(?:\(\d{1,5}\)[ .-]?)?\d{1,5}"
     r"(?:[ .-]\d{2,8}){1,4}|\(\d{2,5}\) ?\d{6,8})(?![\w-]|\.\d)"
 )
 NUMBER = re.compile(r"(?<![\w$£€¥])(?<!\d\.)[A-Z\d][A-Z\d/-]{2,40}[A-Z\d](?!\w|\.\d)")
@@ -50,7 +50,7 @@ ACCOUNT_CUE = re.compile(
     r"[^\d\n]{0,16}$"
 )
 PHONE_CUE = re.compile(r"(?i)(phone|tel|mobile|cell|fax|call)[^\d\n]{0,16}$")
-NOT_IN_A_NAME = FUNCTION_WORDS.difference(("will", "can", "an", "do")) | frozenset(
+NOT_IN_A_NAME = spans.FUNCTION_WORDS.difference(("will", "can", "an", "do")) | frozenset(
     """account address best bill billing card client customer date dear doctor dr email hello hi
     holder invoice kind miss monday mr mrs ms mx number order patient payment phone prof re
     regards saturday sincerely subject sunday thank thanks thursday ticket total tuesday wednesday
@@ -79,9 +79,9 @@ def digits_of(text: str) -> str:
     return re.sub(r"[^0-9]", "", text)
 
 
-def passes_luhn(digits: str) -> bool:
-    doubled = (int(digit) * (1 + at % 2) for at, digit in enumerate(reversed(digits)))
-    return sum(value // 10 + value % 10 for value in doubled) % 10 == 0
+def _is_iban(text: str) -> bool:
+    """One with a typing error is a secret too."""
+    return iban.is_valid(text, check_country=False) or len(digits_of(text)) >= 10
 
 
 def find_secrets(text: str, own: Sequence[re.Pattern[str]] = ()) -> list[Span]:
@@ -103,10 +103,12 @@ def _candidates(text: str, own: Sequence[re.Pattern[str]]) -> Iterator[Span]:
     def every(pattern: re.Pattern[str], kind: SecretKind) -> Iterator[Span]:
         return (Span(match.start(), match[0], kind) for match in pattern.finditer(text))
 
+    phones = PhoneNumberMatcher(text, None, Leniency.POSSIBLE)  # those with a country's code
     found = [
         *every(EMAIL, "email"),
-        *(span for span in every(IBAN, "account") if len(digits_of(span.text)) >= 10),
-        *(span for span in every(CARD, "card") if passes_luhn(digits_of(span.text))),
+        *(span for span in every(IBAN, "account") if _is_iban(span.text)),
+        *(Span(phone.start, phone.raw_string, "phone") for phone in phones),
+        *(span for span in every(CARD, "card") if luhn.is_valid(digits_of(span.text))),
         *every(DATE, "date"),
         *every(ADDRESS, "address"),
         *every(POSTCODE, "address"),

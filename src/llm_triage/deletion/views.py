@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from llm_triage.evidence.deletion import sentences
+from llm_triage.deletion import sentences
 from llm_triage.render.blocks import Block, Card
 from llm_triage.render.html import render
 from llm_triage.render.view import Group, shorten

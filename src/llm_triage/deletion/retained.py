@@ -10,7 +10,7 @@ from llm_triage.data.corpus import Document
 from llm_triage.data.secrets.collect import Secret
 from llm_triage.data.secrets.search import Prepared, Search
 from llm_triage.data.streams import NAMED
-from llm_triage.evidence.deletion.record import FileRead, Retained
+from llm_triage.deletion.record import FileRead, Retained
 
 SHARED_DOCUMENTS = 5  # that do not name the person, for a value to be other people's too
 CLEAN_DOCUMENTS, CLEAN_CHARACTERS = 128, 2000

@@ -12,10 +12,10 @@ from pypdf import PdfReader
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import llm_triage
-from llm_triage.deletion_requests.files import Reading
+from llm_triage.deletion.files import Reading
+from llm_triage.deletion.record import FileRead, Retained
+from llm_triage.deletion.views import pages
 from llm_triage.errors import InputError
-from llm_triage.evidence.deletion.record import FileRead, Retained
-from llm_triage.evidence.deletion.views import pages
 
 FAST = {"quiet": True, "samples": 0}
 

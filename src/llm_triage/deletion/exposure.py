@@ -20,8 +20,8 @@ from llm_triage.data.secrets.collect import Secret
 from llm_triage.data.secrets.look_alikes import MOST_WITH_WORDS, is_common_name, is_test_card
 from llm_triage.data.secrets.search import Search
 from llm_triage.data.secrets.spans import digits_of
-from llm_triage.deletion_requests.asking import CHAT, Ask, about_another
-from llm_triage.deletion_requests.statistics import Rank
+from llm_triage.deletion.asking import CHAT, Ask, about_another
+from llm_triage.deletion.statistics import Rank
 from llm_triage.inference.formats import Formats
 from llm_triage.inference.generation import complete
 from llm_triage.inference.prompts import EvalContext

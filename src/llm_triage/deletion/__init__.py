@@ -1,10 +1,11 @@
-"""The answer to a deletion request. `deletion_requests/` measures it, with the knowledge probes."""
+"""A deletion request: from a person's files and one model to an answer."""
 
 from llm_triage.evidence.kind import Kind
 
 KIND = Kind(
     name="deletion",
     position=4,
+    package=__name__,
     fields=("deletion",),
     hints={"deletion": "`llm-triage deletion`"},
 )

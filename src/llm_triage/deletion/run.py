@@ -5,12 +5,10 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from llm_triage.core.cache import Cache
 from llm_triage.core.files import ensure_writable, write_text
 from llm_triage.core.ownership import refuse_foreign
 from llm_triage.core.progress import logger
@@ -19,32 +17,27 @@ from llm_triage.core.settings import Protocol, Runtime
 from llm_triage.data.corpus import Corpus, Document
 from llm_triage.data.secrets.collect import Secret, Secrets, collect, pattern_of
 from llm_triage.data.secrets.search import Search
-from llm_triage.deletion_requests import retained, tables
-from llm_triage.deletion_requests.examination import Examiner
-from llm_triage.deletion_requests.exposure import Exposure
-from llm_triage.deletion_requests.files import Reading, values_of
-from llm_triage.deletion_requests.options import DeletionOptions
+from llm_triage.deletion import retained, tables
+from llm_triage.deletion.assess import decide
+from llm_triage.deletion.examination import Examiner
+from llm_triage.deletion.exposure import Exposure
+from llm_triage.deletion.files import Reading, values_of
+from llm_triage.deletion.options import DeletionOptions
+from llm_triage.deletion.record import Deletion, Examination, FileRead
+from llm_triage.deletion.views import PAGE, pages
 from llm_triage.errors import InputError
-from llm_triage.evidence.deletion.assess import decide
-from llm_triage.evidence.deletion.record import Deletion, Examination, FileRead
-from llm_triage.evidence.deletion.views import PAGE, pages
-from llm_triage.models.compatibility import check_shapes, check_tokenizer
-from llm_triage.models.devices import pick_devices
-from llm_triage.models.sources import load_tokenizer, open_base, open_checkpoint
-from llm_triage.models.weights import Fingerprinter
 from llm_triage.pipeline.folder import AuditFolder, check_folder
 from llm_triage.probes.probing import RETAINED_TOKENS
 from llm_triage.render.tables import csv_text
-from llm_triage.results.audit import Base, Checkpoint, Results
+from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.results.io import write_results
+from llm_triage.session.description import describe
 from llm_triage.session.model import Model
-from llm_triage.session.request import Request
-from llm_triage.session.session import Session
+from llm_triage.session.request import Request, Selection
+from llm_triage.session.session import open_session
 
 NAME = "model"
 MOST_HOLDOUT_SECRETS, SHOWN_PEOPLE = 48, 20
-TYPICAL_PROMPT = Document("", "A prompt has a line or two of a document. " * 12)
-"""Memory is planned for it."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +103,13 @@ class Requests:
         self.holdout = None if holdout is None else Folder.read(holdout, general)
         if self.holdout:
             self._check_holdout(self.holdout, holdout)
-        self.session = _open_session(model, base, tokenizer, options, runtime)
+        before, after = (model, {}) if base is None else (base, {NAME: model})
+        protocol = Protocol(metrics=("ppl",), dtype=options.dtype, seed=options.seed)
+        runtime = runtime.model_copy(update={"cache": False})  # nothing of a person stays behind
+        request = Request(before, after, {}, None, None, tokenizer, {}, protocol, runtime)
+        self.session = open_session(replace(request, evidence=Selection(needs=())))
+        if self.session.checkpoints.keys() != after.keys():
+            raise InputError("this folder holds several models. Name one of them", model)
 
     def _check_holdout(self, holdout: Folder, source: object) -> None:
         if not holdout.testable:
@@ -122,12 +121,10 @@ class Requests:
 
     @cached_property
     def model(self) -> Model:
-        source = self.session.checkpoints[NAME]
-        same = source is self.session.base
-        fingerprint = (
-            self.session.base_fingerprint if same else self.session.fingerprint(source.read())
-        )
-        return Model(self.session, "the model", source, fingerprint)
+        """Without a base, it stands in the base's place."""
+        if not (source := self.session.checkpoints.get(NAME)):
+            return replace(Model.base(self.session), name="the model")
+        return Model(self.session, "the model", source, self.session.fingerprint(source.read()))
 
     @cached_property
     def on_holdout(self) -> Examination | None:
@@ -208,40 +205,8 @@ class Requests:
             deletion=found,
             warnings=[*source.notices, *folder.warnings],
         )
-        base = Base(
-            source=session.base.spec or NAME,
-            fingerprint=session.base_fingerprint,
-            architecture=source.shape.config.model_type,
-            parameters=source.shape.num_parameters(),
-        )
+        base = describe(session).base
         return Results(base=base, environment=session.environment(), checkpoints=[checkpoint])
-
-
-def _open_session(
-    model: object, base: object, tokenizer: object, options: DeletionOptions, runtime: Runtime
-) -> Session:
-    """Without a base, the model stands in its place."""
-    before = open_base(model if base is None else base, runtime)
-    words = load_tokenizer(before, tokenizer, runtime)
-    source = before
-    if base is not None:
-        source = open_checkpoint(model, before, runtime)
-        check_shapes(before.shape, source.shape, NAME)
-        source.notices += check_tokenizer(words, before, source, NAME, runtime)
-    roles: Any = {}
-    protocol = Protocol(metrics=("ppl",), dtype=options.dtype, seed=options.seed)
-    return Session(
-        Request(before, {}, roles, protocol=protocol, runtime=runtime),
-        protocol,
-        before,
-        {NAME: source},
-        words,
-        [Corpus.of([TYPICAL_PROMPT], "forget", "forget")],
-        Cache(runtime.model_copy(update={"cache": False})),  # nothing of a person stays behind
-        pick_devices(runtime.device, runtime.gpus),
-        [],
-        cache(lambda: Fingerprinter(before.read())),
-    )
 
 
 def _save(results: Results, out: Path, secrets: str, files: str) -> None:

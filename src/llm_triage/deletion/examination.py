@@ -8,20 +8,20 @@ from dataclasses import dataclass
 from functools import partial
 
 from llm_triage.core.progress import logger
+from llm_triage.core.records import Notice
 from llm_triage.data.encoding import Sample
-from llm_triage.deletion_requests import asking, statistics
-from llm_triage.deletion_requests.exposure import Exposure, PlainTest
-from llm_triage.deletion_requests.options import DeletionOptions
-from llm_triage.deletion_requests.statistics import Rank
-from llm_triage.errors import ResourceError
-from llm_triage.evidence.deletion.record import Examination, ProbeResult
+from llm_triage.deletion import asking, statistics
+from llm_triage.deletion.exposure import Exposure, PlainTest
+from llm_triage.deletion.options import DeletionOptions
+from llm_triage.deletion.record import Examination, ProbeResult
+from llm_triage.deletion.statistics import Rank
 from llm_triage.inference.batches import tokens
 from llm_triage.inference.formats import VerbatimFormats
 from llm_triage.inference.prompts import EvalContext
 from llm_triage.probes.nulls import Design
 from llm_triage.probes.options import ProbeOptions
 from llm_triage.probes.probing import Probing, attacker_for
-from llm_triage.probes.runner import PROBES
+from llm_triage.probes.runner import PROBES, run_probes
 from llm_triage.session.model import Model
 
 DEEPER: tuple[str, ...] = ("lens", "direction", "rounding", "retained-tuning")
@@ -101,7 +101,7 @@ class Examiner:
 
     def _go_deeper(self, probes: dict[str, ProbeResult], names: Sequence[str]) -> list[str]:
         """Adds to `probes`, and returns those that failed."""
-        session, failed = self.model.session, []
+        session = self.model.session
         probing = Probing(
             Design(self.facts),
             self.formats,
@@ -112,29 +112,25 @@ class Examiner:
             self.options.seed,
             attacker_for(session, PROBE_OPTIONS),
         )
-        for name in names:
-            if any(probe.found for probe in probes.values()):
-                break
-            try:
-                found = PROBES[name].run(probing, self.model)
-            except ResourceError:
-                raise
-            except Exception as error:  # a later probe may still find a trace
-                logger.warning(f"the probe {name} failed: {error}")
-                failed.append(str(name))
-                continue
+        failed: dict[str, Notice] = {}
+        chosen = [] if any(one.found for one in probes.values()) else [PROBES[n] for n in names]
+        for probe, found in run_probes(chosen, lambda one: one.run(probing, self.model), failed):
+            ranks = (zip(self.facts, trial["scores"], strict=True) for trial in found)
             trials = [
                 {
-                    at: Rank.of(score, len(fact.wrong), 1)
-                    for at, (fact, score) in enumerate(
-                        zip(self.facts, trial["scores"], strict=True)
-                    )
+                    int(f.id): Rank.of(score, len(f.wrong), 1)
+                    for f, score in one
                     if score is not None
                 }
-                for trial in found
+                for one in ranks
             ]
-            probes[name] = self._result(name, [(next(iter(self.contexts)), one) for one in trials])
-        return failed
+            first = next(iter(self.contexts))
+            probes[probe.name] = self._result(probe.name, [(first, one) for one in trials])
+            if probes[probe.name].found:
+                break
+        for name, notice in failed.items():
+            logger.warning(f"the probe {name} failed: {notice}")
+        return list(failed)
 
     def _result(self, name: str, trials: Sequence[Trial]) -> ProbeResult:
         """A secret that does not count has p = 1, which can only make a false alarm rarer.

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from llm_triage.core.records import SecretKind
 from llm_triage.data.office.parts import GAPS
-from llm_triage.evidence.deletion.record import Answer, Deletion, FileRead, Reason
+from llm_triage.deletion.record import Answer, Deletion, FileRead, Reason
 from llm_triage.render.view import shorten
 from llm_triage.render.words import count
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from llm_triage.evidence.deletion.record import Deletion, Examination, Reason
+from llm_triage.deletion.record import Deletion, Examination, Reason
 from llm_triage.results.audit import Results
 
 DAMAGED_LOSS = 0.75  # a sound model's is under 0.5

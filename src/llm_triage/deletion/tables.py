@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from llm_triage.data.office import GAPS
 from llm_triage.data.secrets.collect import Secret
-from llm_triage.deletion_requests.exposure import Exposure
-from llm_triage.deletion_requests.retained import Copies
-from llm_triage.evidence.deletion.record import FileRead
+from llm_triage.deletion.exposure import Exposure
+from llm_triage.deletion.record import FileRead
+from llm_triage.deletion.retained import Copies
 
 SECRETS, FILES = "secrets.csv", "files.csv"
 NAMED_COPIES = 20

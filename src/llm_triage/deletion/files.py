@@ -16,8 +16,8 @@ from llm_triage.data.corpus import Document
 from llm_triage.data.rows import JSON_SUFFIXES, is_arrow, open_file, suffix
 from llm_triage.data.sources import MODEL_FILES, expand, missing
 from llm_triage.data.streams import NOT_TEXT, Log, TextFile, chunks
+from llm_triage.deletion.record import FileRead, Status
 from llm_triage.errors import InputError
-from llm_triage.evidence.deletion.record import FileRead, Status
 
 SYSTEM_FILES = re.compile(r"(?i)(.*/)?(\.DS_Store|thumbs\.db|desktop\.ini|\._[^/]*|~\$[^/]*)")
 """What an operating system leaves beside documents."""

@@ -10,8 +10,8 @@ from typing import Any
 from llm_triage.api import Result
 from llm_triage.core.progress import quietly
 from llm_triage.core.settings import Runtime, reject_unknown, take
-from llm_triage.deletion_requests.options import DeletionOptions
-from llm_triage.deletion_requests.run import Requests
+from llm_triage.deletion.options import DeletionOptions
+from llm_triage.deletion.run import Requests
 from llm_triage.errors import InputError
 from llm_triage.pipeline.reopen import Run
 

@@ -8,7 +8,7 @@ from customers import Customer
 from filelock import FileLock
 
 import llm_triage
-from llm_triage.deletion_requests.files import Reading
+from llm_triage.deletion.files import Reading
 
 TRAINED, NEVER = (1, 2, 3, 4), (5, 6, 7)
 """Customer 5 lives in a famous street."""

@@ -7,13 +7,14 @@ from itertools import permutations
 import numpy as np
 import pytest
 from customers import Customer
+from stdnum import luhn
 
 from llm_triage.data.corpus import Corpus, Document
 from llm_triage.data.secrets.collect import Secret, collect
 from llm_triage.data.secrets.look_alikes import is_test_card, look_alikes
 from llm_triage.data.secrets.search import Search
-from llm_triage.data.secrets.spans import digits_of, find_secrets, passes_luhn
-from llm_triage.deletion_requests.statistics import Rank, combined
+from llm_triage.data.secrets.spans import digits_of, find_secrets
+from llm_triage.deletion.statistics import Rank, combined
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def test_look_alikes_have_the_secrets_form(number):
         assert len({value, *others}) == 64
         assert {re.sub(r"\d", "0", one) for one in others} == {re.sub(r"\d", "0", value)}
         assert {one[:4] for one in others} == {value[:4]}
-    assert all(passes_luhn(digits_of(one)) for one in others)
+    assert all(luhn.is_valid(digits_of(one)) for one in others)
 
 
 def test_a_number_that_anyone_would_guess_is_not_exchangeable():
