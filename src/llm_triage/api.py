@@ -233,6 +233,7 @@ def validate(
     from llm_triage.pipeline.validate import validate_corpora
 
     reject_unknown(options, Validating, Runtime)
+    take(Validating, options)  # so that an error names the option as it was typed
     request = Request(
         model,
         {},
@@ -241,9 +242,10 @@ def validate(
         data_dir=None if data_dir is None else Path(data_dir),
         tokenizer=tokenizer,
         runtime=take(Runtime, options),
+        evidence=select(dotted("validate", options) | {"shifts": False}, only=["validate"]),
         out=None if out is None else Path(out).expanduser(),
     )
-    return validate_corpora(request, take(Validating, options))
+    return validate_corpora(request)
 
 
 def report(

@@ -1,4 +1,4 @@
-"""`validate` on its own: the checks of the corpora, with or without an audit."""
+"""`validate` on its own: an audit of no checkpoint, or more evidence for a finished run."""
 
 from __future__ import annotations
 
@@ -9,53 +9,43 @@ from typing import cast
 from llm_triage.core.progress import quietly
 from llm_triage.core.settings import Protocol, take
 from llm_triage.data.data import is_given
-from llm_triage.errors import InputError
-from llm_triage.evidence.registry import assess
+from llm_triage.errors import InputError, TriageError
 from llm_triage.evidence.shifts.validation import Validating
-from llm_triage.evidence.shifts.validation.measure import PartitionChecks
 from llm_triage.evidence.shifts.validation.record import Validation
+from llm_triage.pipeline.audit import open_audit
+from llm_triage.pipeline.driver import add_evidence, new_results
 from llm_triage.pipeline.folder import AuditFolder
+from llm_triage.pipeline.measure import failures
 from llm_triage.pipeline.reopen import Run, check_inputs, open_run, request_of
 from llm_triage.results.io import FILE_NAME, results_path
-from llm_triage.session.description import describe
-from llm_triage.session.model import Model
-from llm_triage.session.request import Request, Selection
-from llm_triage.session.session import Session, open_session
+from llm_triage.session.request import Request
+from llm_triage.session.session import Session
 
 
-def validate_corpora(request: Request, options: Validating) -> Validation:
+def validate_corpora(request: Request) -> Validation:
     """The base may be a run, which names it and the corpora. A run in `out` is added to."""
-    out, runtime = request.out, request.runtime
+    out, asked = request.out, request.evidence
     run = open_run(out) if out and (out / FILE_NAME).exists() else None
     if isinstance(request.base, str | Path) and _is_run(Path(request.base).expanduser()):
-        others = [
-            *request.roles.values(),
-            request.benchmark,
-            request.data_dir,
-            request.tokenizer,
-            out,
-        ]
-        if any(map(is_given, others)):
+        others = (request.benchmark, request.data_dir, request.tokenizer, out)
+        if any(map(is_given, [*request.roles.values(), *others])):
             message = "is a run, which has its own corpora and folder. Give it alone"
             raise InputError(message, request.base)
         run = open_run(request.base)
-        request = request_of(run, Selection(), runtime, chosen=[])
-    audited = run.results.protocol if run else None
-    protocol = take(Protocol, options.over(audited.model_dump() if audited else {}))
-    with quietly(runtime.quiet):
-        session = open_session(replace(request, protocol=protocol))
+        request = request_of(run, asked, request.runtime, chosen=[])
+    earlier = run.results if run else None
+    audited = earlier.protocol.model_dump() if earlier and earlier.protocol else {}
+    protocol = take(Protocol, cast(Validating, asked.kinds["validate"]).over(audited))
+    with quietly(request.runtime.quiet):
+        session, planned = open_audit(replace(request, protocol=protocol, earlier=earlier))
         if run:
             _check_same(run, session)
-        checks = PartitionChecks(session, options)
         with AuditFolder(request.out) as folder:
-            if run is None:  # it has no checkpoint yet, and an audit will keep its findings
-                run = Run(
-                    describe(session).model_copy(update={"command": None, "warnings": []}), out
-                )
+            run = run or Run(new_results(session), out)  # a later audit keeps its findings
             run.catch_up(folder.earlier())
-            checks.on_base(Model.base(session), run.results)
-            assess(run.results)
-            folder.save(run.results)
+            add_evidence(session, planned, run.results, folder)
+    for failure in failures(run.results, asked.kinds):
+        raise TriageError(failure.message, *failure.subjects)
     return cast(Validation, run.results.validation)
 
 

@@ -12,7 +12,7 @@ import altair as alt
 from llm_triage.core.records import LABELS
 from llm_triage.render import labels, tags, words
 from llm_triage.render.axes import Axis
-from llm_triage.render.theme import CLASS_COLORS, CLASS_SHAPES, MUTED, chart, tooltips
+from llm_triage.render.theme import CLASS_COLORS, CLASS_SHAPES, MUTED, chart, colored, tooltips
 from llm_triage.render.view import Entry, View
 from llm_triage.verdict.record import Verdict
 
@@ -77,10 +77,8 @@ def draw(
     series = tags.levels(entries, view.color) if view.color else {}
     rows = [_row(view, spot, series) for spot in spots]
     legend = alt.Legend(title=None, columns=2, symbolOpacity=1)
-    color = alt.Color(
-        "class:N", scale=alt.Scale(domain=list(LABELS), range=[*CLASS_COLORS.values()])
-    )
-    color = tags.color(entries, view.color) if view.color else color.legend(legend)
+    by_class = colored("class", CLASS_COLORS, columns=2)
+    color = tags.color(entries, view.color) if view.color else by_class
     layers = list(backdrop)
     lines: list[Row] = []
     if plane.diagonal:

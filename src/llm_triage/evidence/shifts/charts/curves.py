@@ -11,7 +11,7 @@ from llm_triage.core.settings import ROLES, Role
 from llm_triage.render import tags, words
 from llm_triage.render.axes import DECADES, Axis
 from llm_triage.render.blocks import Block, Figure, Section
-from llm_triage.render.theme import ROLE_COLORS, chart, tooltips
+from llm_triage.render.theme import ROLE_COLORS, chart, colored, tooltips
 from llm_triage.render.view import Entry, Group, View
 
 WIDTH, HEIGHT = 380, 220
@@ -77,11 +77,10 @@ def _figure(
         for entry, position in zip(entries, positions, strict=True)
         for role in roles
     ]
-    by_role = alt.Scale(domain=list(ROLES), range=list(ROLE_COLORS.values()))
-    color = alt.Color("series:N", scale=by_role, legend=alt.Legend(title=None))
+    color = tags.color(entries, view.color) if view.color else colored("series", ROLE_COLORS)
     role = roles[0] if view.color else ""
     y = axis.encoding(f"{role.capitalize()} CoFi shift (%)".strip())
-    base = chart(rows).encode(x=x, color=tags.color(entries, view.color) if view.color else color)
+    base = chart(rows).encode(x=x, color=color)
     layers = [
         base.mark_rule(opacity=0.55).encode(y=alt.Y("low:Q", **y), y2=alt.Y2("high")),
         base.mark_line(strokeWidth=1.6).encode(y=alt.Y("mean(y):Q", **y)),

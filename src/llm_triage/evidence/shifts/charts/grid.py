@@ -9,7 +9,7 @@ import altair as alt
 from llm_triage.render import words
 from llm_triage.render.blocks import Cell, Content, Figure, Fold, Section, Table
 from llm_triage.render.summary import class_cell
-from llm_triage.render.theme import CLASS_COLORS, INK, chart, tooltips
+from llm_triage.render.theme import CLASS_COLORS, INK, chart, colored, tooltips
 from llm_triage.render.view import Entry, Group, View, numbered, shorten
 
 KEY = (
@@ -71,9 +71,7 @@ def _chart(
         for method, name in zip(methods, names, strict=True)
     ]
     bare: dict[str, Any] = {"title": None, "ticks": False, "domain": False, "labelPadding": 5}
-    colors = CLASS_COLORS | {"no-op": "#cfd3d9"}
-    scale = alt.Scale(domain=list(colors), range=list(colors.values()))
-    by_class = alt.Color("class:N", scale=scale, legend=alt.Legend(title=None, columns=2))
+    by_class = colored("class", CLASS_COLORS | {"no-op": "#cfd3d9"}, columns=2)
     fill = alt.condition("test(/^[npcg]/, datum.letter)", by_class, alt.value("#f6f7f9"))
     ink = alt.condition("test(/^[pg]/, datum.letter)", alt.value("white"), alt.value(INK))
     cell_width = max(30, min(56, 220 // len(columns)))

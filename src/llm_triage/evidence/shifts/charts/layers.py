@@ -11,7 +11,7 @@ import altair as alt
 
 from llm_triage.render import words
 from llm_triage.render.blocks import Block, Cell, Content, Figure, Fold, Section, Table
-from llm_triage.render.theme import RAMPS, chart, tooltips
+from llm_triage.render.theme import RAMPS, chart, stacked, tooltips
 from llm_triage.render.view import Entry, Group, View, shorten
 from llm_triage.results.audit import MatrixInfo
 from llm_triage.verdict.record import CorpusResult, MatrixSums
@@ -107,8 +107,7 @@ def _panels(rows: list[dict[str, Any]], layers: int, title: str, hue: str) -> al
         )
         .properties(width=WIDTH, height=ROW_HEIGHT * len(projections))
     )
-    header = alt.Header(title=None, labelOrient="top", labelAnchor="start", labelPadding=3)
-    facets = cells.facet(row=alt.Row("panel:N", sort=panels, header=header), spacing=6)
+    facets = stacked(cells, "panel", panels, spacing=6)
     faceted: alt.FacetChart = facets.transform_flatten(["layer", "percent"])
     return faceted
 

@@ -19,6 +19,8 @@ from llm_triage.session.session import Session
 
 
 class PartitionChecks(Measurement):
+    label = "Checking the corpora"
+
     def __init__(self, session: Session, options: Validating) -> None:
         audited = session.protocol.model_dump()
         changed = {
