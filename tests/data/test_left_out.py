@@ -183,7 +183,7 @@ def test_an_answer_that_may_be_an_index_or_an_option_is_reported(write, read):
 
 
 def test_all_that_a_folder_holds_is_read_or_named(write, read, tmp_path):
-    files = [".notes.txt", "Licence.txt", "b.txt~", "sub/README.md", "x.png"]
+    files = [".notes.txt", "Licence.txt", "b.txt~", "sub/README.md", "x.mp3"]
     for name in ["a.txt", "sub/c.txt", "__old/d.txt", "__old/e.txt", ".git/f", *files]:
         write(f"d/{name}", f"All about {name}.")
     corpus, folder = read(tmp_path / "d"), tmp_path / "d"

@@ -13,13 +13,14 @@ from llm_triage.data.cells import key
 from llm_triage.data.columns import IDS, KNOWN
 from llm_triage.data.json_rows import json_rows, starts_with_lines_of
 from llm_triage.data.streams import PACKED_SUFFIXES, Log, TextFile, check_expansion, chunks
-from llm_triage.data.tables import column_names, looks_like_a_table, table_rows
+from llm_triage.data.tables import TITLE_ROWS, column_names, looks_like_a_table, table_rows
 from llm_triage.errors import InputError
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TAB_SUFFIXES = (".tsv", ".tab")
 ROW_SUFFIXES = (*JSON_SUFFIXES, *TAB_SUFFIXES, ".csv", ".parquet", ".pq", ".arrow", ".feather")
 TEXT_SUFFIXES = (".txt", ".text", ".md", ".rst", ".raw", ".tokens")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 DATA_SUFFIXES = ROW_SUFFIXES + TEXT_SUFFIXES
 ARROW_MAGIC = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
 
@@ -37,23 +38,36 @@ def stem(path: Path) -> str:
 
 
 def read_rows(
-    path: str | os.PathLike[str], encoding: str | None = None, known: Collection[str] = ()
+    path: str | os.PathLike[str],
+    encoding: str | None = None,
+    known: Collection[str] = (),
+    log: Log | None = None,
 ) -> Iterator[Any]:
     """The rows of a JSON, JSON lines, CSV, TSV, Excel, Parquet or Arrow file.
 
     A table gives dictionaries of strings, or lists where it has no header. `known` are column
     names, beyond the usual ones, by which to find a header under title rows.
     """
-    names, log = KNOWN | {key(name) for name in known}, Log()
-    if (rows := sheet_rows(Path(path), names, log)) is not None:
+    names, log, path = KNOWN | {key(name) for name in known}, log or Log(), Path(path)
+    if (rows := sheet_rows(path, names, log, whole=False)) is not None:
         return iter(rows)
-    opened = open_file(Path(path), encoding, names, log)
+    if path.suffix.lower() in WORKBOOK_SUFFIXES and path.is_file():
+        gaps = [gap for one in office.unpack(path, "") for gap in getattr(one, "gaps", ())]
+        cause = "no sheet has a header with known columns. Add one, such as question,answer"
+        raise InputError(office.GAPS[gaps[0]] if gaps else cause, path)
+    opened = open_file(path, encoding, names, log)
     return table_rows(opened, False, names, log) if isinstance(opened, TextFile) else opened
 
 
-def sheet_rows(path: Path, known: Collection[str], log: Log) -> list[dict[str, str]] | None:
-    """A workbook's rows, if every sheet starts with a header that has a `known` column."""
-    if path.suffix.lower() not in (".xlsx", ".xlsm", ".xls"):
+def sheet_rows(
+    path: Path, known: Collection[str], log: Log, whole: bool = True
+) -> list[dict[str, str]] | None:
+    """A workbook's rows, under headers that have a `known` column.
+
+    If it must be read `whole`, every sheet has to start with one. Otherwise titles and sheets of
+    notes are left out, and a row of one of several sheets has that one's name under `sheet`.
+    """
+    if path.suffix.lower() not in WORKBOOK_SUFFIXES:
         return None
     try:
         from llm_triage.data.office import sheets
@@ -64,17 +78,23 @@ def sheet_rows(path: Path, known: Collection[str], log: Log) -> list[dict[str, s
         raise
     except Exception:  # `office.unpack` names the cause
         return None
-    names = set(known) - set(IDS)
-    if not found or not all(names & set(map(key, sheet[0])) for sheet in found):
+    names, depth = set(known) - set(IDS), 1 if whole else TITLE_ROWS
+    hits = {n: [len(names & set(map(key, row))) for row in found[n][:depth]] for n in found}
+    fewest = 1 if whole else min(2, max(map(max, hits.values()), default=0)) or 1
+    tables = {n: found[n][h.index(max(h)) :] for n, h in hits.items() if max(h) >= fewest}
+    if not tables or (whole and len(tables) < len(found)):
         return None
     log.note("Excel")
     if others:
         log.leave_out("rows-skipped", f"{path} (comments, pictures or formulas)", len(others))
+    for name in (name for name in found if name not in tables):
+        log.leave_out("rows-skipped", f"{path} (sheet {name})", len(found[name]))
     rows = []
-    for header, *body in found:
+    for name, (header, *body) in tables.items():
         width = max(map(len, [header, *body]))
         columns = column_names(header + [""] * (width - len(header)), known, path)
-        rows += [dict(zip_longest(columns, row, fillvalue="")) for row in body]
+        origin = {"sheet": name} if len(tables) > 1 and not whole else {}
+        rows += [origin | dict(zip_longest(columns, row, fillvalue="")) for row in body]
     return rows
 
 

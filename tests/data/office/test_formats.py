@@ -17,10 +17,12 @@ from pypdf.annotations import FreeText
 
 from llm_triage.core.settings import Loading, Reading
 from llm_triage.data.data import open_corpora
+from llm_triage.data.office import READINGS
 from llm_triage.deletion import files
 from llm_triage.errors import InputError
 
 LINES = ["Ilse Varro", "07700 900123"]
+pytestmark = pytest.mark.usefixtures("without_ocr")
 WORD = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
 
 
@@ -31,7 +33,7 @@ def read(tmp_path):
     def one(name, content):
         (tmp_path / name).write_bytes(content)
         reading = files.Reading(tmp_path / name, None)
-        texts = {document.id: document.text for document in reading}
+        texts = {d.id: text for d in reading if (text := d.text.partition(READINGS)[0])}
         return texts, {file.name: file.gaps for file in reading.files if file.status != "read"}
 
     return one
@@ -145,7 +147,7 @@ def test_a_page_keeps_cells_apart_and_words_whole(read):
 
 
 def test_a_mailbox_in_a_zip_with_attachments(read):
-    first = letter("Crème brûlée.", **{"bill.pdf": as_pdf(["Owed: 7"]), "photo.png": picture(9)})
+    first = letter("Crème brûlée.", **{"bill.pdf": as_pdf(["Owed: 7"]), "photo.png": picture(99)})
     outer = email.message_from_bytes(letter("See below."), policy=email.policy.default)
     outer.add_attachment(email.message_from_bytes(letter("Sent on."), policy=email.policy.default))
     start = b"From zoe@example.com Thu Jan  1 00:00:00 2026\n"
@@ -157,7 +159,7 @@ def test_a_mailbox_in_a_zip_with_attachments(read):
         "a.zip/inbox/2.eml": head + "See below.",
         "a.zip/inbox/2.eml/attachment.eml": head + "Sent on.",
     }
-    assert gaps == {"a.zip/inbox/1.eml/photo.png": ["unknown-format"]}
+    assert gaps == {"a.zip/inbox/1.eml/photo.png": ["pictures"]}
 
 
 def test_a_members_name_is_only_a_name(read, tmp_path):
@@ -193,9 +195,10 @@ def test_any_corpus_reads_them_and_names_what_it_could_not(tmp_path):
 
 def test_files_that_other_programs_wrote(shared_data):
     reading = files.Reading(shared_data / "documents", None)
-    texts = {document.id.partition("-")[0]: document.text for document in reading}
+    texts = {d.id.partition("-")[0]: d.text.partition(READINGS)[0] for d in reading}
     gaps = {file.name.partition("-")[0]: file.gaps for file in reading.files if file.gaps}
-    assert gaps == {"MEDRPT": ["no-text"], "test.docx": ["pictures"]}
+    pictured = {name: ["pictures"] for name in ("RECEIPT", "SPARSE", "test.docx")}
+    assert gaps == {"MEDRPT": ["no-text"], **pictured}
     assert texts["test.xls"] == texts["test.xlsx"]
     sources = (shared_data / "SOURCES.md").read_text().partition("## documents/")[2]
     rows = re.findall(r"^\| (test[\w.]+|RECEIPT)[^|]*\|(.*)", sources.partition("\n## ")[0], re.M)

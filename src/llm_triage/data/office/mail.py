@@ -1,110 +1,132 @@
-"""E-mail: one message, a mailbox, or Outlook's own file, each with its attachments."""
+"""E-mail: one message or a mailbox, with the attachments.
+
+Headers are taken as they were written. A parser of addresses drops all that is not standard.
+"""
 
 from __future__ import annotations
 
+import binascii
 import email
 import email.policy
 import mailbox
+import quopri
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from email.message import EmailMessage
+from email.message import Message
 from mimetypes import guess_extension
 from pathlib import Path
 from typing import Any
 
-from oxmsg import Message
-
-from llm_triage.data.office.parts import Member, Part, Unread, picture
+from llm_triage.data.office.escapes import as_text, in_plain_text
+from llm_triage.data.office.formats import APPLE_MAIL, unmarked
+from llm_triage.data.office.parts import Aside, Member, Part, Unread
+from llm_triage.data.office.pictures import picture
 from llm_triage.data.office.web import read_markup
 
 HEADERS = ("From", "Sender", "Reply-To", "To", "Cc", "Bcc", "Delivered-To", "Date", "Subject")
+TECHNICAL = re.compile(
+    r"mime-|content-(?!description)|message-id|references|in-reply-to|thread-index|arc-|.*dkim"
+    r"|.*-signature|x-(ms|microsoft|forefront|gm|google|spam|mailer)",
+    re.I,
+)
 ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
-RICH_TEXT_BODY, CONTENT_ID = 0x1009, 0x3712  # Outlook's properties
-SENDER = (0x0C1A, 0x0C1F, 0x5D01, 0x0042, 0x0065)  # names and addresses, also of whom it is for
+ELSEWHERE = ("message/partial", "message/external-body")
+CODINGS = ("", "7bit", "8bit", "binary", "base64", "quoted-printable", "x-uuencode", "uuencode")
+HARMLESS = re.compile("Header|Padding|NonASCII")  # defects that lose nothing
 
 
 def read_mailbox(path: Path) -> Iterator[Part]:
-    with closing(mailbox.mbox(path, create=False)) as box:
-        if not len(box):
+    with closing(mailbox.mbox(path, create=False)) as box, path.open("rb") as file:
+        if not len(box) or file.read(5) != b"From ":  # what comes before would be lost
             yield Unread("damaged")
         for number, key in enumerate(box.iterkeys(), 1):
             yield Member.of(f"{number}.eml", box.get_bytes(key))
 
 
 def read_message(path: Path) -> Iterator[Part]:
-    content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-    message = email.message_from_bytes(content, policy=email.policy.default)
-    yield "\n".join(f"{name}: {value}" for name in HEADERS for value in message.get_all(name, []))
-    yield from _without_repeats(_body(message))
+    content = unmarked(path.read_bytes())
+    if counted := APPLE_MAIL.match(content):  # the message's length, and after it Mail's notes
+        content, notes = content[counted.end() :], content[counted.end() + int(counted[1]) :]
+        if notes.lstrip().startswith(b"<?xml"):
+            content = content[: int(counted[1])]
+    message = email.message_from_bytes(content.lstrip(), policy=email.policy.default)
+    yield from headers(message)
+    yield from without_repeats(_body(message))
 
 
-def _body(part: EmailMessage) -> Iterator[Part]:
-    kind = part.get_content_type()
+def headers(message: Message) -> Iterator[Part]:
+    found = [(name, _decoded(value)) for name, value in message.raw_items()]
+    usual = (f"{h}: {value}" for h in HEADERS for name, value in found if name.lower() == h.lower())
+    yield "\n".join(usual)
+    yield from (Aside(f"{name}: {value}") for name, value in found if not TECHNICAL.match(name))
+
+
+def _decoded(value: str) -> str:
+    """Unfolded, with its encoded words and its raw bytes as text."""
+    text = as_text(re.sub(r"\r?\n", "", str(value)).encode(errors="surrogateescape"))
+    return " ".join(email.policy.default.header_factory("subject", text).split())
+
+
+def _body(part: Any) -> Iterator[Part]:
+    kind, inner = part.get_content_type(), part.get_payload()
+    coding = str(part.get("Content-Transfer-Encoding", "")).strip().lower()
     name = part.get_filename() or f"attachment{guess_extension(kind) or ''}"
-    inner: Any = part.get_payload()
     if kind in ENCRYPTED:
         yield Unread("encrypted")
-    elif kind == "message/rfc822":
-        yield Member.of(f"{Path(name).stem}.eml", inner[0].as_bytes())
+    elif kind in ELSEWHERE or coding not in CODINGS:
+        yield Unread("unknown-format")
+    elif kind.startswith("message/") and kind.endswith("-status"):  # a bounce's blocks of fields
+        yield from (str(block) for block in inner)
+    elif kind.startswith("message/") and part.is_multipart():
+        yield Member.of(f"{Path(name).stem}.eml", _attached(inner[0], coding))
     elif part.is_multipart():
-        if part.defects:  # as a boundary that never closes
-            yield Unread("damaged")
-        for one in inner:
-            yield from _body(one)
+        yield from (found for one in inner for found in _body(one))
+        for text in filter(None, [part.preamble, part.epilogue]):
+            yield from (Aside(text), *in_plain_text(text))
     elif not kind.endswith("-signature"):
-        content: Any = part.get_payload(decode=True)
-        if kind.startswith("image/") and not part.is_attachment():
+        content = part.get_payload(decode=True)
+        if kind.startswith("image/") and "svg" not in kind and not part.is_attachment():
             yield from picture(content)
         elif kind in ("text/plain", "text/html") and not part.get_filename():
-            yield from _text(content, part.get_content_charset("utf-8"), kind == "text/html")
+            yield from _text(part, content)
         else:
             yield Member.of(name, content)
+    if any(not HARMLESS.search(type(defect).__name__) for defect in part.defects):
+        yield Unread("damaged")  # as a boundary that never closes, or base64 that is cut
 
 
-def _text(content: bytes, charset: str, is_html: bool) -> Iterator[Part]:
+def _attached(message: Any, coding: str) -> bytes:
+    """The parser takes an attached message as it stands, even if it is in base64."""
+    as_written = email.policy.default.clone(refold_source="none")
+    content: bytes = message.as_bytes(policy=as_written)
+    if coding == "base64":
+        return binascii.a2b_base64(content + b"==")
+    return quopri.decodestring(content) if coding == "quoted-printable" else content
+
+
+def _text(part: Any, content: bytes) -> Iterator[Part]:
+    is_html = part.get_content_subtype() == "html"
     try:
-        text = content.decode(charset)
+        text = content.decode(part.get_content_charset("utf-8"))
     except (UnicodeError, LookupError):  # read it as a file of unknown encoding
         yield Member.of("body.html" if is_html else "body.txt", content)
         return
+    if is_html:
+        yield from read_markup(text)
+    else:
+        if str(part.get_param("format")).lower() == "flowed":  # a space ends a line that runs on
+            space = "" if str(part.get_param("delsp")).lower() == "yes" else " "
+            text = re.sub(r"(?<!^--) \r?\n>* ?", space, text, flags=re.M)
+        yield from (text, *in_plain_text(text))
     if "-----BEGIN PGP MESSAGE-----" in text:
         yield Unread("encrypted")
-    else:
-        yield from read_markup(text) if is_html else [text]
 
 
-def _without_repeats(parts: Iterable[Part]) -> Iterator[Part]:
+def without_repeats(parts: Iterable[Part]) -> Iterator[Part]:
     """A message often has the same words twice, as plain text and as HTML."""
     seen: set[str] = set()
     for part in parts:
         words = set(re.findall(r"\w+", part)) if isinstance(part, str) else None
-        if words is None or not words <= seen:
-            seen |= words or set()
-            yield part
-
-
-def read_outlook(path: Path) -> Iterator[Part]:
-    message = Message.load(path.read_bytes())
-    senders = [message.properties.str_prop_value(number) or "" for number in SENDER]
-    people = [field for one in message.recipients for field in (one.name, one.email_address)]
-    headers = {
-        "From": " ".join(dict.fromkeys(filter(None, senders))),
-        "To": " ".join(dict.fromkeys(filter(None, people))),
-        "Date": message.sent_date,
-        "Subject": message.subject,
-    }
-    yield "\n".join(f"{name}: {value}" for name, value in headers.items() if value)
-    html = message.html_body
-    yield from _without_repeats([message.body or "", *(read_markup(html) if html else [])])
-    if not (message.body or html) and message.properties.binary_prop_value(RICH_TEXT_BODY):
-        yield Unread("old-format")
-    for attached in message.attachments:
-        if (content := attached.file_bytes) is None:  # a message inside, or a link
-            yield Unread("unknown-format")
-        elif attached.properties.str_prop_value(CONTENT_ID) and "image/" in (
-            attached.mime_type or ""
-        ):
-            yield from picture(content)
-        else:
-            yield Member.of(attached.file_name or "attachment", content)
+        yield Aside(str(part)) if words is not None and words <= seen else part
+        seen |= words or set()

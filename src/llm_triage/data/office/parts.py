@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Literal
 
 Gap = Literal[
     "no-text", "pictures", "encrypted", "damaged", "unknown-format", "old-format", "formulas",
-    "missing-extra", "no-access",
+    "missing-extra", "no-access", "illegible",
 ]  # fmt: skip
 GAPS: dict[Gap, str] = {
-    "no-text": "it has pages with no text, as a scan has. Run it through OCR",
-    "pictures": "it has large pictures, which are not read. Add any text in them as a file",
+    "no-text": "it has pages with no text, as a scan has. Install Tesseract, which reads them",
+    "pictures": "it has pictures, which may hold text. Install Tesseract, which reads them",
+    "illegible": "it has pictures or scans that OCR could not read with confidence. Install "
+    "Tesseract's data for their language, or put a file with any text in them in their place",
     "encrypted": "it is encrypted. Save a copy without the password",
     "damaged": "it is damaged or cut short. Copy it again",
     "unknown-format": "its format is not one that is read. Save it as text, PDF, .docx or .xlsx",
@@ -23,7 +25,13 @@ GAPS: dict[Gap, str] = {
     "pip install '.[documents]'",
     "no-access": "it cannot be opened. Check its permissions, or where its link leads",
 }
-LARGE_PICTURE = 250_000  # pixels. A logo has fewer, and a legible page has more
+UNSEEN: dict[int, str | None] = {
+    **dict.fromkeys([0, 0xAD, 0x200B, 0x200E, 0x200F, *range(0x202A, 0x202F), 0x2060, 0xFEFF]),
+    **dict.fromkeys(range(0x2066, 0x206A)),
+    **dict.fromkeys([0xA0, 0x2007, 0x2009, 0x202F], " "),
+    **dict.fromkeys([0x2010, 0x2011], "-"),
+}
+"""Soft hyphens, marks of direction and no-break characters, which split a value unseen."""
 
 
 @dataclass(frozen=True)
@@ -43,16 +51,20 @@ class Member:
         return cls(name, lambda: io.BytesIO(content))
 
 
-Part = str | Member | Unread
+@dataclass(frozen=True)
+class Aside:
+    """No part of the running text: another reading of it, a property, or a script's value."""
+
+    text: str
 
 
-def picture(content: bytes) -> Iterator[Unread]:
-    """A picture inside a document is passed over only if it is too small to hold a page."""
-    from PIL import Image
+Part = str | Member | Unread | Aside
 
-    try:
-        width, height = Image.open(io.BytesIO(content)).size
-    except (OSError, Image.DecompressionBombError):
-        width = height = LARGE_PICTURE
-    if width * height >= LARGE_PICTURE:
-        yield Unread("pictures")
+
+def aside(parts: Iterable[Part]) -> Iterator[Part]:
+    return (Aside(part) if isinstance(part, str) else part for part in parts)
+
+
+def visible(text: str) -> str:
+    """Without unseen characters or lone surrogates."""
+    return text.translate(UNSEEN).encode(errors="replace").decode()
