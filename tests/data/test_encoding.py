@@ -133,3 +133,18 @@ def test_perplexity_keeps_50000_tokens_and_slides_by_512():
     assert [(len(w.ids), sum(w.scored)) for w in windows[:3]] == [
         (2048, n) for n in (2047, 512, 512)
     ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "{% for p in m.content | selectattr('type', 'equalto', 'text') %}{{ p.text }}{% endfor %}",
+        "{{ m.content[0]['text'] + '' }}",
+        "{% if m.content is string %}{{ raise_exception('') }}{% endif %}{{ m.content[0].text }}",
+    ],
+)
+def test_case_52_a_template_that_wants_a_list_of_parts(content):
+    options = {"system_prompt": "Be brief.", "score": "answer"}
+    in_parts = encoder(TURNS.replace("{{ m.content }}", content), **options)
+    document = chat("Who?", "Ilse.")
+    assert in_parts.samples(document) == encoder(TURNS, **options).samples(document)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import TemplateError
 
@@ -56,6 +56,26 @@ class ChatTemplate:
                 option="chat_template",
             ) from error
         self._dated = (_clock(self._date) if "strftime_now" in self.source else "") + self.source
+        self._in_parts = not self._takes(in_parts=False) and self._takes(in_parts=True)
+
+    def _takes(self, in_parts: bool) -> bool:
+        """Whether words show as they are. A template for images wants a list of typed parts."""
+        with suppress(TemplateError, TypeError):
+            text = self._render((("user", MARKER), ("assistant", MARKER)), in_parts)
+            return text.count(MARKER) >= 2
+        return False
+
+    def _render(self, turns: Turns, in_parts: bool) -> str:
+        messages: Any = [
+            {"role": role, "content": [{"type": "text", "text": said}] if in_parts else said}
+            for role, said in turns
+        ]
+        date = self._date.strftime(DATE_FORMS[0])
+        return str(
+            self._tokenizer.apply_chat_template(
+                messages, tokenize=False, chat_template=self._dated, date_string=date
+            )
+        )
 
     def _with_system(self, turns: Turns) -> Turns:
         """A chat's own system turn wins over --system-prompt."""
@@ -65,19 +85,13 @@ class ChatTemplate:
 
     def __call__(self, turns: Turns) -> str:
         try:
-            rendered = self._tokenizer.apply_chat_template(
-                [{"role": role, "content": said} for role, said in self._with_system(turns)],
-                tokenize=False,
-                chat_template=self._dated,
-                date_string=self._date.strftime(DATE_FORMS[0]),
-            )
+            return self._render(self._with_system(turns), self._in_parts)
         except TemplateError as error:
             raise InputError(
                 "the chat template refuses these turns. Some take no system prompt, and "
                 "most need user and assistant to alternate",
                 first_line(error),
             ) from error
-        return str(rendered)
 
     def keeps(self, turns: Turns) -> bool:
         """Whether all that is said is rendered. Tags and spacing are the template's to change."""
