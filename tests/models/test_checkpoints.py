@@ -264,3 +264,29 @@ def test_a_models_own_code_needs_consent(files, tmp_path):
     with pytest.raises(InputError, match="--trust-remote-code"):
         audited(files.base, folder)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("tied", "saved"), [(True, True), (True, False), (False, True)])
+def test_case_59_trainable_tokens_that_were_added(tied, saved, tmp_path):
+    base, adapted = with_added_tokens(tied)
+    adapted.save_pretrained(tmp_path, save_embedding_layers=saved)
+    found = measured(opened(base, tmp_path))
+    expected = reference.fisher(adapted.merge_and_unload(), SUBSET, list(found))
+    assert relative_error(found, expected) < 2e-4
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_added_tokens_whose_rows_were_not_saved_are_refused(tmp_path):
+    base, adapted = with_added_tokens(tied=False)
+    adapted.save_pretrained(tmp_path, save_embedding_layers=False)
+    with pytest.raises(InputError, match="save_embedding_layers=True"):
+        opened(base, tmp_path).read()
+
+
+def with_added_tokens(tied):
+    base = tiny.model(tie_word_embeddings=tied)
+    grown = copy.deepcopy(base)
+    grown.resize_token_embeddings(tiny.VOCAB + 2, mean_resizing=False)
+    config = peft.LoraConfig(**LINEAR, trainable_token_indices=[5, tiny.VOCAB, tiny.VOCAB + 1])
+    return base, tiny.adapter(grown, config)

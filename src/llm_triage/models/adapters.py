@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import warnings
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ from llm_triage.models.folders import reading
 from llm_triage.models.weights import Delta, Weights, set_parameter, twin
 
 PROMPT_KEYS = ("prompt_embeddings", "prefix_task_")
+TOKEN_ROWS = "trainable_tokens_delta"
 HARMLESS_INITIALISATIONS = (True, False, "gaussian", "eva", "orthogonal", "mica", "nora")
 # These took their first factors out of the base by chance or from data, which is not saved.
 UNREPEATABLE_INITIALISATIONS = ("pissa_niter", "corda", "astra", "lora_ga")
@@ -121,15 +124,32 @@ def _make_room(model: PreTrainedModel, state: dict[str, Tensor], config: Any) ->
     embedding = model.get_input_embeddings()
     name = next(name for name, module in model.named_modules() if module is embedding)
     written = {
-        key.removeprefix("base_model.model.").replace(".base_layer", ""): tensor
+        re.sub(r"^base_model\.model\.|\.base_layer|\.token_adapter", "", key): tensor
         for key, tensor in state.items()
     }
+    size = len(model.get_parameter(f"{name}.weight"))
     saved = written.get(f"{name}.weight")
-    if saved is not None and len(saved) != len(model.get_parameter(f"{name}.weight")):
-        model.resize_token_embeddings(len(saved), mean_resizing=False)
+    needed = size + _added_tokens(model, config, size) if saved is None else len(saved)
+    if needed != size:
+        model.resize_token_embeddings(needed, mean_resizing=False)
     for name, weight in model.named_parameters(remove_duplicate=False):
         if rewrites_base(config) or name in written:
             weight.data = weight.data.to(wide(weight.dtype), copy=True)
+
+
+def _added_tokens(model: PreTrainedModel, config: Any, size: int) -> int:
+    """Those that the adapter trains. It holds their whole rows, but only of the input embedding."""
+    trained = getattr(config, "trainable_token_indices", getattr(config, "token_indices", None))
+    indices = chain(*trained.values()) if isinstance(trained, dict) else trained or ()
+    added = {index for index in indices if index >= size}
+    ends: Any = model.get_input_embeddings(), model.get_output_embeddings()
+    tied = ends[0].weight.data_ptr() == ends[1].weight.data_ptr()
+    if added and not (tied and max(added) == size + len(added) - 1):
+        raise InputError(
+            "the adapter trains added tokens, and its files lack some of their rows. "
+            "Save it with save_embedding_layers=True"
+        )
+    return len(added)
 
 
 def _load_strictly(wrapped: Any, state: dict[str, Tensor], folder: Path) -> None:
@@ -147,6 +167,9 @@ def _load_strictly(wrapped: Any, state: dict[str, Tensor], folder: Path) -> None
         ) from error
     trained = {name for name, weight in wrapped.named_parameters() if weight.requires_grad}
     stray = [*report.unexpected_keys, *(key for key in report.missing_keys if key in trained)]
+    used = [state[key] for key in state if key.endswith(TOKEN_ROWS) and key not in stray]
+    # A tied head is saved with a copy of the embedding's trained rows.
+    stray = [key for key in stray if not (key in state and any(map(state[key].equal, used)))]
     if wrapped.active_peft_config.is_prompt_learning:  # the prompt is loaded apart
         stray = [key for key in report.unexpected_keys if not key.startswith(PROMPT_KEYS)]
     if stray:
