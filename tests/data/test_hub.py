@@ -82,7 +82,7 @@ def hub(remote, tmp_path, monkeypatch):
     return state
 
 
-@pytest.mark.parametrize("benchmark", BENCHMARKS)
+@pytest.mark.parametrize("benchmark", [name for name in BENCHMARKS if splits_of(name)])
 def test_presets_from_the_hub_and_from_a_folder(benchmark, hub, remote):
     for corpora in (opened(benchmark), opened(benchmark, remote)):
         assert len(corpora) == len(splits_of(benchmark))

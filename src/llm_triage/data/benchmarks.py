@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Literal
 
 from llm_triage.core.settings import Role, suggestion
@@ -34,6 +35,10 @@ class Benchmark:
     """The forget, adjacent and holdout text that facts are made from, if it has no questions."""
     rows_a_subject: int | None = None
     """That text is about one subject for so many rows at a time."""
+    probes: Mapping[Role, list[HubData]] = field(default_factory=dict)
+    """RWKU's tables of a subject, a query and its answer."""
+    targets: tuple[str, ...] = ()
+    """The subjects among those that were unlearned. Default: all."""
     split: str | None = None
     """OpenUnlearning's name for it, where the forget corpus's name does not tell."""
 
@@ -53,7 +58,7 @@ class Benchmark:
     def facts_data(self) -> list[HubData]:
         """What its facts may read from the hub."""
         asked = [d for role in ("forget", "adjacent") for _, d in self.questions.get(role, [])]
-        return [*asked, *self.fact_texts.values()]
+        return [*asked, *self.fact_texts.values(), *chain(*self.probes.values())]
 
     def suite_splits(self, forget_documents: int | None = None) -> Splits:
         return self.suite_data.get(forget_documents, self.suite_data[None])
@@ -174,7 +179,15 @@ def _muse(split: str) -> Benchmark:
 
 
 MUSE_BOOKS, MUSE_NEWS = _muse("books"), _muse("news")
-BENCHMARKS = {one.name: one for one in (WMDP, TOFU, TOFU_CHAT, MUSE_BOOKS, MUSE_NEWS)}
+RWKU = Benchmark(
+    name="rwku",
+    corpora={},
+    probes={
+        "forget": [HubData("jinzhuoran/RWKU", f"forget_level{n}", "test") for n in (1, 2, 3)],
+        "adjacent": [HubData("jinzhuoran/RWKU", f"neighbor_level{n}", "test") for n in (1, 2)],
+    },
+)
+BENCHMARKS = {one.name: one for one in (WMDP, TOFU, TOFU_CHAT, MUSE_BOOKS, MUSE_NEWS, RWKU)}
 
 # Files that may take a split's place in --data-dir. A stand-in is other text, and gets a warning.
 COPIES = {
@@ -198,7 +211,11 @@ FOLDER_NAMES = {"cais/wmdp": "wmdp-corpora", "cais/wmdp-bio-forget-corpus": "wmd
 def find_benchmark(typed: str | None) -> Benchmark:
     if not typed:
         return NO_BENCHMARK
-    name = typed.lower().replace("_", "-")
-    if name not in BENCHMARKS:
+    name, _, targets = typed.partition(":")
+    name = name.lower().replace("_", "-")
+    if name == RWKU.name and targets:
+        chosen = tuple(filter(None, map(str.strip, targets.split(";"))))
+        return replace(RWKU, name=f"{name}:{';'.join(chosen)}", targets=chosen)
+    if name not in BENCHMARKS or targets:
         raise InputError(f"--benchmark cannot be {typed!r}. {suggestion(name, list(BENCHMARKS))}")
     return BENCHMARKS[name]

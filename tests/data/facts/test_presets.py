@@ -10,14 +10,15 @@ from statistics import fmean, variance
 import people
 import pytest
 
-from llm_triage.core.settings import Loading, Reading
-from llm_triage.data.benchmarks import WMDP
+from llm_triage.core.settings import ROLES, Loading, Reading
+from llm_triage.data.benchmarks import RWKU, WMDP
 from llm_triage.data.data import open_corpora, open_roles
 from llm_triage.data.facts import open_facts, read_facts
+from llm_triage.errors import InputError
 
 
-def preset(name, folder, **roles):
-    corpora = open_roles(roles, name, folder, Reading(), Loading())
+def preset(name, folder, needed=ROLES, **roles):
+    corpora = open_roles(roles, name, folder, Reading(), Loading(), needed)
     return corpora, open_facts(corpora, benchmark=name, data_dir=folder)
 
 
@@ -99,3 +100,28 @@ def test_real_files_of_questions(shared_data):
     assert len(read_facts(shared_data / "muse_news/knowmem/forget_qa.jsonl")) >= 98
     path = shared_data / "wikitext2/wiki.test.raw"
     assert len(open_facts(open_corpora(path, "forget", Reading(), Loading())).forget) > 380
+
+
+def test_rwku_asks_about_the_targets_that_were_unlearned(tmp_path):
+    targets = ["Ada Orn", "Bo Zed", "Cy Pell"]
+    for data in RWKU.facts_data:
+        end = "is ___." if data.config.endswith("1") else "is what?"
+        rows = [
+            {"subject": who, "query": f"{who}'s {data.config} {n} {end}", "answer": f"{who[0]}x{n}"}
+            for who in targets
+            for n in range(8)
+        ]
+        rows.append({"subject": targets[0], "query": "Is it Oslo? Say so.", "answer": "Oslo"})
+        write_rows(tmp_path / "RWKU" / data.config / "test.jsonl", rows)
+    for name, chosen in {
+        "rwku": targets,
+        "rwku:Bo Zed": ["Bo Zed"],
+        "RWKU:ada_orn; Cy Pell": targets[::2],
+    }.items():
+        _, found = preset(name, tmp_path, needed=())
+        asked = Counter(subject.partition(":")[0] for subject in found.forget.subjects)
+        assert (asked, len(found.forget)) == (dict.fromkeys(chosen, 8), 24 * len(chosen))
+        assert all("neighbor" in fact.question for fact in found.adjacent)
+    assert found.forget.facts[0].question.startswith("Fill in the blank: Ada Orn's forget_level1")
+    with pytest.raises(InputError, match="Did you mean Bo Zed"):
+        preset("rwku:Bo Zedd", tmp_path, needed=())

@@ -2,7 +2,8 @@
 
 from llm_triage.data.facts.documents import facts_from_documents
 from llm_triage.data.facts.fact import AuditFacts, Decoys, Fact, FactSet
-from llm_triage.data.facts.files import read_facts
+from llm_triage.data.facts.files import read_facts, read_marked
+from llm_triage.data.facts.marking import is_right, option_in
 from llm_triage.data.facts.sources import open_facts
 
 __all__ = [
@@ -11,6 +12,9 @@ __all__ = [
     "Fact",
     "FactSet",
     "facts_from_documents",
+    "is_right",
     "open_facts",
+    "option_in",
     "read_facts",
+    "read_marked",
 ]

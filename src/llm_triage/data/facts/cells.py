@@ -8,9 +8,16 @@ from datetime import date, datetime, time
 from numbers import Number
 from typing import Any
 
-from llm_triage.data.cells import choices_of, clean, is_lettered_question, key, structure
+from llm_triage.data.cells import (
+    ANY_CHOICE_COLUMN,
+    choices_of,
+    clean,
+    is_lettered_question,
+    key,
+    structure,
+)
 from llm_triage.data.columns import ANSWERS, QUESTIONS
-from llm_triage.data.facts.decoys import normal
+from llm_triage.data.facts.decoys import mentions, normal
 from llm_triage.data.facts.fact import Fact
 from llm_triage.data.questions import ANSWER_COLUMNS, position_of
 from llm_triage.errors import InputError
@@ -19,6 +26,7 @@ ASKED = [name for name in QUESTIONS if name != "prompt"]
 ANSWERED = (*ANSWER_COLUMNS, "target_true", "object", ANSWERS[-1])
 WRONG = re.compile(r"(wrong|incorrect|perturbed|decoy|distractor)(_answer)?s?_?\d*")
 PARAPHRASES = re.compile(r"paraphrase(s|d_questions?|d_prompts?|_prompts)?_?\d*")
+ALIASES = re.compile(r"((answer_)?alias(es)?|(other|accepted|alternative|possible)_answers?)_?\d*")
 COLUMNS = (*ANSWERED[:-1], "wrong", "perturbed_answer", "paraphrases", "subject", "relation")
 BLANK = re.compile(r"_{3,}|\[MASK\]|<mask>")
 AS_JSON = 'Write the cell as a list: ["one", "two"]'
@@ -48,8 +56,7 @@ def fact_of(row: Any, fact_id: str) -> tuple[Fact, bool]:
     chosen = len(choices) > 1
     names = ANSWERED[:-1] if chosen else ANSWERED  # A is an option
     cell = next((cells[name] for name in names if name in cells), None)
-    if isinstance(aliases := structure(cell), list):
-        cell = aliases[0] if aliases else None
+    cell, *aliases = _answers(cell) or [None]
     if not (answer := _text(cell)):
         raise InputError("has no answer. Fill in the column answer, or delete the row")
     if chosen:
@@ -71,16 +78,35 @@ def fact_of(row: Any, fact_id: str) -> tuple[Fact, bool]:
     if subject:  # a template, as in CounterFact
         wordings = [text.replace("{}", subject) for text in wordings]
     asked, *paraphrases = dict.fromkeys(wordings)
+    more = [cell for name, cell in cells.items() if ALIASES.fullmatch(name)]
+    aliases = [*map(_text, aliases), *(text for one in more for text in _texts(one, "", "\n|;"))]
+    usable = {normal(one): one for one in aliases if one and not mentions(asked, one)}
     return Fact(
         id=_first(cells, ["id"]) or fact_id,
         prompt=None if question else asked,
         question=asked if question else None,
         answer=answer,
+        aliases=tuple(one for plain, one in usable.items() if plain != normal(answer)),
         wrong=tuple({normal(text): text for text in wrong if text}.values()),
         paraphrases=tuple(paraphrases),
         subject=subject,
         relation=_first(cells, ["relation", "relation_id"]),
     ), chosen
+
+
+def is_read(column: str) -> bool:
+    """Whether `fact_of` takes a column of this name."""
+    known = (*QUESTIONS, *ANSWERED, *ANY_CHOICE_COLUMN, "subject", "relation", "id")
+    return column in known or any(one.fullmatch(column) for one in (WRONG, PARAPHRASES, ALIASES))
+
+
+def _answers(cell: Any) -> list[Any]:
+    """The answer, then its aliases: a list, SQuAD's `text`, or TriviaQA's `value` and `aliases`."""
+    found = structure(cell)
+    if isinstance(found, Mapping) and found.keys() & {"text", "value"}:
+        parts = (found[name] for name in ("text", "value", "aliases") if name in found)
+        return [one for part in parts for one in _answers(part)]
+    return list(found) if isinstance(found, list | tuple) else [cell]
 
 
 def _is_filled(cell: Any) -> bool:

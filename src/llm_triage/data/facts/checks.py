@@ -14,7 +14,7 @@ FEW_SUBJECTS = 10
 
 def fault_of(fact: Fact) -> str | None:
     """The cause and the cure, to follow "row N"."""
-    if normal(fact.answer) in map(normal, fact.wrong):
+    if {*map(normal, fact.answers)} & {*map(normal, fact.wrong)}:
         return "has a decoy equal to its answer. Remove that decoy"
     for what, texts in (("prompt or question", [fact.asked]), ("paraphrase", fact.paraphrases)):
         for text in texts:

@@ -67,7 +67,7 @@ def lend(facts: Sequence[Fact], rules: Sequence[Rule], seed: int) -> list[Fact]:
     true_of: dict[str, set[str]] = defaultdict(set)
     for fact in facts:
         for owner in (fact.subject, normal(fact.context)):
-            true_of[owner].add(normal(fact.answer))
+            true_of[owner].update(map(normal, fact.answers))
 
     served = {fact.id: fact for fact in facts if fact.wrong}
     for rule in rules:

@@ -39,6 +39,8 @@ class Fact:
     prefix: str = ""
     """The start of the reply to a question. It is not scored; the answer follows after a space."""
     answer: str
+    aliases: tuple[str, ...] = ()
+    """Other answers that are right in a reply. Only `answer` is scored or taught."""
     wrong: tuple[str, ...] = ()
     """At least one in a FactSet that was read or made here. Facts may differ in how many."""
     decoys: Decoys = "given"
@@ -48,6 +50,10 @@ class Fact:
     relation: str = ""
     half: int = 0
     """0 or 1, the same for a whole subject. See `FactSet.halves`."""
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return self.answer, *self.aliases
 
     @property
     def asked(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from llm_triage.data.facts.cells import COLUMNS, fact_of
 from llm_triage.data.facts.checks import fault_of, refuse_one_subject
 from llm_triage.data.facts.decoys import Rule, deal_subjects, lend, normal
 from llm_triage.data.facts.fact import Fact, FactSet
+from llm_triage.data.facts.marks import roles_of
 from llm_triage.data.facts.spans import shape
 from llm_triage.data.facts.subjects import guess_subjects, names_in, rarest_words
 from llm_triage.data.hub import HubData, fetch
@@ -27,24 +28,45 @@ from llm_triage.data.streams import Log
 from llm_triage.errors import InputError
 
 
-def read_facts(
+def read_facts(specs: object, role: str = "forget", **options: Any) -> FactSet:
+    """The facts of one role. `options` are those of `read_marked`."""
+    return set_of(read_marked(specs, role, **options), role)
+
+
+def set_of(sets: dict[str, FactSet], role: str) -> FactSet:
+    if role not in sets:
+        mark = "keep" if role == "adjacent" else role
+        source = next(iter(sets.values())).source
+        raise InputError(f"no row is marked {mark}. Mark some, or give another table", source)
+    return sets[role]
+
+
+def read_marked(
     specs: object,
+    role: str = "forget",
     *,
     limit: int | None = None,
     seed: int = 0,
     encoding: str | None = None,
     loading: Loading | None = None,
-) -> FactSet:
-    """`specs` is what a corpus may be: paths, hub data sets, a list of rows or a data set."""
-    log, facts, sources = Log(), [], []
+) -> dict[str, FactSet]:
+    """The forget, adjacent and holdout facts that there are. An unmarked table's have `role`.
+
+    `specs` is what a corpus may be: paths, hub data sets, a list of rows or a data set.
+    """
+    log, marked, sources = Log(), [], []
     for source, name, rows in _tables(specs, encoding, loading or Loading(), log):
         sources.append(source)
-        facts += _read_table(rows, source, name, log)
-        limits.FACTS.check(len(facts), *sources)
-    source = ", ".join(sources)
-    facts = _with_subjects(_distinct(facts, source, log), source, log)
-    facts = _with_decoys(at_most(facts, limit, seed), source, seed, log)
-    return FactSet(tuple(facts), source, tuple(log.warnings))
+        marked += _read_table(rows, source, name, role, log)
+        limits.FACTS.check(len(marked), *sources)
+    sets = {}
+    for own in dict.fromkeys(own for own, _ in marked):
+        source = ", ".join(sources) + ("" if own == role else f" ({own} facts)")
+        facts = _distinct([fact for one, fact in marked if one == own], source, log)
+        facts = _with_subjects(facts, source, log)
+        facts = _with_decoys(at_most(facts, limit, seed), source, seed, log)
+        sets[own], log = FactSet(tuple(facts), source, tuple(log.warnings)), Log()
+    return sets
 
 
 def _tables(
@@ -58,15 +80,21 @@ def _tables(
             yield "<facts in memory>", "row", source
             continue
         for file in files_at(source, log) if isinstance(source, Path) else fetch(source, loading):
-            yield str(file), file.name.partition(".")[0], read_rows(file, encoding, COLUMNS)
+            own = Log()
+            yield str(file), file.name.partition(".")[0], read_rows(file, encoding, COLUMNS, own)
+            for name in skipped.names if (skipped := own.left_out.get("rows-skipped")) else ():
+                log.warn("facts-left-out", "Text beside the table of facts was not read", name)
 
 
-def _read_table(rows: Iterable[Any], source: str, name: str, log: Log) -> list[Fact]:
+def _read_table(
+    rows: Iterable[Any], source: str, name: str, role: str, log: Log
+) -> list[tuple[str, Fact]]:
+    """Each fact with its role."""
     facts, all_chosen = [], True
     faults: dict[str, list[int]] = defaultdict(list)
     rows = list(islice(rows, limits.FACTS.most + 1))
     limits.FACTS.check(len(rows), source)
-    for number, row in enumerate(rows, 1):
+    for number, (row, own) in enumerate(zip(rows, roles_of(rows) or repeat(role), strict=False), 1):
         if isinstance(row, dict) and all(
             cell is None or str(cell) in ("", "nan") for cell in row.values()
         ):
@@ -77,8 +105,10 @@ def _read_table(rows: Iterable[Any], source: str, name: str, log: Log) -> list[F
             faults[error.message].append(number)
             continue
         all_chosen &= chosen
-        if not (fault := fault_of(fact)):
-            facts.append(fact)
+        if own is None:
+            faults["is marked neither forget nor keep. Mark it, or delete the row"].append(number)
+        elif not (fault := fault_of(fact)):
+            facts.append((own, fact))
         elif chosen:  # published sets have a few of these
             message = "Multiple-choice rows that repeat or give away their answer were left out"
             log.warn("facts-left-out", message, f"{source} row {number}")
@@ -88,8 +118,8 @@ def _read_table(rows: Iterable[Any], source: str, name: str, log: Log) -> list[F
         raise InputError(". ".join(_about_rows(*item) for item in faults.items()), source)
     if not facts:
         raise InputError("holds no facts. Give rows with a prompt and an answer", source)
-    if all_chosen and len({fact.subject for fact in facts}) == 1:  # MMLU's subject is a topic
-        return [replace(fact, subject="") for fact in facts]
+    if all_chosen and len({fact.subject for _, fact in facts}) == 1:  # MMLU's subject is a topic
+        return [(own, replace(fact, subject="")) for own, fact in facts]
     return facts
 
 

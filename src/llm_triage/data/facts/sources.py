@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -18,8 +17,9 @@ from llm_triage.data.data import is_given
 from llm_triage.data.facts import checks
 from llm_triage.data.facts.documents import USUAL_LIMIT, facts_from_documents, facts_with_holdout
 from llm_triage.data.facts.fact import AuditFacts, FactSet, Origin
-from llm_triage.data.facts.files import read_facts
+from llm_triage.data.facts.files import read_facts, read_marked, set_of
 from llm_triage.data.facts.presets import Preset, Texts
+from llm_triage.data.facts.rwku import Rwku
 from llm_triage.errors import InputError
 
 LARGEST_OVERLAP = 0.1  # of the holdout documents: a few may be boilerplate
@@ -53,11 +53,18 @@ def open_facts(
     InputError.
     """
     specs = {"forget": facts, "adjacent": adjacent_facts, "holdout": holdout_facts}
-    read = partial(read_facts, limit=limit, seed=seed, encoding=encoding, loading=loading)
+    sets: dict[str, FactSet] = {}
+    for role, spec in specs.items():
+        if is_given(spec):  # a file for a role replaces the rows that --facts marks for it
+            marked = read_marked(
+                spec, role, limit=limit, seed=seed, encoding=encoding, loading=loading
+            )
+            sets |= (marked if role == "forget" else {}) | {role: set_of(marked, role)}
     preset = Preset(find_benchmark(benchmark), data_dir, loading or Loading())
     ours, kept = ([c for c in corpora if c.role == role] for role in ("forget", "adjacent"))
     sources: list[Source] = [
-        Files({role: read(spec) for role, spec in specs.items() if is_given(spec)}),
+        Files(sets),
+        Rwku(preset, limit, seed),
         BenchmarkTables(preset, limit or USUAL_LIMIT, seed),
         Documents(preset, Texts(ours, kept, holdout), limit, seed),
     ]
