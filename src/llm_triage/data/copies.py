@@ -41,10 +41,10 @@ class CopyFinder:
         self._whole: dict[int, int] = {}
         runs = {}
         for position, text in enumerate(originals):
-            words = _words(text)
+            words = words_of(text)
             if self._whole.setdefault(_digest(words, text), position) == position:
                 runs[position] = _runs(words)
-        others = {_digest(words := _words(text), text): _runs(words) for text in background}
+        others = {_digest(words := words_of(text), text): _runs(words) for text in background}
         self._boilerplate = np.union1d(
             common(list(runs.values()), max(5, 0.1 * len(runs))),
             common(list(others.values()), max(10, 0.02 * len(others))),
@@ -58,7 +58,7 @@ class CopyFinder:
 
     def __call__(self, text: str) -> Match | None:
         """The forget document that `text` has most in common with, if any."""
-        words = _words(text)
+        words = words_of(text)
         if (original := self._whole.get(_digest(words, text))) is not None:
             return Match(original, 1.0, same_words=True)
         own = self._distinctive(_runs(words))
@@ -80,7 +80,7 @@ class CopyFinder:
         return runs.compress(common.searchsorted(runs, "right") == common.searchsorted(runs))
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     return WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 

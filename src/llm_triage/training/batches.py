@@ -39,6 +39,10 @@ class Feed:
         self._read.extend(itertools.islice(self._source, max(0, count - len(self._read))))
         return self._read[:count]
 
+    @property
+    def read(self) -> list[Sample]:
+        return self._read
+
     def count(self, size: int, at_most: int) -> int:
         """How many batches of `size` there are."""
         return math.ceil(len(self.head(size * at_most)) / size)

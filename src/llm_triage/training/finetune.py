@@ -75,7 +75,8 @@ def finetune(
 
         save = functools.partial(adapters.save, learner)
         tags: Tags = {"method": "finetune", "recipe": training.recipe, "lr": training.lr}
-        trainer = run.ResumableLoop(folder, loop, tags | {"seed": training.seed}, save)
+        tags["seed"] = training.seed
+        trainer = run.ResumableLoop(folder, loop, tags, save, start.seen(samples))
         trainer.train(started)
         trainer.finish(save_merged if training.lora else save)
     return folder.path
@@ -136,4 +137,5 @@ def _packed(corpora: Sequence[Corpus], encoder: Encoder) -> Iterable[Sample]:
             "or less, or use --recipe tofu"
         )
     scored, starts = (False, *[True] * (length - 1)), range(0, len(ids) - length + 1, length)
-    return [Sample(tuple(ids[at : at + length]), scored, str(at), "") for at in starts]
+    blocks = (tuple(ids[at : at + length]) for at in starts)
+    return (Sample(b, scored, str(at), str(tokenizer.decode(b))) for at, b in enumerate(blocks))

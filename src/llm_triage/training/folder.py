@@ -2,6 +2,7 @@
 
 llm_triage.json    the record: settings, fingerprints of the inputs, tags, warnings
 losses.jsonl       one line a step
+seen.npz           keyed hashes of the text that was kept or taught
 step-N/            the checkpoints of --save-every
 .resume            while it is unfinished: the loop's state, as safetensors
 """
@@ -25,6 +26,7 @@ from llm_triage.core.settings import flag
 from llm_triage.errors import InputError, NumericalError, TriageError
 from llm_triage.models.sources import RECORD
 from llm_triage.training.loop import workers
+from llm_triage.training.seen import Layers, write_seen
 from llm_triage.training.sharding import shard_count
 from llm_triage.version import __version__
 
@@ -156,7 +158,9 @@ class RunFolder:
             message = "the saved state is damaged. Delete this file to train from the start"
             raise InputError(message, self.path / STATE) from error
 
-    def write_checkpoint(self, save: Save, facts: dict[str, Any], step: int | None = None) -> None:
+    def write_checkpoint(
+        self, save: Save, facts: dict[str, Any], seen: Layers, step: int | None = None
+    ) -> None:
         """Write step-N, or with no `step` the final checkpoint, which ends the run."""
         if not self._writes:
             return
@@ -166,6 +170,7 @@ class RunFolder:
             stack.callback(shutil.rmtree, staging, ignore_errors=True)
             staging.mkdir()
             facts = facts | save(staging)
+            write_seen(staging, seen)
             files = sorted(p.relative_to(staging) for p in staging.rglob("*") if p.is_file())
             # The weights go last, so that nothing can load a checkpoint that is not whole.
             self._write_record(home, facts | {"finished": False})

@@ -7,6 +7,7 @@ import json
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ from llm_triage.training.folder import RunFolder, Save
 from llm_triage.training.learner import Learner
 from llm_triage.training.loop import Loop, workers
 from llm_triage.training.options import Training, TrainingRuntime
+from llm_triage.training.seen import Layers, with_texts
 from llm_triage.training.sharding import shard_count
 
 MAX_LENGTH = 512
@@ -113,6 +115,12 @@ class StartingModel:
             self.check_fits(usual)
         return not done
 
+    def seen(self, samples: Iterable[Sample]) -> Layers:
+        """Its own record, and that of `samples`. A document's windows are joined again."""
+        documents = groupby(samples, lambda sample: sample.document)
+        texts = (" ".join(sample.text for sample in windows) for _, windows in documents)
+        return with_texts(self._source.folder or (Path(self.name) if self.name else None), texts)
+
     def learner(self) -> Learner:
         """A private copy. Weights that are trained stay in float32, where small steps survive."""
         master = not self.training.lora and self.dtype.itemsize == 2
@@ -153,6 +161,7 @@ class ResumableLoop:
     loop: Loop
     tags: Tags
     save: Save
+    seen: Layers
     warnings: list[Notice] = field(default_factory=list)
     state: dict[str, Tensor] = field(default_factory=dict)
     """Tensors to keep beside the loop's own, under names of their own."""
@@ -173,7 +182,7 @@ class ResumableLoop:
             self.folder.write_log(loop.log[-1:], append=True)
             if every and done % every == 0:
                 with loop.learner.gathered():
-                    self.folder.write_checkpoint(self.save, self._facts(), done)
+                    self.folder.write_checkpoint(self.save, self._facts(), self.seen, done)
             if done < loop.schedule.steps:
                 keep()
 
@@ -185,7 +194,7 @@ class ResumableLoop:
 
     def finish(self, save: Save | None = None) -> None:
         with self.loop.learner.gathered():
-            self.folder.write_checkpoint(save or self.save, self._facts())
+            self.folder.write_checkpoint(save or self.save, self._facts(), self.seen)
         if group := workers():
             group.wait_for_everyone()
 

@@ -93,8 +93,9 @@ def unlearn(
             loop.restore(*saved)
         state = {OWN + key: tensor for key, tensor in chosen.state.items()}
         tags = _tags(_as_run(chosen, settings), training)
+        seen = start.seen(s for topic in setup.topics if topic.retain for s in topic.retain.read)
         trainer = run.ResumableLoop(
-            folder, loop, tags, lambda to: chosen.save(learner, to), setup.warnings, state
+            folder, loop, tags, lambda to: chosen.save(learner, to), seen, setup.warnings, state
         )
         trainer.train(started)
         _warn_if_idle(loop.log, setup)
