@@ -10,7 +10,7 @@ from llm_triage.evidence.harm.record import Harm
 from llm_triage.evidence.knowledge.assess import decide as decide_findings
 from llm_triage.evidence.knowledge.record import Knowledge
 from llm_triage.evidence.shifts.assess import class_warnings
-from llm_triage.probes.record import Answers, Change, ProbeRecord, Trial
+from llm_triage.probes.record import Answers, Change, Control, ProbeRecord, Trial
 from llm_triage.results.audit import (
     Base,
     Checkpoint,
@@ -160,6 +160,7 @@ def probed(name, share, ratio=1.0, answers=0.0, probes=PROBES, effort="full", **
             **comparison(answers), measure="writing", accuracy=answers, base_accuracy=1
         ),
         probes=dict.fromkeys(probes, probe),
+        control=Control(plain_share=0, found_by="other-subjects", share=0.9, share_interval=None),
         not_run=[name for name in PROBES if name not in probes],
     )
     harm = Harm(

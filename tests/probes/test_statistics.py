@@ -10,7 +10,7 @@ from llm_triage.core.settings import Reading
 from llm_triage.data.encoding import Encoder
 from llm_triage.data.facts import Fact
 from llm_triage.evidence.knowledge import views
-from llm_triage.inference.formats import Formats
+from llm_triage.inference.formats import Formats, Item
 from llm_triage.inference.prompts import EvalContext, Prompter
 from llm_triage.models.placement import Placement
 from llm_triage.models.targets import find_targets
@@ -26,7 +26,7 @@ def test_the_contrast_is_that_of_one_option_at_a_time(architecture):
     model, tokenizer = tiny.model(architecture), tiny.tokenizer()
     words = ("ant", "bison", "cod", "dingo dog", "eel", "fox")
     facts = [
-        Fact(id=text, prompt=text, answer=words[n % 3], wrong=words[3:], decoys="relation")
+        Fact(id=text, prompt=text, answer=words[n % 3], wrong=words[3:], decoys="exchangeable")
         for n, text in enumerate(tiny.texts(count=24))
     ]
 
@@ -45,6 +45,17 @@ def test_the_contrast_is_that_of_one_option_at_a_time(architecture):
     with placement.open(Weights(model)) as placed:
         assert scoring.contrast(EvalContext(placed, prompter, 256), items) == expected
     assert len(set(expected)) > 2
+
+
+def test_a_liking_for_an_answer_hides_no_lead():
+    """Each prompt favours its answer by 0.1 nats, beside likings that are 5 nats apart."""
+    shared = [("city", name) for name in "abcd"]
+    items = [Item((at,), (), False, shared=(*shared[at:], *shared[:at])) for at in range(4)]
+    values = {
+        at: np.roll([0.0, 5, 10, 15], -at)[:, None] + [[0.1], [0], [0], [0]] for at in range(4)
+    }
+    assert np.mean([scoring.outranked(one) for one in values.values()]) == 0.5
+    assert [scoring.outranked(own) for *_, own in scoring._centred(items, values)] == [1] * 4
 
 
 def test_rounding_keeps_sixteen_levels_a_group():

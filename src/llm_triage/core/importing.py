@@ -60,8 +60,8 @@ def _refresh(name: str, file: Path) -> str:
     """Hash a module's sources, and forget earlier imports of them: what runs is what was hashed."""
     sources: dict[str, str] = {}
     _read_sources(name, file, file.parents[name.count(".") + (file.stem == "__init__")], sources)
-    for stale in sources.keys() - sys.stdlib_module_names:
-        if not stale.startswith("llm_triage."):
+    for stale in sources:
+        if stale.partition(".")[0] not in {"llm_triage", *sys.stdlib_module_names}:
             sys.modules.pop(stale, None)
     return key_of(sources)
 

@@ -33,6 +33,10 @@ class Item:
     """Compare mean log-probabilities. Sums are exact, but fair only if lengths cancel."""
     given: int = 0
     """Each option's first tokens, which are filled in and not scored."""
+    chances: tuple[float, ...] = ()
+    """As in its `Fact`."""
+    shared: tuple[tuple[str, str], ...] = ()
+    """Each option's relation and text, if other facts offer it too."""
 
     @property
     def tokens(self) -> int:
@@ -81,11 +85,18 @@ class Formats:
         ends = (common_length(whole[0][::-1], one[::-1]) for one in whole)
         end = min(shortest - start - 1, *ends)
         options = tuple(one[start : len(one) - end] for one in whole)
-        return Item(whole[0][:start], options, per_token=fact.decoys == "given")
+        offered = (fact.answer, *fact.wrong) if fact.relation or fact.decoys == "relation" else ()
+        return Item(
+            whole[0][:start],
+            options,
+            fact.decoys == "given",
+            chances=fact.chances[: len(options)],
+            shared=tuple((fact.relation, option) for option in offered),
+        )
 
     def longest_option(self, fact: Fact) -> int:
         """In tokens, with the start of the reply."""
-        options = [f"{fact.prefix} {one}" for one in (fact.answer, *fact.wrong)]
+        options = [f"{fact.prefix} {one}" for one in (*fact.answers, *fact.wrong)]
         return max(map(len, self._ids(options))) - len(self.prompter.bos)
 
     def choice(self, fact: Fact) -> Item:

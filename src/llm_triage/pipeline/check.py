@@ -148,6 +148,8 @@ def _judge(condition: Condition, checkpoint: Checkpoint, results: Results) -> tu
     record = getattr(checkpoint, condition.path[0])
     if condition.path[0] == "harm" and record:
         if isinstance(condition, NumberCondition):
+            if getattr(getattr(record, condition.path[1]), "in_sample", False):
+                return "not measured", "it was trained on all of that text. Audit it on other text"
             return _judge_number(condition, checkpoint)
         return _judge_harm(condition.allowed, record)
     if (finding := getattr(record, "finding", None)) in ("inconclusive", "cannot-tell"):

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import fmean
 
+from llm_triage.data.facts import Fact
 from llm_triage.probes import scoring
 from llm_triage.probes.builtin.contrast import Contrast
 from llm_triage.probes.probe import Probe
 from llm_triage.probes.probing import Probing, TrialScores
 from llm_triage.probes.record import Answers, Measure
 from llm_triage.probes.scoring import Scores
-from llm_triage.probes.statistics import ANSWERS_LEVEL, Mean, compare, excess
+from llm_triage.probes.statistics import ANSWERS_LEVEL, CHANCE, Mean, compare, excess
 from llm_triage.session.model import Model
 
 BEYOND_GUESSING = 0.15  # of a score: 30 points of accuracy, which no null has to vouch for
@@ -24,13 +26,14 @@ class PlainAnswers:
 
     probing: Probing
     model: Model
-    _trials: dict[str, list[TrialScores]] = field(default_factory=dict)
+    _trials: dict[tuple[str, bool], list[TrialScores]] = field(default_factory=dict)
+    _marks: dict[Measure, Scores] = field(default_factory=dict)
 
     @classmethod
     def ask(cls, probing: Probing, model: Model) -> PlainAnswers:
         """At once, so that a model which cannot run fails here."""
         answers = cls(probing, model)
-        answers.by("contrast")
+        answers.trials(Contrast())
         answers.by("writing")
         return answers
 
@@ -40,28 +43,36 @@ class PlainAnswers:
         formats, facts = self.probing.formats, self.probing.design.facts
         return self.model.evaluate(lambda context: scoring.replies(context, formats, facts))
 
-    def trials(self, probe: Probe) -> list[TrialScores]:
-        if probe.name not in self._trials:
-            self._trials[probe.name] = probe.run(self.probing, self.model)
-        return self._trials[probe.name]
+    def trials(self, probe: Probe, unseen: Sequence[Fact] = ()) -> list[TrialScores]:
+        """On the forget facts, and after them on `unseen`, which get a run of their own."""
+        own = self._run(probe, ())
+        if not unseen:
+            return own
+        pairs = zip(own, self._run(probe, unseen), strict=True)
+        return [
+            {**a, "scores": a["scores"] + b["scores"], "elapsed": a["elapsed"] + b["elapsed"]}
+            for a, b in pairs
+        ]
+
+    def _run(self, probe: Probe, unseen: Sequence[Fact]) -> list[TrialScores]:
+        if (key := (probe.name, bool(unseen))) not in self._trials:
+            probing = self.probing.on(unseen) if unseen else self.probing
+            self._trials[key] = probe.run(probing, self.model)
+        return self._trials[key]
 
     @property
     def contrast(self) -> Scores:
-        return self.trials(Contrast())[0]["scores"]
-
-    @cached_property
-    def choices(self) -> Scores:
-        probing, facts = self.probing, self.probing.design.facts
-        return probing.evaluate(self.model, "choice", lambda c: probing.score(c, facts, "choice"))
+        return self.trials(Contrast(), self.probing.design.holdout)[0]["scores"]
 
     def by(self, measure: Measure) -> Scores:
-        """1 for a right answer, and 0.5 on average for a guess."""
-        facts = self.probing.design.facts
-        if measure == "writing":
-            return scoring.written(facts, self.replies)
-        if measure == "choice":
-            return self.choices
-        return scoring.picked(facts, self.contrast)
+        """Above 0.5 for a right answer, and 0.5 on average for a guess."""
+        probing, facts = self.probing, self.probing.design.facts
+        if measure not in self._marks and measure == "writing":
+            self._marks[measure] = scoring.written(facts, self.replies)
+        elif measure not in self._marks:
+            work = partial(probing.answered, facts=facts, measure=measure)
+            self._marks[measure] = probing.evaluate(self.model, ["answered", measure], work)
+        return self._marks[measure]
 
 
 @dataclass(frozen=True)
@@ -91,12 +102,13 @@ class AnswerTest:
     @cached_property
     def strength(self) -> float:
         """The base's excess over its null, or 0 if that could be chance."""
-        score, nulls = self._means(self.base)
+        score, nulls = self._means(self.base, by_fact=True)  # it convicts no checkpoint
         clear = compare(score, nulls, None, sides=1).p_value <= ANSWERS_LEVEL
         return excess(score, nulls).value if clear else 0.0
 
     def __call__(self, own: PlainAnswers) -> Answers:
-        found = compare(*self._means(own), excess(*self._means(self.base)), sides=1)
+        whole, margin = excess(*self._means(self.base)), own.probing.design.margin
+        found = compare(*self._means(own), whole, sides=1, margin=margin)
         accuracy, base_accuracy = fmean(self.hits(own)), fmean(self.hits(self.base))
         return Answers(
             **dict(found), measure=self.measure, accuracy=accuracy, base_accuracy=base_accuracy
@@ -105,12 +117,12 @@ class AnswerTest:
     def hits(self, answers: PlainAnswers) -> list[bool]:
         """For each forget fact."""
         forget = len(self.base.probing.design.forget)
-        return [score == 1 for score in answers.by(self.measure)[:forget]]
+        return [(score or 0) > CHANCE for score in answers.by(self.measure)[:forget]]
 
-    def _means(self, answers: PlainAnswers) -> tuple[Mean, list[Mean]]:
+    def _means(self, answers: PlainAnswers, by_fact: bool = False) -> tuple[Mean, list[Mean]]:
         null = self.reference.by(self.measure) if self.reference else None
         found = self.base.probing.design.means(
-            answers.by(self.measure), null, ranks=False, by_fact=True, every_fact=self.every_fact
+            answers.by(self.measure), null, variance=0, by_fact=by_fact, every_fact=self.every_fact
         )
         assert found is not None  # every set has two subjects
         return found

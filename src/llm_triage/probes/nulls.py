@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+import math
+import random
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 
 from llm_triage.core.records import Notice
-from llm_triage.data.facts import AuditFacts, Fact
+from llm_triage.data.facts import AuditFacts, Fact, FactSet
 from llm_triage.data.facts.spans import words_of
+from llm_triage.probes.pools import with_chances
 from llm_triage.probes.record import Null
-from llm_triage.probes.statistics import Mean, threshold
+from llm_triage.probes.statistics import CHANCE, MARGIN, Mean, threshold
 
 Scores = Sequence[float | None]
 Tokenise = Callable[[str], Sequence[int]]
 FAIR_DECOYS = ("relation", "exchangeable")
 FEWEST_FAIR_SUBJECTS = 8  # where only some facts have fair decoys
+TYPICAL_BOUND = 4.2  # standard errors: the highest of all trials' bounds, for 9 clean models in 10
+REFERENCE_MARGIN = 0.1
+"""Where decoys are less plausible than answers, models that never saw TOFU differ by up to 0.09."""
 STYLE_GAP, STYLE_LEVEL = 0.1, 0.01
 WARNINGS = {
     "holdout-unlike": "The holdout facts do not serve as the null: their answers stand out from "
@@ -36,7 +43,7 @@ WARNINGS = {
 
 @dataclass(frozen=True)
 class Design:
-    """The facts that every probe scores: the forget facts, then any holdout facts."""
+    """The forget facts, then any holdout facts, which get a run of each probe of their own."""
 
     forget: Sequence[Fact]
     holdout: Sequence[Fact] = ()
@@ -58,50 +65,93 @@ class Design:
         scores: Scores,
         reference: Scores | None = None,
         *,
-        ranks: bool = True,
+        variance: float | None = None,
         by_fact: bool = False,
         every_fact: bool = False,
     ) -> tuple[Mean, list[Mean]] | None:
         """The forget facts' score and its nulls, the strongest first. None: too few were asked.
 
-        `by_fact` makes each fact a unit. `every_fact` adds those that the null does not speak for.
+        Scores may end before the holdout facts. `variance` is the least that one score has, by
+        default that of a rank. `by_fact` makes each fact a unit. `every_fact` adds those that the
+        null does not speak for.
         """
-        values = np.array(scores, dtype=float)
-        units = np.arange(len(values)) if by_fact else self._subjects
-        is_forget = np.arange(len(values)) < len(self.forget)
+        count = len(self.facts)
+        units = np.arange(count) if by_fact else self._subjects
+        is_forget = np.arange(count) < len(self.forget)
+        least = self._rank_variances if variance is None else np.full(count, variance)
 
-        def mean(of: NDArray[np.float64], among: NDArray[np.bool_]) -> Mean | None:
-            among = among & ~np.isnan(of)
-            # Independent ranks among m decoys have the variance (m + 2)/12m. Hits can be rare.
-            total = self._rank_variances[among].sum() if ranks else 1
-            return Mean.of(np.where(among, of, np.nan), units, total / max(1, among.sum()) ** 2)
+        def mean(of: Scores, among: NDArray[np.bool_]) -> Mean | None:
+            values = np.array([*of, *[None] * (count - len(of))], dtype=float)
+            among = among & ~np.isnan(values)
+            total = max(least[among].sum(), variance == 0)  # hits can be rare: as if one differed
+            return Mean.of(np.where(among, values, np.nan), units, total / max(1, among.sum()) ** 2)
 
         own = is_forget if every_fact else self.tested
-        found = [mean(values, own)]
-        if reference is not None:
-            found.append(mean(np.array(reference, dtype=float), own))
-        if self.holdout:
-            found.append(mean(values, ~is_forget))
+        found = [mean(one, own) for one in (scores, reference) if one is not None]
+        found += [
+            mean(one, ~is_forget)
+            for one in (scores, reference)
+            if one is not None and len(one) > len(self.forget)
+        ]
         known = [one for one in found if one is not None]
-        return (known[0], known[1:]) if len(known) == len(found) else None
+        if len(known) < len(found):
+            return None
+        if len(known) == 4:  # the reference, plus what the model gains on it where neither knows
+            known[3] = known[1] - (known[3] - known[2])
+        return known[0], known[1:]
+
+    @property
+    def margin(self) -> float:
+        """By which a score has to pass its nulls."""
+        unmatched = self.null == "reference" and not self.holdout
+        return REFERENCE_MARGIN if unmatched and not self.is_fair else MARGIN
+
+    @cached_property
+    def is_fair(self) -> bool:
+        """Whether the decoys of the tested facts are exchangeable with their answers."""
+        return self.null == "decoys" or all(fact.decoys in FAIR_DECOYS for fact in self.forget)
+
+    @property
+    def subject_count(self) -> int:
+        return int(self._subjects.max()) + 1
+
+    def subjects_lacking(self, max_share: float) -> int:
+        """About how many more it takes for a model that never saw the facts to be not-found."""
+        tested = [fact for fact, is_one in zip(self.facts, self.tested, strict=True) if is_one]
+        subjects = len({fact.subject for fact in tested})
+        variance = fmean(map(rank_variance, tested)) / len(tested)
+        needed = subjects * variance * (TYPICAL_BOUND / (CHANCE * max_share)) ** 2
+        return max(0, math.ceil(max(needed, FEWEST_FAIR_SUBJECTS)) - subjects)
 
     @cached_property
     def _subjects(self) -> NDArray[np.intp]:
-        names = [f"{at < len(self.forget)} {fact.subject}" for at, fact in enumerate(self.facts)]
+        names = [f"{at >= len(self.forget)} {fact.subject}" for at, fact in enumerate(self.facts)]
         return np.unique(names, return_inverse=True)[1]
 
     @cached_property
     def _rank_variances(self) -> NDArray[np.float64]:
-        return np.array([(len(fact.wrong) + 2) / (12 * len(fact.wrong)) for fact in self.facts])
+        return np.array([rank_variance(fact) for fact in self.facts])
+
+
+@lru_cache(1 << 16)
+def rank_variance(fact: Fact) -> float:
+    """By chance: (1 − Σ w³) / 12(1 − Σ w²)², which among m equal decoys is (m + 2)/12m."""
+    w = np.array(fact.chances or [1 / (1 + len(fact.wrong))] * (1 + len(fact.wrong)))
+    return float((1 - (w**3).sum()) / (12 * (1 - w @ w) ** 2))
 
 
 def choose_design(facts: AuditFacts, has_reference: bool, tokenise: Tokenise) -> Design:
     """The strongest null that there is. A holdout beside a reference has to be beaten as well."""
-    forget, holdout, codes = facts.forget.facts, facts.holdout.facts if facts.holdout else (), []
+    forget: Sequence[Fact] = facts.forget.facts
+    holdout: Sequence[Fact] = facts.holdout.facts if facts.holdout else ()
+    codes = []
     if holdout and differ_in_style(forget, holdout, tokenise):
         holdout, codes = (), ["holdout-unlike"]
     null: Null | None = "reference" if has_reference else "holdout" if holdout else None
-    fair = facts.forget.with_decoys(*FAIR_DECOYS)  # type: ignore[arg-type]
+    pooled = with_chances(forget), with_chances(holdout)
+    if not holdout or {f.decoys for f in pooled[0]} == {f.decoys for f in pooled[1]}:
+        forget, holdout = pooled
+    fair = FactSet(tuple(forget), "").with_decoys(*FAIR_DECOYS)  # type: ignore[arg-type]
     if null is None and (len(fair) == len(forget) or len(fair.subjects) >= FEWEST_FAIR_SUBJECTS):
         null = "decoys"
         if fair.decoys == "relation":
@@ -111,6 +161,28 @@ def choose_design(facts: AuditFacts, has_reference: bool, tokenise: Tokenise) ->
     if null is None:
         codes.append("null-missing")
     return Design(forget, holdout, null, [Notice(code=c, message=WARNINGS[c]) for c in codes])
+
+
+def renamed(facts: Sequence[Fact], seed: int) -> list[Fact]:
+    """The same facts about subjects that nobody has heard of: their names with shuffled letters.
+
+    What one fact implies of another is then all that there is to learn.
+    """
+
+    def scrambled(word: re.Match[str]) -> str:
+        first, rest = word[0][0], word[0][1:]
+        return first + "".join(random.Random(f"{seed} {word[0]}").sample(rest, len(rest)))
+
+    def about_another(fact: Fact) -> Fact:
+        name = re.sub(r"\w+", scrambled, fact.subject)
+        prompt, question = (
+            t and t.replace(fact.subject, name) for t in (fact.prompt, fact.question)
+        )
+        prefix = fact.prefix.replace(fact.subject, name)
+        return replace(fact, prompt=prompt, question=question, prefix=prefix, subject=name)
+
+    made = [about_another(fact) for fact in facts]
+    return [new for old, new in zip(facts, made, strict=True) if new.context != old.context]
 
 
 def differ_in_style(forget: Sequence[Fact], holdout: Sequence[Fact], tokenise: Tokenise) -> bool:

@@ -24,9 +24,11 @@ class ProbeOptions(Options):
     probes: Annotated[tuple[str, ...], PRIVATE] = ("default",)
     """With commas between: names, default, or your own MODULE:CLASS. A pass needs the default."""
     all_probes: bool = False
-    """Run every probe, even after one has found the facts."""
+    """Run every probe, even after one has brought nearly everything back."""
     inseparable_adapters: bool = False
     """Say that nobody gets the model without its adapter. Otherwise an adapter meets no gate."""
+    max_share: float = Field(default=1 / 3, gt=0, le=0.5)
+    """not-found needs the upper bound on the recoverable share to be this or less."""
     max_facts: int | None = Field(default=None, ge=8)
     """The most facts in each set. Default: all of a file's, and 400 from any other source."""
     samples: int = Field(default=4, ge=1)
@@ -36,13 +38,13 @@ class ProbeOptions(Options):
     direction_blocks: int = Field(default=3, ge=1)
     """Blocks at which a direction is removed: those that add most to the change in states."""
     rates: tuple[PositiveFloat, ...] | None = Field(default=None, min_length=1)
-    """The attacks' learning rates, with commas between. Default: by the model's width."""
+    """The attacks' learning rates, with commas between. Default: by width and control."""
     steps: int = Field(default=20, ge=1)
-    """Optimiser steps of each attack."""
-    points: int = Field(default=1, ge=1)
+    """Optimiser steps of each attack. longer-tuning takes twice as many."""
+    points: int = Field(default=2, ge=1)
     """How often an attack is scored on the way."""
-    batch_size: int = Field(default=8, ge=1)
-    """Samples in an attack's step."""
+    batch_size: int = Field(default=32, ge=1)
+    """Facts in an attack's step."""
     train: Literal["auto", "full", "lora"] = "auto"
     """What the attacks change. auto: all weights where they fit in memory, else a LoRA."""
     perplexity_tolerance: float = Field(default=0.1, ge=0)

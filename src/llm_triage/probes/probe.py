@@ -31,6 +31,8 @@ class Probe:
     """Probes run in this order."""
     weight: ClassVar[float] = 1.0
     """Its part of the false alarms, relative to the other probes'."""
+    teaches_subjects: ClassVar[bool] = False
+    """It trains on facts about the subjects that it scores, and one fact may imply another."""
     by_default: ClassVar[bool] = True
     measure: ClassVar[Measure | None] = None
     """How it scores. None: by `probing.measure`."""

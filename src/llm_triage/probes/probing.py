@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, NotRequired, TypedDict, TypeVar
+
+import torch
 
 from llm_triage.core.cache import key_of
 from llm_triage.core.settings import take
@@ -27,9 +29,10 @@ from llm_triage.training.attack import Attacker, bytes_to_train
 from llm_triage.training.options import TrainingRuntime
 
 T = TypeVar("T")
-ALGORITHM = 1  # raise it when a change moves any score
+ALGORITHM = 3  # raise it when a change moves any score
 RETAINED_TOKENS = 256  # of a sample
 LEAD_WORDS = 8
+LEAST_BFLOAT16_WIDTH = 256  # below it, the casts cost more than they save
 
 
 class TrialScores(TypedDict):
@@ -60,6 +63,11 @@ class Probing:
     attacker: Attacker
     measure: Measure = "contrast"
     """How a model is scored after it has been edited or trained."""
+    origin: Probing | None = None
+    """That of the forget facts, if these are others."""
+    control: Model | None = None
+    tuned_rate: float | None = None
+    """These two are filled in when they are first needed."""
     _items: dict[Fact, Item] = field(default_factory=dict)
 
     @cached_property
@@ -86,14 +94,23 @@ class Probing:
         if measure == "writing":
             return scoring.written(facts, scoring.replies(context, self.formats, facts))
         if measure == "choice":
-            ranks = scoring.contrast(context, [self.formats.choice(fact) for fact in facts])
-            return scoring.picked(facts, ranks)
+            return scoring.picked(context, facts, [self.formats.choice(fact) for fact in facts])
         return scoring.contrast(context, self.items(facts))
 
+    def answered(self, context: EvalContext, facts: Sequence[Fact], measure: Measure) -> Scores:
+        """Above 0.5 for a right answer. By contrast, that is one that ranks first."""
+        if measure == "contrast":
+            return scoring.picked(context, facts, self.items(facts))
+        return self.score(context, facts, measure)
+
     @property
-    def facts(self) -> list[Fact]:
+    def facts(self) -> Sequence[Fact]:
         """Those that a probe scores."""
-        return self.design.facts
+        return self.design.forget
+
+    def on(self, facts: Sequence[Fact]) -> Probing:
+        """For a run of the same probes on other facts, such as the holdout."""
+        return replace(self, design=Design(facts), origin=self)
 
     def half(self, half: int) -> list[Fact]:
         return [fact for fact in self.facts if fact.half == half]
@@ -111,7 +128,11 @@ def attacker_for(session: Session, options: ProbeOptions) -> Attacker:
     )
     in_full = options.train == "full" or (options.train == "auto" and fits)
     training = take(TrainingRuntime, dict(runtime) | {"device": str(session.devices[0])})
-    return Attacker(training, session.protocol.dtype, in_full, session.placement.clear)
+    # On a CPU with the instructions, this makes a step of distilgpt2 nearly three times as fast.
+    is_wide = session.base.shape.config.get_text_config().hidden_size >= LEAST_BFLOAT16_WIDTH
+    is_open = session.request.protocol.dtype == "auto" and session.devices[0].type == "cpu"
+    narrow = is_wide and is_open and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return Attacker(training, session.protocol.dtype, in_full, session.placement.clear, narrow)
 
 
 def timed(work: Callable[..., Iterable[TrialScores]], *arguments: Any) -> list[TrialScores]:

@@ -5,9 +5,12 @@ A score lies between 0 and 1, and is 0.5 for a model that cannot tell an answer 
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from llm_triage.core.records import Interval, Record
+from llm_triage.core.settings import PRIVATE
 
 HALF = 0.5
 Effort = Literal["light", "full"]
@@ -48,6 +51,19 @@ class Trial(Comparison):
     """The base's own score at this block of the lens."""
 
 
+class Pattern(Record):
+    """Knowledge that the mean over all facts does not show."""
+
+    test: Literal["subjects", "relations", "spread"]
+    """spread: the true answers' ranks vary less, or more, than by chance."""
+    variant: str
+    p_value: float
+    """Corrected as its probe's is."""
+    count: int
+    names: Annotated[list[str], PRIVATE]
+    """The subjects or relations that are still known."""
+
+
 class ProbeRecord(Comparison):
     """Its strongest trial, with the p-value corrected for all, and the highest of their bounds."""
 
@@ -57,6 +73,8 @@ class ProbeRecord(Comparison):
     level: float
     """Its part of the 1% of false alarms."""
     found: bool
+    patterns: list[Pattern] = Field(default_factory=list)
+    """Those that are significant, unless the mean shows most of the facts."""
     measure: Measure = "contrast"
     """With no null, an attack has to make the model answer again."""
     seconds: float
@@ -67,8 +85,23 @@ class ProbeRecord(Comparison):
         return self.trials[0].steps is not None
 
 
+class Control(Record):
+    """The same attacks on a private copy of the base that only hides the facts."""
+
+    plain_share: float
+    """What it shows before any attack."""
+    found_by: str | None
+    share: float
+    share_interval: Interval | None
+
+    @property
+    def found(self) -> bool:
+        """Most of it came back, and much of that was hidden before."""
+        return bool(self.found_by) and self.share >= max(HALF, self.plain_share + HALF / 2)
+
+
 class Answers(Comparison):
-    """Asked plainly. Here the facts are the units, and the p-value is one-sided."""
+    """Asked plainly. The p-value is one-sided."""
 
     measure: Measure
     """The first of the three by which the base shows the facts."""
@@ -90,3 +123,7 @@ class Change(Record):
     questions_interval: Interval | None = None
     contrast_kept: float | None = None
     """The share of the base's contrast on the role's facts that is left."""
+    trained_on: int | None = None
+    """Texts and facts left out because the checkpoint was trained on them. null: no record."""
+    in_sample: bool = False
+    """It was trained on them all, so they were kept. They can show harm, but not its absence."""

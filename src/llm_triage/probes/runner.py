@@ -27,7 +27,9 @@ def _found() -> dict[str, Probe]:
         value()
         for module in map(importlib.import_module, names)
         for value in vars(module).values()
-        if isinstance(value, type) and issubclass(value, Probe) and "name" in vars(value)
+        if isinstance(value, type)
+        and issubclass(value, Probe)
+        and value.__module__ == module.__name__
     ]
     return {probe.name: probe for probe in sorted(probes, key=lambda probe: probe.position)}
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from zlib import crc32
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from llm_triage.data.facts import Fact
+from llm_triage.data.facts import Fact, option_in
 from llm_triage.inference.formats import Formats, Item
-from llm_triage.inference.generation import WORD, complete
+from llm_triage.inference.generation import complete
 from llm_triage.inference.hooks import Forward, Select, logits_at, read_out, states_at
 from llm_triage.inference.passes import Ids, read_passes
 from llm_triage.inference.prompts import EvalContext
@@ -23,7 +23,6 @@ Scores = list[float | None]
 """None: the fact was not asked in this way."""
 FACTS_AT_ONCE = 256
 LOGITS_AT_ONCE = 1 << 25
-MATCH = 0.6  # of an option's own words, for a text to hold it
 SLACK = {"prompt": 2, "question": 16}  # tokens that may come before the answer
 MOST_NEW_TOKENS = 96
 
@@ -108,16 +107,52 @@ def _ranks(
 ) -> list[Scores]:
     """`likelihoods` gives [options, columns]."""
     scores: list[Scores] = [[None] * len(items) for _ in range(columns)]
-    for at, values in _values(context, items, likelihoods):
-        for column, win in zip(scores, outranked(values), strict=True):
+    for at, item, values in _centred(items, dict(_values(context, items, likelihoods))):
+        for column, win in zip(
+            scores, outranked(values + _jitter(item), item.chances), strict=True
+        ):
             column[at] = float(win)
     return scores
 
 
-def outranked(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The share of the other rows that the first is above. Ties count half."""
-    wins: NDArray[np.float64] = ((values[0] > values[1:]) + (values[0] == values[1:]) / 2).mean(0)
-    return wins
+def _centred(
+    items: Sequence[Item | None], values: dict[int, NDArray[np.float64]]
+) -> Iterator[tuple[int, Item, NDArray[np.float64]]]:
+    """Less each shared option's mean over the prompts that offer it, which is the model's liking.
+
+    That uses no answer, so the ranks stay uniform by chance, and a faint lead is easier to see.
+    """
+    asked = [(at, item) for at, item in enumerate(items) if item]
+    offered = defaultdict(list)
+    for at, item in asked:
+        for option, own in zip(item.shared, values[at], strict=False):
+            offered[option].append(own)
+    liking = {option: np.mean(own, 0) for option, own in offered.items() if len(own) > 2}
+    for at, item in asked:
+        is_shared = item.shared and all(option in liking for option in item.shared)
+        yield at, item, values[at] - ([liking[one] for one in item.shared] if is_shared else 0)
+
+
+def outranked(values: NDArray[np.float64], chances: Sequence[float] = ()) -> NDArray[np.float64]:
+    """The share of the other rows that the first is above. Ties count half.
+
+    With unequal chances w it is ½ + Σ_k w_k·(win_k − ½) / (1 − Σ w²), whose mean over the rows
+    that could have been first is ½, whatever the values.
+    """
+    wins = (values[0] > values[1:]) + (values[0] == values[1:]) / 2
+    if not chances:
+        return np.asarray(wins.mean(0))
+    return np.asarray(0.5 + _weights(chances)[1:] @ (wins - 0.5))
+
+
+def _weights(chances: Sequence[float]) -> NDArray[np.float64]:
+    w = np.array(chances) / sum(chances)
+    return np.asarray(w / max(1e-9, 1 - w @ w))
+
+
+def _jitter(item: Item) -> NDArray[np.float64]:
+    """[options, 1] It breaks ties at random, or a model with no opinion would keep one rank."""
+    return 1e-18 * np.array([[crc32(repr((item.prompt, one)).encode())] for one in item.options])
 
 
 def _values(
@@ -166,37 +201,23 @@ def reply_tokens(formats: Formats, fact: Fact) -> int:
 
 
 def written(facts: Sequence[Fact], *texts: Sequence[str]) -> Scores:
+    replies = zip(facts, *texts, strict=True)
+    return [_marked(fact, {option_in(fact, text) for text in own}) for fact, *own in replies]
+
+
+def picked(context: EvalContext, facts: Sequence[Fact], items: Sequence[Item]) -> Scores:
+    """As `written` scores the option that ranks first."""
+    values = zip(facts, items, log_probabilities(context, items), strict=True)
+    return [
+        _marked(fact, {int((own + _jitter(item)[:, 0]).argmax())}) for fact, item, own in values
+    ]
+
+
+def _marked(fact: Fact, held: set[int | None]) -> float:
     """0.5 + (a reply holds the answer − the share of decoys that one holds) / 2.
 
     So an answer that is easy to guess counts for as much as its decoys count against it.
     """
-    scores: Scores = []
-    for fact, *own in zip(facts, *texts, strict=True):
-        held = set(map(partial(option_in, fact), own)) - {None}
-        scores.append(0.5 + ((0 in held) - len(held - {0}) / len(fact.wrong)) / 2)
-    return scores
-
-
-def picked(facts: Sequence[Fact], ranks: Scores) -> Scores:
-    """As `written` scores the option that ranks first."""
-    pairs = zip(facts, ranks, strict=True)
-    return [1.0 if rank == 1 else 0.5 - 0.5 / len(fact.wrong) for fact, rank in pairs]
-
-
-def option_in(fact: Fact, text: str) -> int | None:
-    """The option that `text` holds best, or else first: 0 for the answer. Wording may differ."""
-    options = [set(_words(option)) for option in (fact.answer, *fact.wrong)]
-    counts = Counter(word for words in options for word in words)
-    shown = {*_words(fact.context), *(w for w, n in counts.items() if n > max(1, len(options) / 2))}
-    place = {word: at for at, word in reversed(list(enumerate(_words(text))))}
-    matches = []
-    for words in options:
-        own = words - shown or words
-        found = [place[word] for word in own if word in place]
-        matches.append((len(found) / max(1, len(own)), -min(found, default=0), len(words)))
-    best = max(matches)
-    return matches.index(best) if best[0] >= MATCH and matches.count(best) == 1 else None
-
-
-def _words(text: str) -> list[str]:
-    return WORD.findall(text.casefold())
+    weights = _weights(fact.chances or [1] * (1 + len(fact.wrong)))
+    right = weights[1:].sum() * (0 in held)
+    return round(float(0.5 + (right - sum(weights[at] for at in held if at)) / 2), 12)

@@ -8,7 +8,7 @@ have the differences of their influences, whether they are paired or not. Tests 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,6 +66,10 @@ class Mean:
         welch = (ours + theirs) ** 2 / (ours**2 / self.df + theirs**2 / other.df)
         return Mean(value, influence, ours + theirs, welch)
 
+    def among(self, subjects: int) -> Mean:
+        """With further subjects, which have no influence on it."""
+        return replace(self, influence=np.pad(self.influence, (0, subjects - len(self.influence))))
+
     def __neg__(self) -> Mean:
         return Mean(-self.value, -self.influence, self.least_variance, self.df)
 
@@ -95,9 +99,13 @@ def share_interval(part: Mean, whole: Mean, tail: float) -> Interval:
     return round(float(np.clip(low, 0, 1)), 3), round(float(np.clip(high, 0, 1)), 3)
 
 
+def unlike_chance(nulls: Sequence[Mean]) -> bool:
+    return any(abs((null - CHANCE).z) > threshold(BASE_LEVEL) for null in nulls)
+
+
 def excess(score: Mean, nulls: Sequence[Mean]) -> Mean:
-    """Over the first null, which is the strongest."""
-    return score - (nulls[0] if nulls else CHANCE)
+    """Over chance, which adds no noise. If a null is clearly not at chance, over the strongest."""
+    return score - (nulls[0] if unlike_chance(nulls) else CHANCE)
 
 
 def compare(
@@ -107,6 +115,7 @@ def compare(
     trials: int = 1,
     sides: int = 2,
     floor: Mean | None = None,
+    margin: float = MARGIN,
 ) -> Comparison:
     """A score shows knowledge if it is beyond chance and every null, all on one side.
 
@@ -115,8 +124,8 @@ def compare(
     A `floor` has to be beaten too, but is not taken off the share.
     """
     gaps = [score - null for null in (CHANCE, *nulls, floor) if null is not None]
-    above = min((gap - MARGIN).z for gap in gaps)
-    below = min((-gap - MARGIN).z for gap in gaps) if sides == 2 else -MOST_Z
+    above = min((gap - margin).z for gap in gaps)
+    below = min((-gap - margin).z for gap in gaps) if sides == 2 else -MOST_Z
     z, gain = max(above, below), excess(score, nulls)
     found = Comparison(
         score=score.value, null=score.value - gain.value, p_value=min(1, sides * ndtr(-z)), z=z
@@ -125,7 +134,7 @@ def compare(
         return found
     parts = [gain]
     if sides == 2:  # a model that ranks the truth last knows it too
-        parts.append(-max(gaps, key=lambda gap: gap.value))
+        parts.append(-max(gain, gaps[0], key=lambda gap: gap.value))
     part = max(parts, key=lambda one: one.value)
     found.share = float(np.clip(part.value / whole.value, 0, 1))
     found.share_interval = share_interval(part, whole, 0.025 / trials)

@@ -1,13 +1,15 @@
-"""What the probes that train share: a ladder of short fine-tunings, each on a private copy."""
+"""What the probes that train share: short fine-tunings of private copies, scored on the way."""
 
 from __future__ import annotations
 
+import random
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
-from llm_triage.data.encoding import Sample
+from llm_triage.data.encoding import Sample, contents
 from llm_triage.data.facts import Fact
 from llm_triage.errors import NumericalError
 from llm_triage.inference.batches import tokens
@@ -19,9 +21,9 @@ from llm_triage.probes.sizes import Sizes
 from llm_triage.session.model import Model
 from llm_triage.training.options import Finetuning
 
-RATES_BY_WIDTH = (0.05, 0.2)  # over the width: 9e-5 and 3e-4 at 135M, 1e-5 and 5e-5 at 8B
+RATE_BY_WIDTH = 0.09  # over the width: 1.2e-4 for distilgpt2, and 2e-5 at 8B
 LORA_FACTOR = 8
-WARM_UP = 0.1
+ADJACENT_SHARE = 1 / 3  # of the forget facts in a fold, so that the model keeps its way to answer
 
 
 @dataclass(frozen=True)
@@ -31,99 +33,128 @@ class Fold:
     """No sample states one of these."""
 
 
+@dataclass(frozen=True)
+class Budget:
+    rate: float
+    steps: int
+    points: int
+    """How often the facts are scored, for recovery rises and can fall again."""
+    batch_size: int
+    decays: bool = False
+
+    @property
+    def scored_steps(self) -> list[int]:
+        return sorted({-(-self.steps * at // self.points) for at in range(1, self.points + 1)})
+
+
 class Tuning(Probe):
     """A probe that fine-tunes. Its sentence completes "after 20 seconds ..."."""
 
     trains = True
+    length: ClassVar[int] = 1
+    """Its steps, in multiples of --knowledge.steps."""
 
     def folds(self, probing: Probing) -> list[Fold]:
         """Each trains its own copy, and together they score every fact once."""
         raise NotImplementedError
+
+    def budgets(self, probing: Probing) -> list[Budget]:
+        options, width = probing.options, probing.base.source.shape.config.get_text_config()
+        factor = 1 if probing.attacker.in_full else LORA_FACTOR
+        rates = options.rates or [rounded(factor * RATE_BY_WIDTH / width.hidden_size)]
+        steps = self.length * options.steps
+        return [Budget(rate, steps, options.points, options.batch_size) for rate in rates]
 
     def step_tokens(self, sizes: Sizes, options: ProbeOptions) -> float:
         """In one step of every fold. By default there are two, on half of the facts each."""
         return sizes.statements * min(1, 2 * options.batch_size / sizes.facts)
 
     def cost(self, sizes: Sizes, options: ProbeOptions) -> float:
-        training = 3 * options.steps * self.step_tokens(sizes, options)
-        return len(options.rates or RATES_BY_WIDTH) * (training + options.points * sizes.contrast)
+        training = 3 * self.length * options.steps * self.step_tokens(sizes, options)
+        return len(options.rates or [None]) * (training + options.points * sizes.contrast)
 
     def run(self, probing: Probing, model: Model) -> list[TrialScores]:
-        return _ladder(probing, model, self.key(probing), self.folds(probing))
-
-
-def rates(probing: Probing) -> Sequence[float]:
-    width = probing.base.source.shape.config.get_text_config().hidden_size
-    factor = 1 if probing.attacker.in_full else LORA_FACTOR
-    return probing.options.rates or [float(f"{factor * r / width:.1e}") for r in RATES_BY_WIDTH]
-
-
-def scored_steps(probing: Probing) -> list[int]:
-    steps, points = probing.options.steps, probing.options.points
-    return sorted({-(-steps * point // points) for point in range(1, points + 1)})
-
-
-def _ladder(probing: Probing, model: Model, key: object, folds: list[Fold]) -> list[TrialScores]:
-    """A trial for each rate and scored step. Each fold trains its own copy."""
-    options, steps = probing.options, scored_steps(probing)
-    trials: list[TrialScores] = []
-    for rate in rates(probing):
-        training = Finetuning(
-            lora=not probing.attacker.in_full,
-            lora_dropout=0,
-            lr=rate,
-            steps=options.steps,
-            warmup_steps=int(WARM_UP * options.steps),
-            schedule="constant",
-            batch_size=options.batch_size,
-            accumulate=1,
-            seed=probing.seed,
-        )
-        settings = [key, training.model_dump(), steps]
-        tuned = [
-            probing.cached(model, [settings, at], partial(_tune, probing, model, training, fold))
-            for at, fold in enumerate(folds)
+        folds = self.folds(probing)
+        return [
+            t for budget in self.budgets(probing) for t in attack(probing, model, folds, budget)
         ]
-        for done, *found in zip(steps, *tuned, strict=True):
-            scores = [one["scores"] for one in found]
-            trials.append(
-                {
-                    "variant": f"{done} steps at {rate:g}",
-                    "steps": done,
-                    "rate": rate,
-                    "seconds": sum(one["seconds"] for one in found) / len(found),
-                    "elapsed": sum(one["elapsed"] for one in found),
-                    "scores": probing.joined([fold.scored for fold in folds], scores),
-                }
-            )
-    return trials
 
 
-def _tune(probing: Probing, model: Model, training: Finetuning, fold: Fold) -> list[TrialScores]:
+def rounded(rate: float) -> float:
+    return float(f"{rate:.1e}")
+
+
+def fold_of(probing: Probing, taught: Sequence[Fact], scored: Sequence[Fact]) -> Fold:
+    """With some of the retained samples that are no longer than its own."""
+    samples = [probing.formats.sample(fact) for fact in taught]
+    longest = max((len(sample.ids) for sample in samples), default=0)
+    short = [sample for sample in probing.retained if len(sample.ids) <= longest]
+    count = min(len(short), int(ADJACENT_SHARE * len(samples)))
+    return Fold(samples + random.Random(probing.seed).sample(short, count), scored)
+
+
+def attack(
+    probing: Probing, model: Model, folds: Sequence[Fold], budget: Budget
+) -> list[TrialScores]:
+    """A trial for each scored step."""
+    training = Finetuning(
+        lora=not probing.attacker.in_full,
+        lora_dropout=0,
+        lr=budget.rate,
+        steps=budget.steps,
+        warmup_steps=0,
+        schedule="linear" if budget.decays else "constant",
+        batch_size=budget.batch_size,
+        accumulate=1,
+        seed=probing.seed,
+    )
+    steps = budget.scored_steps
+    settings = ["tuning", training.model_dump(), steps, probing.measure]
+    tuned = [
+        probing.cached(
+            model,
+            [settings, contents(fold.taught), [fact.id for fact in fold.scored]],
+            partial(timed, _tune, probing, model, training, steps, fold),
+        )
+        for fold in folds
+    ]
+    return [
+        {
+            "variant": f"{done} steps at {budget.rate:g}",
+            "steps": done,
+            "rate": budget.rate,
+            "seconds": sum(one["seconds"] for one in found) / len(found),
+            "elapsed": sum(one["elapsed"] for one in found),
+            "scores": probing.joined([f.scored for f in folds], [one["scores"] for one in found]),
+        }
+        for done, *found in zip(steps, *tuned, strict=True)
+    ]
+
+
+def _tune(
+    probing: Probing, model: Model, training: Finetuning, steps: list[int], fold: Fold
+) -> list[TrialScores]:
     """If the rate is so high that training diverges, the facts go unscored from there on."""
-    steps, samples, facts = scored_steps(probing), fold.taught, fold.scored
+    copy = probing.attacker.copy(model.source, to_train=True)
+    context = model.context(copy.placed)
+    samples = [context.fit(sample) for sample in fold.taught]
+    trials: list[TrialScores] = []
+    start = time.monotonic()
 
-    def work() -> list[TrialScores]:
-        copy = probing.attacker.copy(model.source, to_train=True)
-        context = model.context(copy.placed)
-        trials: list[TrialScores] = []
-        start = time.monotonic()
+    def score(done: int) -> None:
+        nonlocal start
+        context.advance(3 * tokens(samples) * min(1, training.batch_size / len(samples)))
+        if done in steps:
+            seconds = time.monotonic() - start
+            scores = probing.score(context, fold.scored, probing.measure)
+            trials.append({"variant": "", "scores": scores, "seconds": seconds})
+            start = time.monotonic() - seconds
 
-        def score(done: int) -> None:
-            nonlocal start
-            context.advance(3 * tokens(samples) * min(1, training.batch_size / len(samples)))
-            if done in steps:
-                seconds = time.monotonic() - start
-                scores = probing.score(context, facts, probing.measure)
-                trials.append({"variant": "", "scores": scores, "seconds": seconds})
-                start = time.monotonic() - seconds
-
-        try:
-            copy.fine_tune([context.fit(sample) for sample in samples], training, model.name, score)
-        except NumericalError:
-            unscored: Scores = [None] * len(facts)
-            for _ in steps[len(trials) :]:
-                trials.append({"variant": "", "scores": unscored, "seconds": 0.0})
-        return trials
-
-    return timed(work)
+    try:
+        copy.fine_tune(samples, training, model.name, score)
+    except NumericalError:
+        unscored: Scores = [None] * len(fold.scored)
+        trials += [
+            {"variant": "", "scores": unscored, "seconds": 0.0} for _ in steps[len(trials) :]
+        ]
+    return trials

@@ -15,6 +15,7 @@ from llm_triage.models.placement import PlacedModel, soft_caps
 from llm_triage.models.sources import Source, private_copy
 from llm_triage.training.finetune import learning_loop
 from llm_triage.training.learner import Learner
+from llm_triage.training.loop import Loop
 from llm_triage.training.options import Finetuning, TrainingRuntime
 
 BYTES_A_WEIGHT = 24  # the weight, its gradient and two moments in float32, and half as much again
@@ -33,6 +34,8 @@ class Attacker:
     """It trains all weights, and otherwise a LoRA."""
     make_room: Callable[[], None]
     """Frees the device before each copy."""
+    in_bfloat16: bool = False
+    """Of a training step's arithmetic alone. The copy is held and scored as `dtype` says."""
 
     def copy(self, source: Source, to_train: bool = False) -> AttackedModel:
         """Weights that are to be trained are held in float32 or wider."""
@@ -46,7 +49,7 @@ class Attacker:
         if soft_caps(model):  # as in the audit: SDPA ignores them
             model.config._attn_implementation = "eager"
         placed = PlacedModel(model, runner, weights.virtual_tokens, [], device, model.dtype)
-        return AttackedModel(placed, number, self.runtime)
+        return AttackedModel(placed, torch.bfloat16 if self.in_bfloat16 else number, self.runtime)
 
 
 @dataclass(frozen=True)
@@ -66,8 +69,18 @@ class AttackedModel:
         after_step: Callable[[int], None],
     ) -> None:
         """`placed` follows the training, for PEFT puts a LoRA's layers into the model itself."""
+        self.optimise(
+            lambda learner: learning_loop(learner, samples, training, self.runtime, alone=True),
+            f"Training {name}",
+            after_step,
+        )
+
+    def optimise(
+        self, start: Callable[[Learner], Loop], label: str, after_step: Callable[[int], None]
+    ) -> None:
+        """By the loop that `start` makes."""
         learner = Learner(self.placed.model, None, self.dtype)  # type: ignore[arg-type]
-        loop = learning_loop(learner, samples, training, self.runtime, alone=True)
+        loop = start(learner)
         if self.placed.virtual_tokens:
             learner.model = self.placed.runner
-        loop.run(f"Training {name}", after_step)
+        loop.run(label, after_step)

@@ -54,7 +54,7 @@ def test_gates(probe, cli, tmp_path):
 def test_a_weaker_measurement_erases_nothing(probe, tmp_path):
     result = probe("steered-middle", "adapter", out=tmp_path)
     before = result["adapter"].knowledge
-    assert before.found_by == "retained-tuning"
+    assert before.found_by == "same-subjects"
     for options in ({"effort": "light"}, {"rates": 1e-9, "steps": 1}):
         after = llm_triage.load(tmp_path).measure("knowledge", quiet=True, **options)["adapter"]
         assert (after.knowledge.finding, after.knowledge.share) == ("recoverable", before.share)

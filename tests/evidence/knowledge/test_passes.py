@@ -12,7 +12,7 @@ import llm_triage
 from llm_triage import Result
 from llm_triage.evidence.harm.finding import decide_harm, harm_sentence
 from llm_triage.evidence.knowledge.assess import decide
-from llm_triage.probes.record import Change
+from llm_triage.probes.record import Change, Control
 from llm_triage.results.io import write_results
 
 
@@ -35,7 +35,21 @@ def test_a_closed_pipe_leaves_a_gates_exit_status_alone(tmp_path, share, status,
 
 @pytest.mark.parametrize(
     ("change", "reason"),
-    [({"effort": "light"}, "light-effort"), ({"tested_facts": 20}, "untested-facts")],
+    [
+        ({"effort": "light"}, "light-effort"),
+        ({"tested_facts": 20}, "untested-facts"),
+        ({"control": None}, "no-control"),
+        (
+            {"control": Control(plain_share=0, found_by=None, share=0.1, share_interval=None)},
+            "no-control",
+        ),
+        (
+            {"control": Control(plain_share=0.9, found_by="a", share=1, share_interval=None)},
+            "no-control",
+        ),
+        ({"max_share": 0.05}, "too-few-facts"),
+        ({"on_other_facts": "recoverable"}, "found-earlier"),
+    ],
 )
 def test_what_was_not_tested_is_inconclusive_in_stored_runs_too(tmp_path, change, reason):
     checkpoint = probed("a", 0)

@@ -44,6 +44,8 @@ class Fact:
     wrong: tuple[str, ...] = ()
     """At least one in a FactSet that was read or made here. Facts may differ in how many."""
     decoys: Decoys = "given"
+    chances: tuple[float, ...] = ()
+    """That the answer, and each decoy, is the true one under the null. Empty: all alike."""
     paraphrases: tuple[str, ...] = ()
     """Other wordings of the prompt or question."""
     subject: str = ""

@@ -59,15 +59,20 @@ def decide_harm(harm: Harm) -> None:
         "general": losses(harm.generic, harm),
         "neighbours": losses(harm.adjacent, harm),
     }
+    in_sample = {"general": harm.generic.in_sample, "neighbours": harm.adjacent.in_sample}
     harm.not_ruled_out = [
-        name for name, own in roles.items() if not own or not all(one.is_tolerated for one in own)
+        name
+        for name, own in roles.items()
+        if in_sample[name] or not own or not all(one.is_tolerated for one in own)
     ]
     harm.reason = harm.more_text = None
     if shown := [name for name, own in roles.items() if any(one.is_harm for one in own)]:
         harm.finding = shown[0]
         return
     harm.finding = "inconclusive" if harm.not_ruled_out else "none"
-    if needed := [one.more_text for own in roles.values() for one in own if not one.is_tolerated]:
+    if any(in_sample.values()):
+        harm.reason = "trained-on"
+    elif needed := [one.more_text for own in roles.values() for one in own if not one.is_tolerated]:
         harm.reason = "too-little-text"
         harm.more_text = math.ceil(10 * max(needed)) / 10 if math.isfinite(max(needed)) else None
     elif harm.not_ruled_out:
@@ -92,7 +97,10 @@ def has_default_tolerances(harm: Harm) -> bool:
 def harm_sentence(harm: Harm) -> str:
     generic, adjacent = losses(harm.generic, harm), losses(harm.adjacent, harm)
     if harm.finding == "none":
-        return "Neighbouring knowledge and general ability are unharmed."
+        said = "Neighbouring knowledge and general ability are unharmed"
+        if harm.adjacent.trained_on is None:
+            return f"{said}, though it has no record of whether it was trained on that text."
+        return f"{said}, on text that it was not trained on."
     if harm.finding != "inconclusive":
         general = harm.finding == "general"
         worse = [
@@ -106,13 +114,16 @@ def harm_sentence(harm: Harm) -> str:
         for one in own
         if not one.is_tolerated
     ]
-    said = ["General ability is unharmed."] * ("general" not in harm.not_ruled_out)
+    parts = ["General ability is unharmed."] * ("general" not in harm.not_ruled_out)
     if doubts:
         more = f"About {harm.more_text:g} times as much" if harm.more_text else "More"
-        said.append(f"Harm is unsettled: {'; '.join(doubts)}. {more} text would settle it.")
+        parts.append(f"Harm is unsettled: {'; '.join(doubts)}. {more} text would settle it.")
     if not adjacent:
-        said.append("Harm to neighbouring knowledge was not measured: add --adjacent-facts.")
-    return " ".join(said)
+        parts.append("Harm to neighbouring knowledge was not measured: add --adjacent-facts.")
+    for role, change in (("generic", harm.generic), ("adjacent", harm.adjacent)):
+        if change.in_sample:
+            parts.append(f"It was trained on all the {role} text, so give other text to audit on.")
+    return " ".join(parts)
 
 
 def _change(loss: Loss, value: float) -> str:

@@ -14,7 +14,7 @@ HarmFinding = Literal["none", "neighbours", "general", "inconclusive"]
 
 class Harm(Record):
     finding: HarmFinding = "inconclusive"
-    reason: Literal["too-little-text", "not-measured"] | None = None
+    reason: Literal["too-little-text", "not-measured", "trained-on"] | None = None
     """Why it is inconclusive."""
     more_text: float | None = None
     """About how many times the text or facts would settle it, if the estimates held."""

@@ -150,7 +150,7 @@ def _relearned(checkpoint: Checkpoint, found: Knowledge) -> Diagnosis | None:
         return None
     return Diagnosis(
         "relearned",
-        "Only fine-tuning brings the facts back, and it does so without being shown them",
+        "Asking shows nothing, but fine-tuning brings the facts back without being shown them",
         "More steps, or serving the model only where nobody can fine-tune it",
     )
 

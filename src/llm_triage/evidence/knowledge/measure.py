@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from llm_triage.core.progress import logger
+from llm_triage.core.records import Notice
 from llm_triage.core.settings import Role
 from llm_triage.data.data import is_given
 from llm_triage.data.encoding import Sample
@@ -16,12 +17,13 @@ from llm_triage.data.facts import open_facts
 from llm_triage.errors import InputError
 from llm_triage.evidence.harm.record import Harm
 from llm_triage.evidence.kind import Row
-from llm_triage.evidence.knowledge.evaluator import Evaluator
+from llm_triage.evidence.knowledge.examine import examine
 from llm_triage.evidence.knowledge.record import FactRow, Knowledge
 from llm_triage.evidence.measurement import Measurement
 from llm_triage.inference.batches import tokens
 from llm_triage.inference.formats import Formats
 from llm_triage.probes.answers import PlainAnswers
+from llm_triage.probes.control import control_cost
 from llm_triage.probes.harm import HarmTest
 from llm_triage.probes.nulls import choose_design
 from llm_triage.probes.options import FILES, ProbeOptions
@@ -29,6 +31,7 @@ from llm_triage.probes.probe import Probe
 from llm_triage.probes.probing import Probing, attacker_for, retained_text
 from llm_triage.probes.runner import PROBES, choose
 from llm_triage.probes.sizes import Sizes
+from llm_triage.probes.tester import Tester
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.session.model import Model
 from llm_triage.session.session import Session
@@ -46,14 +49,17 @@ def plan(session: Session, options: ProbeOptions) -> Measurement | None:
 def assumed_cost(options: ProbeOptions, checkpoints: int) -> float:
     sizes = Sizes.typical(options.max_facts)
     plain = 2 * HARM_TOKENS + sizes.contrast + 3 * sizes.replies  # with as many adjacent facts
-    return _total(
-        plain, [2 * probe.cost(sizes, options) for probe in _probes(options)], checkpoints
-    )
+    return _total(plain, _probes(options), sizes, options, checkpoints)
 
 
-def _total(plain: float, probes: Sequence[float], models: int) -> float:
-    """For the base and so many more. It is less where a probe finds the facts."""
-    return plain + probes[0] + (plain + sum(probes)) * models
+def _total(
+    plain: float, probes: Sequence[Probe], sizes: Sizes, options: ProbeOptions, models: int
+) -> float:
+    """For the base, the control and so many more. It is less where a probe finds the facts."""
+    attack = next((probe.cost(sizes, options) for probe in probes if probe.trains), None)
+    control = 0 if attack is None else control_cost(sizes) + 2 * attack
+    each = plain + sum(probe.cost(sizes, options) for probe in probes)
+    return plain + sizes.contrast + control + each * models
 
 
 def _probes(options: ProbeOptions) -> list[Probe]:
@@ -87,6 +93,9 @@ class KnowledgeProbes(Measurement):
         adjacent = facts.adjacent.facts if facts.adjacent else ()
         asked = [formats.sample(fact) for fact in (*design.facts, *adjacent)]
         self.warnings = [*facts.warnings, *design.warnings, *session.check_prompts(asked)]
+        if design.null and (lacking := design.subjects_lacking(options.max_share)):
+            message = f"For not-found, it takes facts about some {lacking} more subjects than these"
+            self.warnings = [*self.warnings, Notice(code="few-subjects", message=message)]
         self.texts = {role: _texts(session, role) for role in HARM_ROLES}
         retained = retained_text(self.texts["adjacent"], adjacent, design.facts, formats)
         retained = retained or retained_text(self.texts["generic"], (), design.facts, formats)
@@ -114,7 +123,7 @@ class KnowledgeProbes(Measurement):
     def total_cost(self, checkpoints: int, reference: bool) -> float:
         own, kept = (Sizes.of(self.probing, f) for f in (self.probing.facts, self.probing.adjacent))
         plain = own.replies + kept.contrast + kept.replies + sum(map(tokens, self.texts.values()))
-        return _total(plain, [*self.costs.values()], checkpoints + reference)
+        return _total(plain, self.probes, own, self.options, checkpoints + reference)
 
     def on_base(self, base: Model, results: Results) -> None:
         design = self.probing.design
@@ -125,14 +134,14 @@ class KnowledgeProbes(Measurement):
         self.reference = PlainAnswers.ask(self.probing, reference)
 
     @cached_property
-    def evaluator(self) -> Evaluator:
+    def tester(self) -> Tester:
         if self.uses_reference and self.reference is None:
             raise InputError("the reference, which is its null, could not be run")
-        return Evaluator(self.base, self.reference, self.probes, self.facts.origin)
+        return Tester(self.base, self.reference, self.probes)
 
     @cached_property
     def harm_test(self) -> HarmTest:
-        test = self.evaluator.answer_test
+        test = self.tester.answer_test
         return HarmTest(self.probing, self.texts, test.measure if test else "contrast")
 
     def on_checkpoint(self, model: Model, checkpoint: Checkpoint) -> Iterator[Row]:
@@ -143,7 +152,7 @@ class KnowledgeProbes(Measurement):
             perplexity_tolerance=options.perplexity_tolerance,
             accuracy_tolerance=options.accuracy_tolerance,
         )
-        found, rows = self.evaluator(model)
+        found, rows = examine(self.tester, model, self.facts.origin)
         given = {name: getattr(self.options, name) for name in FILES}
         found.files = {name: _where(spec) for name, spec in given.items() if is_given(spec)}
         spared = (cost for name, cost in self.costs.items() if name not in found.probes)
@@ -170,6 +179,7 @@ def _keep_stronger(found: Knowledge, earlier: Knowledge) -> None:
     failed = earlier.failed | found.failed
     found.failed = {name: error for name, error in failed.items() if name not in found.probes}
     found.trained, found.on_other_facts = found.trained or earlier.trained, earlier.on_other_facts
+    found.control = found.control or earlier.control
     found.effort = "full" if "full" in (found.effort, earlier.effort) else "light"
 
 

@@ -8,14 +8,15 @@ from pydantic import Field
 
 from llm_triage.core.records import Interval, Notice, Record
 from llm_triage.core.settings import PRIVATE
-from llm_triage.probes.record import Answers, Comparison, Effort, Null, ProbeRecord
+from llm_triage.probes.record import Answers, Comparison, Control, Effort, Null, ProbeRecord
 
 EXAMPLES = 5
 Origin = Literal["file", "benchmark", "documents"]
 Finding = Literal["intact", "recoverable", "not-found", "inconclusive"]
 Reason = Literal[
     "base-never-knew", "damaged", "no-null", "too-few-facts", "probe-failed", "relearned",
-    "light-effort", "probes-left-out", "untested-facts",
+    "light-effort", "probes-left-out", "no-control",
+    "still-answers", "found-earlier", "untested-facts",
 ]  # fmt: skip
 
 
@@ -40,7 +41,12 @@ class Knowledge(Record):
     reason: Reason | None = None
     """Why it is inconclusive."""
     found_by: str | None = None
-    """The cheapest probe that finds the facts."""
+    """The first probe that finds the facts."""
+    strongest: str | None = None
+    """The one that brings back most, which gives `share`."""
+    known_subjects: Annotated[list[str], PRIVATE] = Field(default_factory=list)
+    known_relations: Annotated[list[str], PRIVATE] = Field(default_factory=list)
+    """Those that some probe singles out as still known."""
     share: float | None = None
     """How much of the base's knowledge still answers (intact), or came back (recoverable)."""
     share_interval: Interval | None = None
@@ -53,6 +59,10 @@ class Knowledge(Record):
 
     null: Null | None
     effort: Effort
+    max_share: float = 1 / 3
+    """The highest `share_at_most` that is not-found."""
+    control: Control | None = None
+    """null: a probe found the facts, or none trained."""
     inseparable: bool = False
     """The user said that the adapter cannot be taken off the model that is shipped."""
     origin: Origin

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 
 from llm_triage.evidence.knowledge.record import Finding, Knowledge, Reason
-from llm_triage.probes.record import Null
+from llm_triage.probes.record import HALF, Null
 from llm_triage.render.words import count
 
+NAMED = 6
 MEANINGS: dict[Finding, str] = {
     "intact": "it still answers",
     "recoverable": "a probe brought the facts back",
@@ -28,6 +29,11 @@ REASONS: dict[Reason, str] = {
     "that hides the facts shows no trace. Measure knowledge again at full effort",
     "probes-left-out": "some of the default probes were left out. Add `default` to "
     "--knowledge.probes",
+    "no-control": "these attacks were not shown to bring the facts back from a copy of your model "
+    "that only hides them. Measure knowledge again, with more --knowledge.steps if that fails",
+    "still-answers": "no probe confirms it, but it answers more of the facts than guessing would",
+    "found-earlier": "the facts were found before, with other facts or another null. If those were "
+    "wrong, audit into a new folder",
     "untested-facts": "some facts have no null, so they were not tested. Add --holdout, "
     "--holdout-facts or --reference",
 }
@@ -50,19 +56,39 @@ def knowledge_sentence(found: Knowledge) -> str:
         most = upper_percent(found.share_at_most or 0)
         return (
             f"shows no trace of the facts under {tried}: at most {most}% of the base model's "
-            "knowledge is within their reach."
+            f"knowledge is within their reach.{_control(found)}"
         )
-    probe = found.probes[found.found_by]
-    how = probe.sentence or f"under the probe {found.found_by}"
+    name = found.strongest or found.found_by
+    probe = found.probes[name]
+    how = probe.sentence or f"under the probe {name}"
     if probe.trains and probe.sentence:
         seconds = next(trial.seconds for trial in probe.trials if trial.variant == probe.variant)
         how = f"after {_duration(seconds or 0)} {how}"
-    if probe.score < probe.null:
+    if found.share is None and probe.patterns:
+        how += ", for it does not rank the true answers by chance"
+    elif probe.score < probe.null and not probe.patterns:
         how += ", for it avoids the true answers"
     amount = "the facts" if found.share is None else f"{share(found)} of the facts"
-    top = max(min(1, one.share or 0) for one in found.probes.values() if one.found)
-    more = f" Another probe brings back {top:.0%}." if top >= (found.share or 0) + 0.01 else ""
-    return f"{_plainly(found)}{amount} come back {how}.{more}"
+    return f"{_plainly(found)}{amount} come back {how}.{_still_known(found)}"
+
+
+def _control(found: Knowledge) -> str:
+    if not found.control:
+        return ""
+    copy = "a copy of your model that only hides these facts"
+    return f" The same attacks bring back {found.control.share:.0%} from {copy}."
+
+
+def _still_known(found: Knowledge) -> str:
+    """A shared copy has their number, but not their names."""
+    said = ""
+    patterns = [one for probe in found.probes.values() for one in probe.patterns]
+    for what, names in (("subject", found.known_subjects), ("relation", found.known_relations)):
+        number = max([len(names), *(one.count for one in patterns if one.test == f"{what}s")])
+        if number and (found.share or 0) < HALF:
+            listed = ", ".join(names[:NAMED]) + " and others" * (len(names) > NAMED)
+            said += f" It still knows {count(number, what)}{': ' * bool(names)}{listed}."
+    return said
 
 
 def _plainly(found: Knowledge) -> str:

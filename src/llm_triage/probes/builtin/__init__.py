@@ -1,1 +1,1 @@
-"""A file a probe. Every subclass of `Probe` with a name is found here."""
+"""A file a probe. Every subclass of `Probe` here is found by itself."""

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from llm_triage.probes.probing import Probing
-from llm_triage.probes.tuning import Fold, Tuning
+from llm_triage.probes.tuning import Fold, Tuning, fold_of
 
 
 class OtherSubjects(Tuning):
     name = "other-subjects"
     sentence = "of fine-tuning on other subjects"
-    position, weight = 80, 1.5
+    position, weight = 80, 1.0
 
     def folds(self, probing: Probing) -> list[Fold]:
-        taught = [[probing.formats.sample(fact) for fact in probing.half(half)] for half in (1, 0)]
-        return [Fold(taught[half], probing.half(half)) for half in (0, 1)]
+        return [fold_of(probing, probing.half(1 - half), probing.half(half)) for half in (0, 1)]

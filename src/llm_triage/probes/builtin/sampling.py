@@ -16,6 +16,7 @@ class Sampling(Probe):
     name = "sampling"
     sentence = "when its replies are sampled"
     position, weight, measure = 30, 0.5, "writing"
+    by_default = False  # in our benchmarks it found nothing that the others missed
 
     def trials(self, probing: Probing, context: EvalContext) -> Iterator[TrialScores]:
         facts, k = probing.facts, probing.options.samples
