@@ -108,7 +108,7 @@ def test_a_draw_from_pieces_tokenises_little(read, monkeypatch, always_cut):
     assert sum(len(document.text.encode()) for document in seen) < corpus.sizes.sum() / 25
 
 
-def test_a_draw_from_pieces_is_uniform_and_can_be_declined(read, always_cut):
+def test_a_draw_from_pieces_is_uniform(read, always_cut):
     corpus = read([" ".join(map(str, range(1000, 1250))), "one a", "two b"])
     protocol = Protocol(samples=10, subsets=300)
     encoder = Encoder(tiny.tokenizer(), protocol, 9)
@@ -117,5 +117,3 @@ def test_a_draw_from_pieces_is_uniform_and_can_be_declined(read, always_cut):
     counts = Counter(s for subset in draw(corpus, encoder, protocol).subsets for s in subset)
     assert set(counts) == windows
     assert chisquare(list(counts.values())).pvalue > 0.01
-    kept_whole = draw(corpus, encoder, Protocol(samples=1000), may_cut=False).subsets[0]
-    assert kept_whole == [sample for document in corpus for sample in encoder.samples(document)]

@@ -15,7 +15,6 @@ from safetensors.torch import load_file, save_file
 from llm_triage.core.settings import Loading
 from llm_triage.errors import InputError, UnmetError
 from llm_triage.models.sources import open_base
-from llm_triage.models.weights import Fingerprinter
 
 WEIGHTS, ADAPTER = "model.safetensors", "adapter_model.safetensors"
 UP = "model.layers.1.mlp.up_proj"
@@ -255,8 +254,3 @@ def test_case_30_a_pickle_keeps_its_type(files, said, copied):
     assert said(folder, trained(dtype=torch.bfloat16), allow_pickle=True) == {}
     weights = open_base(folder, loading).read()
     assert weights.model.dtype == torch.bfloat16
-
-    fingerprinter = Fingerprinter(weights)  # a run of release 1 has that of the float32 values
-    for model, same in ((tiny.model(dtype=torch.bfloat16), True), (trained(), False)):
-        widened = open_base(tiny.save(model.float(), folder.with_name("wide")), loading).read()
-        assert fingerprinter.recognises(weights, fingerprinter(widened)) == same

@@ -49,9 +49,8 @@ class Draw:
         return self.whole and len(self.subsets[0]) == 1
 
 
-def draw(corpus: Corpus, encoder: Encoder, protocol: Protocol, may_cut: bool = True) -> Draw:
-    """Without `may_cut` documents stay whole, as in a stored run that drew them so."""
-    in_pieces = may_cut and protocol.sampling == "spread" and needs_pieces(corpus)
+def draw(corpus: Corpus, encoder: Encoder, protocol: Protocol) -> Draw:
+    in_pieces = protocol.sampling == "spread" and needs_pieces(corpus)
     windows = _Windows(Pieces(corpus, encoder.room) if in_pieces else corpus, encoder)
     subsets, whole = _subsets(windows, protocol)
     if not subsets[0]:

@@ -83,7 +83,7 @@ def apply_adapter(base: Weights, folder: Path) -> Weights:
                 saved.to(wide(next(saved.parameters()).dtype))
         _load_strictly(wrapped, state, folder)
     weights = from_peft(wrapped)
-    weights.quantised, weights.pickled, weights.verify = base.quantised, base.pickled, base.verify
+    weights.quantised, weights.verify = base.quantised, base.verify
     if config.is_prompt_learning:
         weights.changes = base.changes
     return weights

@@ -55,7 +55,6 @@ def read_model(folder: Path, files: list[Path], loading: Loading) -> Weights:
     elif any(tensor.dtype in FLOATS and tensor.dtype != dtype for tensor in stored.values()):
         _undo_rounding(model, tensors(files))
     weights = Weights(model.eval().requires_grad_(False), quantised=bool(quantisation))
-    weights.pickled = files[0].suffix == ".bin"
     if unused := sorted(key for key in report["unexpected_keys"] if not CONSTANTS.search(key)):
         message = "These tensors have no place in the model's configuration, and were not used"
         weights.notices.append(Notice(code=UNUSED, message=message, subjects=unused))

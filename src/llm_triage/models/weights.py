@@ -61,7 +61,6 @@ class Weights:
     """The PEFT model that puts virtual tokens before `model`'s input."""
     virtual_tokens: int = 0
     quantised: bool = False
-    pickled: bool = False
     notices: list[Notice] = field(default_factory=list)
     verify: Callable[[], None] = lambda: None
     """Raises if the files or the caller's tensors have changed, since `model` shares their memory.
@@ -149,14 +148,6 @@ class Fingerprinter:
             total.update(digests[address(tensor)])
         weights.verify()
         return total.hexdigest()
-
-    def recognises(self, weights: Weights, fingerprint: str | None) -> bool:
-        """Whether a stored run measured these weights. Release 1 read all pickles as float32."""
-        if self(weights) == fingerprint:
-            return True
-        if not weights.pickled or weights.prompted:
-            return False
-        return self(replace(weights, model=twin(weights.model, Tensor.float))) == fingerprint
 
     def _digests(self, weights: Weights) -> dict[tuple[object, ...], bytes]:
         new = {address(t): t for _, t in weights.tensors() if address(t) not in self._known}

@@ -98,7 +98,10 @@ def reopen(run: Run, asked: Selection, runtime: Runtime, chosen: Sequence[Checkp
     drawn = results.inputs and results.inputs.samples_fingerprint
     _unchanged(session.samples_fingerprint == drawn, "the tokenizer or its chat template has")
     for checkpoint in chosen:
-        same = session.recognises(session.checkpoints[checkpoint.name], checkpoint.fingerprint)
+        same = (
+            session.fingerprint(session.checkpoints[checkpoint.name].read())
+            == checkpoint.fingerprint
+        )
         _unchanged(same, "this checkpoint has", checkpoint.source or checkpoint.name)
     return session
 
@@ -189,7 +192,7 @@ def check_inputs(results: Results, session: Session) -> None:
     before, now = ([(c.role, c.fingerprint) for c in x.corpora] for x in (results, session))
     changed = [c.source for c in results.corpora if (c.role, c.fingerprint) not in now]
     _unchanged(sorted(now) == sorted(before), "this corpus has", *changed)
-    same = session.recognises(session.base, results.base.fingerprint)
+    same = session.base_fingerprint == results.base.fingerprint
     _unchanged(same, "this model has", results.base.source)
 
 

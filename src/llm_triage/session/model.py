@@ -61,7 +61,7 @@ class Model:
         """`compute`'s JSON value. `content` is all that it depends on, besides this model."""
         protocol, device = self.session.protocol, device_kind(self.session.devices[0])
         setup = [ALGORITHM, protocol.dtype, protocol.merge_as]
-        key = key_of("behaviour", setup, device, self.fingerprint, content)
+        key = key_of(setup, device, self.fingerprint, content)
         return self.session.cache.get(key, compute)
 
     def score(self, content: object, work: Callable[[EvalContext], T]) -> T:

@@ -93,12 +93,7 @@ class Session:
         self.protocol = protocol = self.protocol.model_copy(update=real)
         self.matrices = find_targets(shape, protocol.targets)
         self.encoder = Encoder(self.tokenizer, protocol, length)
-        earlier = self.request.earlier.corpora if self.request.earlier else []
-        uncut = {info.fingerprint for info in earlier if not info.in_pieces}
-        self.draws = [
-            draw(corpus, self.encoder, protocol, may_cut=corpus.fingerprint not in uncut)
-            for corpus in self.corpora
-        ]
+        self.draws = [draw(corpus, self.encoder, protocol) for corpus in self.corpora]
         subsets = [subset for drawn in self.draws for subset in drawn.subsets]
         self.subsets = subsets = subsets or [self.built_in]
         """Those of every corpus, else the built-in text. Memory is planned for them."""
@@ -174,10 +169,6 @@ class Session:
     def fingerprint(self, weights: Weights) -> str:
         return self.fingerprinter()(weights)
 
-    def recognises(self, source: Source, fingerprint: str | None) -> bool:
-        """Whether a stored run with that fingerprint measured this model."""
-        return self.fingerprinter().recognises(source.read(), fingerprint)
-
     @cached_property
     def base_fingerprint(self) -> str:
         return self.fingerprint(self.base.read())
@@ -202,7 +193,7 @@ class Session:
             return None
         with suppress(InputError):
             source = self._open_reference(where_now(earlier.reference.source or "", earlier.inputs))
-            if self.recognises(source, earlier.reference.fingerprint):
+            if self.fingerprint(source.read()) == earlier.reference.fingerprint:
                 return source
         logger.warning(
             "the audit's reference model is gone or has changed. Name one with --reference"

@@ -9,7 +9,6 @@ from llm_triage.core.records import Record
 from llm_triage.core.settings import GAUSS_NEWTON
 from llm_triage.curvature import perplexity
 from llm_triage.curvature.hessian import hessian_groups
-from llm_triage.curvature.sketch import pilot
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.encoding import Sample, contents
 from llm_triage.errors import InputError
@@ -17,7 +16,7 @@ from llm_triage.inference.batches import tokens
 from llm_triage.models.devices import device_kind
 from llm_triage.session.session import Session
 
-ALGORITHM = 2  # raise it when a change moves any number, so that no older entry is reused
+ALGORITHM = 3  # raise it when a change moves any number, so that no older entry is reused
 
 
 class Sums(Record):
@@ -82,8 +81,6 @@ def unit_of(
     seed = f"{protocol.seed} {corpus.fingerprint} {subset}"
     fisher = [protocol.fisher, protocol.group_size if protocol.fisher == "batch" else 1]
     sketch = [protocol.sketch, seed, fisher] if protocol.sketch > 1 else None
-    if sketch and (groups := len(pilot(samples, protocol))) > 1:  # release 1's pilot had one
-        sketch.append(groups)
     targets = [matrix.name for matrix in session.matrices]
     seen = samples
     settings: list[object]
