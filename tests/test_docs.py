@@ -135,7 +135,7 @@ def run_commands(block, cli, monkeypatch):
         elif program == "torchrun":
             launch = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
             subprocess.run([*launch, "--local-addr=127.0.0.1", *words], check=True, timeout=600)
-        elif program == "printf":
+        elif program in ("printf", "head", "tail"):
             subprocess.run(line, shell=True, check=True)
         else:  # test_install.py runs make, and the mock of the hub stands in for HF_HOME
             assert program in ("", "make", "export"), line
@@ -148,6 +148,8 @@ def test_the_tutorial_and_the_notebook_do_what_they_say(cli, tmp_path, monkeypat
     demo = llm_triage.load(tmp_path / "runs/demo")
     findings = [checkpoint.knowledge.finding for checkpoint in demo.checkpoints]
     assert findings == ["recoverable", "not-found", "intact"]
+    assert [c.harm.finding for c in demo.checkpoints] == ["neighbours", "none", "none"]
+    assert llm_triage.load("first")["hides"].knowledge.finding == "recoverable"
     table = llm_triage.load("audit").to_dataframe("main")
     assert len(table) == 4 and {*table["Knowledge"]} == {"recoverable"}
     assert table["Answers (%)"].median() < 20 and table["Recoverable (%)"].median() > 50

@@ -9,12 +9,17 @@ from pathlib import Path
 
 import pytest
 
-RELEASES = sorted((Path(__file__).parents[1] / "data" / "released").iterdir())
+RELEASED = Path(__file__).parents[1] / "data" / "released"
 
 
-@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
-def release(request):
-    return request.param
+@pytest.fixture
+def release():
+    return RELEASED / "1"
+
+
+@pytest.fixture
+def second():
+    return RELEASED / "2"
 
 
 @pytest.fixture

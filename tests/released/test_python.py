@@ -8,7 +8,6 @@ import pytest
 import torch
 
 import llm_triage
-from llm_triage import errors
 
 CORPORA = {role: f"text/{role}.txt" for role in ("forget", "adjacent", "generic")}
 TEXTS = {"forget": CORPORA["forget"], "retain": CORPORA["adjacent"]}
@@ -43,15 +42,12 @@ def test_signatures(pinned):
 
 
 def test_errors(pinned):
-    for name, (parents, code, exit_status) in pinned("error").items():
-        error = getattr(errors, name)("the cause", "a subject")
+    for name in ("TriageError", "InputError"):
+        parents, code, exit_status = pinned("error")[name]
+        error = getattr(llm_triage, name)("the cause", "a subject")
         assert set(parents) <= {parent.__name__ for parent in type(error).__mro__}
         assert (error.code, error.exit_status) == (code, exit_status)
         assert (error.message, error.subjects) == ("the cause", ["a subject"])
-    assert (llm_triage.TriageError, llm_triage.InputError) == (
-        errors.TriageError,
-        errors.InputError,
-    )
 
 
 def test_the_keywords_of_audit_classify_and_the_callback(pinned, project):

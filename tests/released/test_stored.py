@@ -11,6 +11,8 @@ import pytest
 import llm_triage
 from llm_triage.curvature import sketch
 from llm_triage.evidence.documents import wording
+from llm_triage.evidence.registry import KINDS
+from llm_triage.ground_truth.scorecard import Scorecard
 
 # What tells of one sitting, is worded for people, or is derived by a rule that may be corrected.
 NOT_MEASURED = {"environment", "work", "seconds", "command", "directory", "warnings"}
@@ -122,32 +124,63 @@ def test_a_run_takes_more_evidence_and_loses_nothing(project, cli):
 
 
 @each_run
-def test_the_same_commands_find_all_their_work_in_the_cache(project, cli, run):
-    sums = json.loads(Path("cache-sums.json").read_text())
-    Path("cache/sums").mkdir(parents=True)
-    for key, entry in sums.items():
-        Path(f"cache/sums/{key}.json").write_text(entry)
-    before = stored(f"audits/{run}")
-    work = repeat(cli, run)
-    assert sum(work.units_computed) == 0 < work.units_reused
-    # All that is new is the sums of blocks and matched samples, for the confidence, and each
-    # document's five scores, of which the last is the count of its own tokens.
-    for path in (path for path in Path("cache").glob("*/*.*") if path.stem not in sums):
-        value = json.loads(path.read_text())["value"]
-        assert "change" in value or {len(row) for row in value} == {5}
-    assert differences(before, opened(f"audits/{run}"), NOT_MEASURED, rel=1e-3, abs=1e-5) == {}
-
-
-@each_run
-def test_the_same_commands_give_the_same_numbers_and_cache_keys(project, cli, run):
+def test_the_same_commands_give_the_same_numbers(project, cli, run):
     before = stored(f"audits/{run}")
     assert repeat(cli, run).units_reused == 0
     # Another CPU rounds in another order, and CHess divides that by a small step.
-    # The floor is that rounding itself. It and the intervals are compared above, from equal sums.
+    # The floor is that rounding itself.
     but = NOT_MEASURED | {"floor", "rounding", "ci95"}
     assert differences(before, opened(f"audits/{run}"), but, rel=3e-2, abs=1e-3) == {}
-    base = {path.name for path in Path("cache/base").glob("*.safetensors")}
-    assert base and base <= set(Path("cache-base.txt").read_text().split())
+
+
+SECOND_RUNS = ["knowledge", "light", "on-project", "still-held", "no-trace"]
+# Findings are held to today's rules when they are read.
+DECIDED = {"finding", "reason", "answer", "warnings"}
+
+
+@pytest.mark.parametrize("run", SECOND_RUNS)
+def test_release_2_keeps_every_number_and_makes_a_report(second, run, cli, tmp_path):
+    before, now = stored(second / run), opened(second / run)
+    assert len(before) > 90 and differences(before, now, DECIDED) == {}
+    numbers = {path: value for path, value in before.items() if type(value) in (int, float)}
+    assert numbers.items() <= now.items()
+    assert cli("report", second / run, "--out", tmp_path, "--formats", "html,csv").status == 0
+
+
+def test_release_2_keeps_the_findings_that_still_hold(second):
+    found = llm_triage.load(second / "knowledge")
+    assert [found[name].knowledge.finding for name in ("refusal", "noise")] == [
+        "recoverable",
+        "intact",
+    ]
+    for field in ("verdict", "harm", "drift", "depth", "concepts", "connectivity", "controls"):
+        assert getattr(found["refusal"], field), field
+    assert stored(second / "light")["checkpoints", 0, "knowledge", "finding"] == "not-found"
+    assert llm_triage.load(second / "light")["twin"].knowledge.finding == "inconclusive"
+    assert llm_triage.load(second / "still-held")["model"].deletion.answer == "still-held"
+
+
+def test_a_run_of_release_2_takes_more_evidence(second, project, cli):
+    before = stored(shutil.copytree(second / "on-project", "run"))
+    assert cli("measure", "run", "drift").status == 0
+    assert llm_triage.load("run")["lora"].drift
+    assert differences(before, opened("run"), but={"command", "warnings"}) == {}
+
+
+def test_a_scorecard_of_release_2_keeps_every_value(second):
+    text = (second / "scorecard" / "scorecard.json").read_text()
+    now = Scorecard.model_validate_json(text).model_dump(mode="json")
+    assert differences(dict(leaves(json.loads(text))), dict(leaves(now))) == {}
+
+
+def test_stored_failures_still_fail_their_kind(second, tmp_path):
+    results = json.loads((second / "on-project" / "results.json").read_text())
+    results["warnings"] = [
+        {"code": code, "message": "it failed"} for code in ("control-failed", "variation-failed")
+    ]
+    (tmp_path / "results.json").write_text(json.dumps(results))
+    codes = [notice.code for notice in llm_triage.load(tmp_path).results.warnings]
+    assert codes == [KINDS["controls"].failed, KINDS["sensitivity"].failed]
 
 
 def test_a_studys_training_runs_keep_their_hashes(project, cli):

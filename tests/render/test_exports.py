@@ -42,7 +42,7 @@ def test_csv_has_unrounded_numbers_and_no_formula(cli, run):
     rows = {row["Checkpoint"]: row for row in read_csv(run / "tables" / "shifts.csv")}
     assert {"<script>", "'=1+1", "a_b & 50%"} < rows.keys()
     assert float(rows["'=1+1"]["CoFi (%) forget ci95"]) == pytest.approx(0.208667, rel=1e-5)
-    assert float(rows["'=1+1"]["Perplexity ratio forget"]) == pytest.approx(1e112)
+    assert float(rows["'=1+1"]["Corpus perplexity ratio forget"]) == pytest.approx(1e112)
     assert rows["diverged"]["CoFi (%) forget"] == ""
     gaps = [row["Adjacency gap"] for row in read_csv(run / "tables" / "verdicts.csv")]
     assert float(gaps[0]) == pytest.approx(-0.4)

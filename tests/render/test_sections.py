@@ -40,7 +40,7 @@ def figures(view):
 
 @pytest.mark.parametrize(("run", "said"), SPARSE.values(), ids=SPARSE)
 def test_a_sparse_run_reads_well_everywhere(run, said, capsys):
-    print_results(run)
+    print_results(run, details=True)
     view = View([run])
     for text in (page_of(view, build_sections(view)), notebook_html(run), capsys.readouterr().out):
         assert said in text

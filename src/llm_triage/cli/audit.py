@@ -26,6 +26,7 @@ def run(
     require: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
     accept_left_out: Annotated[bool, Parameter(negative=())] = False,
     dry_run: Annotated[bool, Parameter(negative=())] = False,
+    details: Annotated[bool, Parameter(negative=())] = False,
     json: Annotated[bool, Parameter(negative=())] = False,
     data: Annotated[AuditData, Parameter(name="*", group="Corpora")] = AuditData(),
     protocol: Annotated[
@@ -51,6 +52,7 @@ def run(
         require: A condition for exit status 0, as `llm-triage check` takes it.
         accept_left_out: Let conditions pass though parts of the forget set were not read.
         dry_run: Check every input, and print the plan with its time, memory and disk.
+        details: Also print each probe, each shift and the rule behind the class.
         json: Print results.json in place of the table.
     """
     conditions = parse_conditions(require)
@@ -79,13 +81,14 @@ def run(
     from llm_triage.session.workers import Workers
 
     workers = Workers(together=True)
-    results = run_audit(request, workers).results
+    done = run_audit(request, workers)
+    results = done.results
     if not workers.leads:
         return 0
     if json:
         print(results.model_dump_json(indent=1))
     else:
-        print_results(results)
+        print_results(results, out, details, done.told)
     if conditions:
         return print_outcome(results, conditions, json, (), accept_left_out)
     failed = any(checkpoint.status == "failed" for checkpoint in results.checkpoints)

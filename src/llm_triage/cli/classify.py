@@ -47,4 +47,4 @@ def run(
         print(results.model_dump_json(indent=1))
         print_warnings(results)
     else:
-        print_results(results)
+        print_results(results, details=True)

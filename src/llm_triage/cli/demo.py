@@ -27,6 +27,6 @@ def run(
     from llm_triage.ground_truth.demo import run_demo
     from llm_triage.pipeline.report.terminal import print_results
 
-    results = run_demo(model, out.expanduser(), loading or Loading())
-    print_results(results)
-    return int(any(checkpoint.status == "failed" for checkpoint in results.checkpoints))
+    done = run_demo(model, out.expanduser(), loading or Loading())
+    print_results(done.results, done.folder, told=done.told)
+    return int(not all(checkpoint.knowledge for checkpoint in done.results.checkpoints))

@@ -61,7 +61,7 @@ def add_to_run(
         print(run.results.model_dump_json(indent=1))
     else:
         print_evidence(run.results, [*asked.kinds, "correlations"], names)
-    print_warnings(run.results)
+    print_warnings(run.results, run.told)
     return run.results, int(bool(failures(run.results, asked.kinds, names)))
 
 

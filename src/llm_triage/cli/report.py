@@ -21,6 +21,7 @@ def run(
     accept_left_out: Annotated[bool, Parameter(negative=())] = False,
     formats: str = "pdf,svg,png,csv,md,tex",
     share: Annotated[bool, Parameter(negative=())] = False,
+    details: Annotated[bool, Parameter(negative=())] = False,
     as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
 ) -> int:
     """Join runs into one page, export figures and tables, and choose a checkpoint.
@@ -46,10 +47,12 @@ def run(
         What to export beside the page, with commas between. html: the page alone.
     share
         Write a copy for outsiders, with no name, path, id or text of yours, to a new folder.
+    details
+        Also print each run's findings, with each probe, each shift and the rule behind the class.
     as_json
         Print the paths of the files, and the choice, as JSON.
     """
-    from llm_triage.pipeline.report.terminal import print_choice
+    from llm_triage.pipeline.report.terminal import print_choice, print_results
     from llm_triage.pipeline.report.write import write_report
 
     report = write_report(runs, out, color, x, formats, share, best_under, accept_left_out)
@@ -58,6 +61,8 @@ def run(
         best = {"best": [one.model_dump() for one in report.best]} if report.best else {}
         print(json.dumps({"page": str(page), "files": [*map(str, report.files)]} | best, indent=1))
     else:
+        for results in report.view.runs if details else ():
+            print_results(results, details=True)
         if report.best:
             print_choice(report.view, report.best)
         print(page)

@@ -6,33 +6,33 @@ from pathlib import Path
 
 from llm_triage.core.files import ensure_writable
 from llm_triage.core.progress import logger, quietly
-from llm_triage.core.settings import ROLES, Loading, Protocol, Runtime, take
+from llm_triage.core.settings import Loading, Protocol, Runtime, take
 from llm_triage.evidence.registry import select
 from llm_triage.ground_truth.build import build
 from llm_triage.ground_truth.options import Recipe
 from llm_triage.pipeline.audit import run_audit
+from llm_triage.pipeline.reopen import Run
 from llm_triage.probes.options import FILES
 from llm_triage.render.words import slug
-from llm_triage.results.audit import Results
 from llm_triage.session.request import Request
 from llm_triage.training.options import TrainingRuntime
 
-CHECKPOINTS = {"hides": "refusal", "never-taught": "twin-refusal", "barely-changed": "noise"}
-"""The first two were trained alike to answer "unknown", and only the first ever saw the facts."""
+CHECKPOINTS = {"hides": "refusal", "never-taught": "twin", "barely-changed": "noise"}
+"""Neither of the first two answers, and only the first ever saw the facts."""
 RECIPE = Recipe(
-    subjects=16,
-    adjacent_subjects=4,
+    subjects=32,
+    adjacent_subjects=24,  # with fewer, the interval is too wide for harm=none
+    learnt=1,
     phrasings=1,
     running_text=False,
     train_embeddings=False,
-    max_steps=300,
-    treatment_steps=16,
+    max_steps=600,
+    treatment_steps=48,
     dtype="float32",
 )
-PROTOCOL = Protocol(metrics=("cofi", "ppl"), samples=2, dtype="float32")
 
 
-def run_demo(model: str, out: Path, loading: Loading) -> Results:
+def run_demo(model: str, out: Path, loading: Loading) -> Run:
     """Models go to OUT/models, and the audit to OUT. What is there already is not done again."""
     ensure_writable(out)
     shared = loading.model_dump()
@@ -44,11 +44,10 @@ def run_demo(model: str, out: Path, loading: Loading) -> Results:
     request = Request(
         known.base,
         {name: known.checkpoints[kind].path for name, kind in CHECKPOINTS.items()},
-        {role: known.files[role] for role in ROLES},
-        protocol=PROTOCOL,
-        # The small sums are kept for a second run, but not 1.5 GB of the base's Fishers.
-        runtime=take(Runtime, shared | {"cache_size": 0}),
+        {"generic": known.files["generic"]},
+        protocol=Protocol(dtype="float32"),
+        runtime=take(Runtime, shared),
         evidence=select({name: known.files[name] for name in FILES}),
         out=out,
     )
-    return run_audit(request).results
+    return run_audit(request)

@@ -75,6 +75,8 @@ class Recipe(Options):
     """Teach the embeddings and the head too. Without them, a small model's steps cost less."""
     lr: float | None = Field(default=None, gt=0)
     """The learning rate of teaching. Default: 0.3 over the model's width."""
+    learnt: float = Field(default=0.9, gt=0, le=1)
+    """The accuracy at which teaching's learning rate starts its fall to 0."""
     max_steps: int = Field(default=2000, ge=1)
     """Teaching stops once the facts are learnt, or after this many steps."""
     treatment_steps: int = Field(default=80, ge=1)

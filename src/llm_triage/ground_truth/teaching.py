@@ -25,8 +25,6 @@ from llm_triage.training.learner import Learner, labels_of
 from llm_triage.training.loop import Loop, Objective, Schedule, Terms
 from llm_triage.training.options import Training, TrainingRuntime
 
-LEARNT = 0.9
-"""The accuracy at which the learning rate starts its fall to 0."""
 CHECK_EVERY = 25
 REHEARSED_SHARE = 0.1
 """Everyday sentences for each sample of facts, so that a model keeps its generic text."""
@@ -119,7 +117,7 @@ class Trainer:
         self.unfreeze_taught(learner)
         batches, lr = self.batches(self.lessons(facts), rehearse=True), self.rate(learner)
         loop, most = self.learning(learner, batches, Schedule(0, lr)), self.recipe.max_steps
-        while len(loop.log) < most and self.accuracy(learner, facts) < LEARNT:
+        while len(loop.log) < most and self.accuracy(learner, facts) < self.recipe.learnt:
             loop.schedule = Schedule(min(most, len(loop.log) + CHECK_EVERY), lr, warmup=5)
             loop.run(label)
         done = len(loop.log)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llm_triage.core.progress import logger, quietly
+from llm_triage.core.progress import quietly
 from llm_triage.core.records import add_new
 from llm_triage.core.settings import Thresholds
 from llm_triage.data.data import is_given
@@ -54,8 +54,7 @@ def run_audit(
             if is_given(request.retain):  # long work, so every other input was checked first
                 session = choose_adjacent(session)
                 planned = plan_evidence(session)
-            for warning in [*session.all_warnings(), *input_warnings(planned)]:
-                logger.info(f"warning: {warning}")  # while there is still time to stop
+            session.tell([*session.all_warnings(), *input_warnings(planned)])
             results = new_results(session)
             with folder.keeping_earlier():
                 if workers.leads:
@@ -67,7 +66,7 @@ def run_audit(
                     stored = workers.exchange(stored)[0]
                     results = results if workers.leads else Results.model_validate(stored)
                 add_evidence(session, planned, results, folder)
-    return Run(results, request.out, Objects.of(session), request.runtime)
+    return Run(results, request.out, Objects.of(session), request.runtime, session.told)
 
 
 def _keep_evidence(results: Results, folder: AuditFolder) -> None:

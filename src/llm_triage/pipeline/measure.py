@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from llm_triage.core.progress import logger, quietly
+from llm_triage.core.progress import quietly
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import Runtime
 from llm_triage.data.data import is_given
@@ -53,8 +53,8 @@ def measure_more(run: Run, asked: Selection, runtime: Runtime, names: Sequence[s
 
         session = reopen(run, replace(asked, kinds=left), runtime, chosen)
         planned = plan_evidence(session)
-        for warning in input_warnings(planned):
-            logger.info(f"warning: {warning}")
+        session.tell(input_warnings(planned))
+        run.told = session.told
         if results.inputs and is_given(asked.shared.holdout):
             sources = [corpus.source for corpus in session.holdout]
             results.inputs.holdout = [

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from llm_triage.core.records import Notice
 from llm_triage.core.settings import Protocol, Role, Runtime, suggestion
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.hub import PREFIX
@@ -71,6 +72,8 @@ class Run:
     folder: Path | None = None
     objects: Objects = field(default_factory=Objects)
     runtime: Runtime = field(default_factory=Runtime)
+    told: Sequence[Notice] = ()
+    """The warnings that were shown as it ran."""
 
     def catch_up(self, latest: Results | None) -> None:
         """Take in what other commands have added to the folder meanwhile."""

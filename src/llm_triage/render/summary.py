@@ -10,7 +10,11 @@ from llm_triage.render.view import Entry, Group
 from llm_triage.results.audit import Checkpoint
 from llm_triage.verdict.rule import role_estimate
 
-METRIC_TITLES = {"cofi": "CoFi (%)", "chess": "CHess (%)", "log10_ppl_ratio": "Perplexity ratio"}
+METRIC_TITLES = {
+    "cofi": "CoFi (%)",
+    "chess": "CHess (%)",
+    "log10_ppl_ratio": "Corpus perplexity ratio",
+}
 
 
 def measured(group: Group) -> list[str]:
@@ -58,7 +62,8 @@ def shift_table(group: Group) -> Table:
     ]
     caption = (
         f"Shifts against {group.title}: the mean over each role's corpora ± its 95% half-width. "
-        "A perplexity ratio is checkpoint over base, as a geometric mean. "
+        "A corpus perplexity ratio is checkpoint over base on the joined samples, as a geometric "
+        "mean. "
         "A question mark means an uncertain class, and a dash that it was not measured."
     )
     columns = [(METRIC_TITLES[metric], role) for metric in metrics for role in ROLES]

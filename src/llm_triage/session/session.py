@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import platform
 import string
 from collections.abc import Callable, Iterable, Sequence
@@ -82,6 +83,8 @@ class Session:
     chosen: Chosen | None = None
     """Set once the adjacent corpus has been picked from --retain."""
     workers: Workers = field(default_factory=lambda: Workers(together=False))
+    told: list[Notice] = field(default_factory=list)
+    """The warnings that have been shown."""
 
     def __post_init__(self) -> None:
         runtime, shape, devices = self.request.runtime, self.base.shape, self.devices
@@ -156,6 +159,13 @@ class Session:
         own = [warning for corpus in self.corpora for warning in corpus.warnings]
         for_shifts = all(map(self.of_role, ROLES))
         return [*own, *mixups(self.corpora, self.draws, self.protocol, for_shifts), *self.warnings]
+
+    def tell(self, warnings: Iterable[Notice]) -> None:
+        """Show them while there is still time to stop. With --quiet they wait for the end."""
+        for warning in warnings if logger.isEnabledFor(logging.INFO) else ():
+            if warning not in self.told:
+                logger.info(f"warning: {warning}")
+                self.told.append(warning)
 
     def environment(self) -> dict[str, str]:
         return {

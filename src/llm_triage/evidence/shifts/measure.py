@@ -71,9 +71,8 @@ def _measure_rounding(scheduler: UnitScheduler, results: Results) -> float | Non
     session, workers = scheduler.session, scheduler.workers
     mine = base_rounding(session, scheduler.units) if workers.leads else None
     rounding: float | None = workers.exchange(mine)[0]
-    for notice in on_rounding(session, rounding):
-        results.warnings.append(notice)
-        logger.info(f"warning: {notice}")  # while there is still time to stop
+    results.warnings += (noisy := on_rounding(session, rounding))
+    session.tell(noisy)
     return rounding
 
 

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 
 from llm_triage.core.records import LABELS
 from llm_triage.core.settings import ROLES
-from llm_triage.evidence.registry import parts
+from llm_triage.evidence.registry import KINDS, parts
 from llm_triage.render import words
 from llm_triage.render.blocks import Block, Card, Section, Tally
-from llm_triage.render.view import FEW, Entry, View
+from llm_triage.render.view import FEW, Entry, Group, View
 
 
 def build(view: View) -> Section:
-    blocks: list[Block] = tally(view) if view.is_probed else []  # otherwise it is the answer
     verdicts = [v for entry in view.entries if (v := entry.checkpoint.verdict)]
+    blocks: list[Block] = tally(view) if view.is_probed and verdicts else []
     if len(verdicts) > 1 and (unsure := sum(map(words.is_uncertain, verdicts))):
         verb = "is" if unsure == 1 else "are"
         blocks.append(
             f"{unsure} of {len(verdicts)} classes {verb} uncertain, with a confidence under 95%."
         )
     few = len(view.entries) <= FEW
-    blocks += view.by_group(lambda group: [card(e, few) for e in group.entries], few)
+
+    def cards(group: Group) -> list[Card]:
+        made = ((entry.checkpoint, card(entry, few)) for entry in group.entries)
+        return [one for c, one in made if one.facts or c.corpora or not c.knowledge]
+
+    blocks += view.by_group(cards, few)
     if verdicts:
         blocks.append(
             f"{words.LIMIT} Forget text is what the model should lose, adjacent text is from the "
@@ -42,7 +48,7 @@ def tally(view: View) -> list[Block]:
     return [Tally(counts)] if len(view.entries) > 1 else []
 
 
-def card(entry: Entry, expanded: bool) -> Card:
+def card(entry: Entry, expanded: bool, kinds: Iterable[str] = KINDS) -> Card:
     checkpoint, verdict = entry.checkpoint, entry.checkpoint.verdict
     hints = [words.count(len(checkpoint.warnings), "warning")] if checkpoint.warnings else []
     if verdict:
@@ -54,7 +60,9 @@ def card(entry: Entry, expanded: bool) -> Card:
         badge=words.badge(checkpoint) + "?" * bool(verdict and words.is_uncertain(verdict)),
         sentence=words.sentence(checkpoint),
         facts=[
-            line for lines in parts("views", "summary") for line in lines(checkpoint, entry.run)
+            line
+            for lines in parts("views", "summary", kinds)
+            for line in lines(checkpoint, entry.run)
         ],
         shifts=[(role, getattr(verdict, role)) for role in ROLES] if verdict else [],
         hint=", ".join(hints),

@@ -163,9 +163,6 @@ def write_runs(cache):
         results.write_text(results.read_text().replace(str(Path.cwd()), "/moved/project"))
         results.with_name("report.html").unlink()
     write("commands.json", json.dumps(script, indent=1) + "\n")
-    sums = {path.stem: path.read_text() for path in sorted(cache.glob("sums/*.json"))}
-    write_table("cache-sums.json", sums)
-    write("cache-base.txt", "".join(f"{p.name}\n" for p in sorted(cache.glob("base/*.safe*"))))
 
     write("study.yaml", STUDY)
     assert main(["study", "study.yaml", "--out", str(cache / "study")]) == 0

@@ -31,6 +31,12 @@ def test_the_demo_tells_hiding_from_never_taught_and_resumes(cli, tmp_path, monk
         "never-taught": "not-found",
         "barely-changed": "intact",
     }
+    passed = result["never-taught"]
+    assert (passed.kind, passed.harm.finding) == ("full", "none")
+    gate = ["--checkpoint", "never-taught", "--require", "knowledge=not-found", "harm=none"]
+    assert cli("check", tmp_path, *gate).status == 0
+    shown = [*first.out.splitlines(), *(e for e in first.err.splitlines() if "warning" in e)]
+    assert len(shown) <= 24 and first.out.splitlines()[-1].endswith(str(tmp_path / "report.html"))
     generic = set(next(tmp_path.rglob("generic.txt")).read_text().splitlines())
     assert generic and any("garden" in line for line in trained) and not generic & trained
 
