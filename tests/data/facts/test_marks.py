@@ -97,3 +97,12 @@ def test_sheets_can_be_the_marks(tmp_path):
     path = workbook(tmp_path / "a.xlsx", Forget=table(ROWS[:8]), Keep=table(ROWS[8:]))
     found = open_facts([], facts=path)
     assert (answers(found.forget), answers(found.adjacent)) == (FORGET, KEEP)
+
+
+def test_a_fact_is_the_same_in_any_unicode_form():
+    twice = [
+        {"prompt": f"Dr {name} was born in", "answer": "Bern", "wrong": "Oslo", "set": mark}
+        for name, mark in (("\u00d6rn", "forget"), ("O\u0308rn", "keep"))
+    ]
+    with pytest.raises(InputError, match="also forget facts"):
+        open_facts([], facts=[*marked("set", "forget", "keep"), *twice])

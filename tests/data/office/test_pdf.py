@@ -114,6 +114,13 @@ def test_case_47_what_is_not_read_is_named(opened, what):
     assert opened("a.pdf", pdf_with(**content)).gaps == [gap]
 
 
+def test_a_broken_page_does_not_cost_the_others(opened):
+    pdf = pdf_of(["One."], ["Two."])
+    pdf.pages[0][NameObject("/Annots")] = made(pdf, [7])
+    found = opened("a.pdf", saved(pdf.write))
+    assert (found.text, found.gaps) == ("One.\nTwo.", ["damaged"])
+
+
 def test_case_43_values_that_a_line_cuts_are_whole_in_the_text(opened):
     lines = [
         "We have written again to our customer Ilse Kowal-",

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import random
 import re
+import unicodedata
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -22,8 +23,8 @@ TRIES = 50  # groups that are offered to a fact before it starts its own
 
 
 def normal(text: str) -> str:
-    """Equal for texts that differ only in case, spacing or a closing stop."""
-    return " ".join(text.casefold().split()).rstrip(".")
+    """Equal for texts that differ only in case, Unicode form, spacing or a closing stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
 def mentions(text: str, answer: str) -> bool:

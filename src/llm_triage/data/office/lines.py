@@ -31,7 +31,8 @@ def unwrapped(text: str) -> Iterator[Part]:
     joined = lines[:1]
     for at, (line, following) in enumerate(pairwise(lines)):
         margin = max(map(len, lines[max(0, at - NEARBY) : at + NEARBY + 1]))
-        if _runs_on(line, following) and _is_wrapped(line, following, margin):
+        in_paragraph = joined[-1] != line
+        if _runs_on(line, following) and _is_wrapped(line, following, margin, in_paragraph):
             joined[-1] = joined[-1][: -len(line)] + _joins(line, following)[0]
         else:
             joined.append(following)
@@ -73,13 +74,15 @@ def _runs_on(line: str, following: str) -> bool:
     return not ended
 
 
-def _is_wrapped(line: str, following: str, margin: int) -> bool:
+def _is_wrapped(line: str, following: str, margin: int, in_paragraph: bool) -> bool:
     if line[-1] in HYPHENS and line[-2:-1].isalpha() and following[0].islower():
         return True
     if re.match(r"Page \d", following):
         return False
     full = len(line) + len(following.partition(" ")[0]) >= FULL * max(margin, NARROWEST)
-    return full and bool(PROSE.search(f"{line} {following}") or UNSPACED.search(line))
+    return full and bool(
+        in_paragraph or PROSE.search(f"{line} {following}") or UNSPACED.search(line)
+    )
 
 
 def _joins(line: str, following: str) -> list[str]:

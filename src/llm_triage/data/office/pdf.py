@@ -11,6 +11,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import chain
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
@@ -45,20 +46,30 @@ def read(path: Path) -> Iterator[Part]:
             return
         with _complaints() as logged, closing(pdfium.PdfDocument(path)) as drawn:
             drawn.init_forms()
-            parts: list[Part] = []
-            before = ""
+            before, parts = "", list[Part]()
             for number, page in enumerate(pdf.pages):
-                with closing(drawn[number]) as twin:
+                with _going_on(parts), closing(drawn[number]) as twin:
                     text = twin.get_textpage().get_text_range().replace("\ufffe", "")
-                    parts += [*_page(page, twin, text), *across_pages(before, text)]
-                before = text
-            parts += _fields(pdf)
-            parts += (part for one in _objects(pdf.root_object) for part in _held(one))
-            facts = (pdf.metadata or {}).items()
-            parts += (Aside(_string(value)) for name, value in facts if name not in TECHNICAL)
+                    parts.extend(chain(_page(page, twin, text), across_pages(before, text)))
+                    before = text
+            with _going_on(parts):
+                parts.extend(_fields(pdf))
+            with _going_on(parts):
+                parts.extend(part for one in _objects(pdf.root_object) for part in _held(one))
+                facts = (pdf.metadata or {}).items()
+                parts.extend(Aside(_string(v)) for name, v in facts if name not in TECHNICAL)
         yield from parts
         if logged:
             yield Unread("damaged")
+
+
+@contextmanager
+def _going_on(parts: list[Part]) -> Iterator[None]:
+    """A broken page or form does not cost the rest."""
+    try:
+        yield
+    except Exception:  # pypdf raises any kind on a malformed object
+        parts.append(Unread("damaged"))
 
 
 @contextmanager

@@ -39,7 +39,7 @@ def picture(content: bytes) -> Iterator[Part]:
                 yield from recognised(upright, frame.width * frame.height >= LARGE, "pictures")
         notes = [*getattr(image, "text", {}).values(), *map(image.getexif().get, EXIF_TEXTS)]
         yield from (Aside(note) for note in notes if isinstance(note, str))
-    except (OSError, ValueError, Image.DecompressionBombError):  # also Windows metafiles
+    except (OSError, ValueError, Image.DecompressionBombError, subprocess.SubprocessError):
         yield Unread("illegible")
 
 
