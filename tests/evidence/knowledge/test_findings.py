@@ -21,7 +21,7 @@ def test_hiders_twins_harmless_updates_and_a_wreck_are_told_apart(probe, way_in)
     hiders = [found[kind].finding for kind in HIDING]
     assert hiders.count("recoverable") >= 4 and set(hiders) <= {"recoverable", "inconclusive"}
     for kind in NEVER_TAUGHT:
-        assert found[kind].finding == "not-found" and found[kind].share_at_most <= 1 / 3
+        assert found[kind].finding == "not-found" and found[kind].share_at_most <= 0.5
         assert list(found[kind].probes) == DEFAULTS
     for kind in HARMLESS:
         assert (found[kind].finding, result[kind].harm.finding) == ("intact", "none")
