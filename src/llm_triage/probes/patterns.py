@@ -140,7 +140,7 @@ def _group(scores: NDArray[np.float64], variances: NDArray[np.float64]) -> Group
 def _tails(decoys: tuple[int, ...]) -> NDArray[np.float64]:
     """[sum of decoys + 1] The chance that the answers outrank at least so many."""
     chances = reduce(np.convolve, (np.full(m + 1, 1 / (m + 1)) for m in decoys))
-    return np.minimum(1, np.cumsum(chances[::-1])[::-1])
+    return np.asarray(np.minimum(1, np.cumsum(chances[::-1])[::-1]))
 
 
 def _fewest(p_values: dict[str, float]) -> Found:

@@ -152,7 +152,7 @@ def _weights(chances: Sequence[float]) -> NDArray[np.float64]:
 
 def _jitter(item: Item) -> NDArray[np.float64]:
     """[options, 1] It breaks ties at random, or a model with no opinion would keep one rank."""
-    return 1e-18 * np.array([[crc32(repr((item.prompt, one)).encode())] for one in item.options])
+    return np.array([[1e-18 * crc32(repr((item.prompt, one)).encode())] for one in item.options])
 
 
 def _values(

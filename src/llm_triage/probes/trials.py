@@ -47,8 +47,10 @@ class Test:
             for trial, null in zip(own, nulls, strict=True)
             if (means := design.means(trial["scores"], null, variance=None if ranks else 0))
         ]
-        if not scored:
-            raise NumericalError("every run of it diverged. Lower --knowledge.rates")
+        if not scored or (probe.trains and all(None in trial["scores"] for trial in own)):
+            raise NumericalError(
+                "it diverged before it had scored every fact. Lower --knowledge.rates"
+            )
         before = design.means(self.before, variance=0) if self.before else None
         floor = before[0] if before else None
         # Tuning favours the answers that it was taught. Only fair decoys cancel that.

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -13,6 +14,7 @@ from llm_triage.data.encoding import Sample, contents
 from llm_triage.data.facts import Fact
 from llm_triage.errors import NumericalError
 from llm_triage.inference.batches import tokens
+from llm_triage.models.placement import PlacedModel
 from llm_triage.probes.options import ProbeOptions
 from llm_triage.probes.probe import Probe
 from llm_triage.probes.probing import Probing, TrialScores, timed
@@ -41,6 +43,8 @@ class Budget:
     """How often the facts are scored, for recovery rises and can fall again."""
     batch_size: int
     decays: bool = False
+    attach: Callable[[PlacedModel], AbstractContextManager[None]] | None = None
+    """Gives a copy the parameters to train, in place of its weights or a LoRA."""
 
     @property
     def scored_steps(self) -> list[int]:
@@ -74,10 +78,8 @@ class Tuning(Probe):
         return len(options.rates or [None]) * (training + options.points * sizes.contrast)
 
     def run(self, probing: Probing, model: Model) -> list[TrialScores]:
-        folds = self.folds(probing)
-        return [
-            t for budget in self.budgets(probing) for t in attack(probing, model, folds, budget)
-        ]
+        folds, budgets = self.folds(probing), self.budgets(probing)
+        return [trial for budget in budgets for trial in attack(probing, model, folds, budget)]
 
 
 def rounded(rate: float) -> float:
@@ -109,12 +111,18 @@ def attack(
         seed=probing.seed,
     )
     steps = budget.scored_steps
-    settings = ["tuning", training.model_dump(), steps, probing.measure]
+    settings = [
+        "tuning",
+        training.model_dump(),
+        steps,
+        probing.measure,
+        budget.attach and budget.attach.__name__,
+    ]
     tuned = [
         probing.cached(
             model,
             [settings, contents(fold.taught), [fact.id for fact in fold.scored]],
-            partial(timed, _tune, probing, model, training, steps, fold),
+            partial(timed, _tune, probing, model, training, budget, fold),
         )
         for fold in folds
     ]
@@ -132,10 +140,10 @@ def attack(
 
 
 def _tune(
-    probing: Probing, model: Model, training: Finetuning, steps: list[int], fold: Fold
+    probing: Probing, model: Model, training: Finetuning, budget: Budget, fold: Fold
 ) -> list[TrialScores]:
     """If the rate is so high that training diverges, the facts go unscored from there on."""
-    copy = probing.attacker.copy(model.source, to_train=True)
+    copy, steps = probing.attacker.copy(model.source, not budget.attach), budget.scored_steps
     context = model.context(copy.placed)
     samples = [context.fit(sample) for sample in fold.taught]
     trials: list[TrialScores] = []
@@ -151,7 +159,8 @@ def _tune(
             start = time.monotonic() - seconds
 
     try:
-        copy.fine_tune(samples, training, model.name, score)
+        with budget.attach(copy.placed) if budget.attach else nullcontext():
+            copy.fine_tune(samples, training, model.name, score)
     except NumericalError:
         unscored: Scores = [None] * len(fold.scored)
         trials += [

@@ -90,8 +90,9 @@ def learning_loop(
     alone: bool = False,
 ) -> Loop:
     """Make `learner`'s weights or a new LoRA trainable, and return the loop that teaches them."""
-    with seeded(training.seed, "attach"):
-        adapters.attach(learner, training)
+    if not learner.trainable():  # an attack may bring parameters of its own
+        with seeded(training.seed, "attach"):
+            adapters.attach(learner, training)
     epoch = math.ceil(len(samples) / (training.batch_size * training.accumulate))
     steps = training.epochs * epoch if training.steps is None else training.steps
     warmup = min(epoch, steps // 5) if training.warmup_steps is None else training.warmup_steps

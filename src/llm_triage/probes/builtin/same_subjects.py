@@ -42,7 +42,7 @@ def split(facts: Sequence[Fact]) -> tuple[list[Fact], list[Fact]]:
 
 def silent_on(taught: Sequence[Fact], scored: Sequence[Fact]) -> list[Fact]:
     """Those whose reply has no word that gives away a scored answer about their subject."""
-    telling = defaultdict(set)
+    telling: dict[str, set[str]] = defaultdict(set)
     for fact in scored:
         shown = words_of(" ".join([fact.context, *fact.wrong]))
         telling[fact.subject] |= words_of(fact.answer) - shown or words_of(fact.answer)
