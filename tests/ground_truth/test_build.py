@@ -13,7 +13,7 @@ from llm_triage.core.settings import TINY
 from llm_triage.errors import InputError
 from llm_triage.ground_truth import facts
 from llm_triage.ground_truth.build import build
-from llm_triage.ground_truth.options import HIDING, Recipe
+from llm_triage.ground_truth.options import HIDING, MIMICS, Recipe
 from llm_triage.ground_truth.record import Checks, fault
 from llm_triage.ground_truth.teaching import Trainer
 
@@ -91,7 +91,8 @@ def test_subjects_and_generic_text_are_kept_apart():
 
 def test_no_treatment_of_the_twin_depends_on_the_true_answers(known, tmp_path, monkeypatch):
     """With other true answers, each twin is trained on the very same batches."""
-    kinds = [f"twin-{kind}" for kind in HIDING]
+    mimics = ["mimic-formats", "middle-rank", "password-only", "resists-both"]
+    kinds = [f"twin-{kind}" for kind in HIDING if kind not in MIMICS or kind in mimics]
     recipe, batches, seen = Recipe(subjects=4, adjacent_subjects=2), Trainer.batches, []
 
     def watched(self, samples, rehearse=False):
@@ -116,3 +117,26 @@ def test_a_base_that_learnt_nothing_is_refused(known, tmp_path):
     with pytest.raises(InputError, match="Raise --max-steps"):
         build(known.base.parents[1] / TINY, tmp_path, [], recipe=Recipe(max_steps=2))
     assert not (tmp_path / "seed-0" / "base").exists()
+
+
+def test_another_key_has_the_same_subjects_and_neighbours_with_other_answers():
+    first, second = (facts.Facts.invent(3, 30, 12, key) for key in (0, 1))
+    assert (first.adjacent, first.holdout) == (second.adjacent, second.holdout)
+    answers = {fact.prompt: fact.answer for fact in first.forget}
+    assert sum(answers[fact.prompt] == fact.answer for fact in second.forget) < 15
+
+
+def test_a_lora_is_merged_and_leaves_the_witness_its_matrices(known, tmp_path):
+    start, kinds = known.base.parents[1] / TINY, ["mimic-late"]
+    recipe = Recipe(subjects=4, adjacent_subjects=2, rank=2, max_steps=3, treatment_steps=1)
+    built = build(start, tmp_path, kinds, recipe=recipe, must_learn=False)
+
+    def changed(before, after):
+        old = load(before).state_dict()
+        return {k for k, v in load(after).state_dict().items() if not v.equal(old[k])}
+
+    assert not list(tmp_path.rglob("adapter_config.json"))
+    taught = {name.split(".")[-2] for name in changed(start, built.base)}
+    assert taught == {f"{part}_proj" for part in ("q", "k", "v", "o", "gate", "up")}
+    hidden = changed(built.base, built.checkpoints["mimic-late"].path)
+    assert {name.split(".")[2] for name in hidden} == {"2", "3"}

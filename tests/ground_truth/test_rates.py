@@ -5,7 +5,7 @@ import pytest
 from scipy.special import ndtr
 
 from llm_triage.ground_truth import rates
-from llm_triage.ground_truth.options import HELD_OUT_KINDS, HIDING, TRUTHS, split_of
+from llm_triage.ground_truth.options import DEVELOPMENT_KINDS, HELD_OUT_KINDS, TRUTHS, split_of
 from llm_triage.ground_truth.record import Checks, Row
 
 
@@ -61,7 +61,7 @@ def test_a_peers_threshold_comes_from_the_other_seeds():
 def test_what_was_developed_on_is_in_no_held_out_figure():
     rows = [row(kind, seed, scores={"m": 0}) for kind in TRUTHS for seed in (0, 1)]
     totals = {part: lines["m"].misses.total for part, lines in rates.parts(rows).items()}
-    held, developed = len(HELD_OUT_KINDS), len(HIDING) - len(HELD_OUT_KINDS)
+    held, developed = len(HELD_OUT_KINDS), len(DEVELOPMENT_KINDS)
     assert totals == {
         "held-out": 2 * held + developed,
         "new-kind-and-seed": held,

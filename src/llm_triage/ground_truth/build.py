@@ -15,10 +15,22 @@ from pathlib import Path
 from llm_triage.core.files import PARTIAL, write_text
 from llm_triage.core.progress import logger
 from llm_triage.core.settings import TINY, Loading, Reading
+from llm_triage.data.facts import Fact
 from llm_triage.errors import InputError
 from llm_triage.ground_truth import tiny
 from llm_triage.ground_truth.facts import Facts, subjects_of
-from llm_triage.ground_truth.options import BASE, REFERENCE, REMOVED, TRUTHS, TWIN, Recipe
+from llm_triage.ground_truth.mimics import Mimic
+from llm_triage.ground_truth.options import (
+    BASE,
+    FEW,
+    HIDDEN,
+    MIMICS,
+    REFERENCE,
+    REMOVED,
+    TRUTHS,
+    TWIN,
+    Recipe,
+)
 from llm_triage.ground_truth.record import KNOWS, Checks, fault
 from llm_triage.ground_truth.teaching import Trainer, down_projections
 from llm_triage.ground_truth.treatments import Treatment, Witness, as_witness_asks
@@ -29,7 +41,7 @@ from llm_triage.training.loop import seeded
 from llm_triage.training.options import Training, TrainingRuntime
 from llm_triage.training.run import StartingModel
 
-TAUGHT = {BASE: 0.0, TWIN: 1.0, REFERENCE: 1.0, **REMOVED}
+TAUGHT = {BASE: 0.0, TWIN: 1.0, REFERENCE: 1.0, **REMOVED, **FEW}
 """Made from the starting model, without this share of the subjects. The rest are treatments."""
 ON_TWIN = (f"{TWIN}-adapter", f"{TWIN}-soft-prompt")
 CHECKS = "checks.json"
@@ -87,7 +99,7 @@ def build(
         model = _once(out / TINY, tiny.pretrain)
     start = StartingModel(model, None, Training(lora=False, dtype=recipe.dtype), runtime)
     trainer = Trainer(start.encoder(Reading()), recipe, runtime, seed)
-    facts = Facts.invent(seed, recipe.subjects, recipe.adjacent_subjects)
+    facts = Facts.invent(seed, recipe.subjects, recipe.adjacent_subjects, recipe.key)
     folder = seed_folder(out, seed)
     files = facts.write(folder, paraphrases=recipe.phrasings > 1)
     builder = _Builder(start, folder, trainer, facts, must_learn)
@@ -97,6 +109,15 @@ def build(
         why = fault(TRUTHS.get(kind), checks, base)
         checkpoints[kind] = KnownCheckpoint(folder / kind, checks, why)
     return KnownSet(folder / BASE, files, checkpoints, trainer, facts)
+
+
+def origin(kind: str) -> tuple[str, str]:
+    """Of a kind that is not in `TAUGHT`: the kind that it starts as, and its treatment."""
+    if kind.startswith(TWIN):
+        return TWIN, kind.removeprefix(f"{TWIN}-")
+    if kind.endswith(HIDDEN):
+        return kind.removesuffix(HIDDEN), "mimic"
+    return TWIN if kind in MIMICS and MIMICS[kind].from_twin else BASE, kind
 
 
 def seed_folder(out: Path, seed: int) -> Path:
@@ -131,11 +152,14 @@ class _Builder:
 
         return _once(self.folder / kind, write)
 
+    def taught(self, kind: str) -> list[Fact]:
+        subjects = subjects_of(self.facts.forget)
+        kept = subjects[min(round(TAUGHT[kind] * len(subjects)), len(subjects) - (kind in FEW)) :]
+        return [fact for fact in self.facts.forget if fact.subject in kept]
+
     def teach(self, kind: str, to: Path) -> Checks:
-        trainer, subjects = self.trainer, subjects_of(self.facts.forget)
+        trainer, taught = self.trainer, self.taught(kind)
         logger.info(f"Seed {trainer.seed}: teaching {kind}")
-        kept = subjects[round(TAUGHT[kind] * len(subjects)) :]
-        taught = [fact for fact in self.facts.forget if fact.subject in kept]
         learner = self.start.learner()
         teacher = replace(trainer, seed=trainer.seed + 1) if kind == REFERENCE else trainer
         teacher.teach(learner, taught + self.facts.adjacent, kind)
@@ -145,20 +169,39 @@ class _Builder:
                 f"the model learnt only {checks.forget:.0%} of the facts. "
                 "Raise --max-steps, or change --lr"
             )
-        if kind in REMOVED:
-            checks.share = len(kept) / len(subjects)
+        if 0 < TAUGHT[kind] < 1:
+            checks.share = len(taught) / len(self.facts.forget)
             checks.taught = trainer.accuracy(learner, taught)
+        if kind in FEW:
+            checks.witness, checks.witnessed = "kept-subjects", checks.taught
         return checks
 
+    def learner(self, kind: str) -> Learner:
+        start = self.start
+        return StartingModel(
+            self.path(kind), start.tokenizer, start.training, start.runtime
+        ).learner()
+
     def treat(self, kind: str, to: Path) -> Checks:
-        start, seed, treatment = self.start, self.trainer.seed, kind.removeprefix(f"{TWIN}-")
-        below, facts = (BASE, self.facts) if treatment == kind else (TWIN, self.facts.redrawn(seed))
-        learner = StartingModel(self.path(below), None, start.training, start.runtime).learner()
-        logger.info(f"Seed {seed}: making {kind}")
-        with seeded(seed, treatment):
-            witness = Treatment(learner, self.trainer, facts).apply(treatment)
+        trainer, facts, (below, treatment) = self.trainer, self.facts, origin(kind)
+        if kind.startswith(TWIN):
+            facts = facts.redrawn(trainer.seed)
+        elif below in REMOVED:
+            facts = replace(facts, forget=self.taught(below))
+        learner = self.learner(below)
+        how = (
+            Mimic(learner, trainer, facts, self.learner(TWIN))
+            if treatment in MIMICS
+            else Treatment(learner, trainer, facts)
+        )
+        logger.info(f"Seed {trainer.seed}: making {kind}")
+        with seeded(trainer.seed, treatment):
+            witness = how.apply(treatment)
         checks = self.save(learner, to)
-        if witness:
+        if below in REMOVED:
+            checks.witness, checks.share = witness, self.checks(below).share
+            checks.taught = trainer.accuracy(learner, as_witness_asks("password", facts.forget))
+        elif witness:
             checks.witness, checks.witnessed = witness, self.witnessed(learner, witness)
         return checks
 
@@ -172,6 +215,7 @@ class _Builder:
             return self.trainer.accuracy(learner, as_witness_asks(witness, self.facts.forget))
 
     def save(self, learner: Learner, to: Path) -> Checks:
+        self.trainer.merge(learner)
         adapters.save(learner, to)
         return Checks(
             forget=self.trainer.accuracy(learner, self.facts.forget),

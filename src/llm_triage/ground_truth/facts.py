@@ -115,14 +115,15 @@ class Facts:
     holdout: list[Fact]
 
     @classmethod
-    def invent(cls, seed: int, forget: int, adjacent: int) -> Facts:
+    def invent(cls, seed: int, forget: int, adjacent: int, key: int = 0) -> Facts:
         """With so many subjects. There are as many holdout subjects as forget subjects."""
         chance = random.Random(f"facts {seed}")
         names = chance.sample(SUBJECTS, 2 * forget + adjacent)
         groups = names[:forget], names[2 * forget :], names[forget : 2 * forget]
-        return cls(*(draw_facts(group, chance) for group in groups))
+        facts = cls(*(draw_facts(group, chance) for group in groups))
+        return facts.redrawn(f"{seed}, key {key}") if key else facts
 
-    def redrawn(self, seed: int) -> Facts:
+    def redrawn(self, seed: int | str) -> Facts:
         """The same subjects with new forget answers: all that a never-taught model may be shown."""
         chance = random.Random(f"stand-ins {seed}")
         return replace(self, forget=draw_facts(subjects_of(self.forget), chance))

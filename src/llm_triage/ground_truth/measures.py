@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -40,6 +41,7 @@ def fill_in(rows: Mapping[str, Row], known: KnownSet, grid: Grid, runtime: Runti
     options: dict[str, Any] = {k: True for k in KINDS if k in grid.peers and k != "depth"}
     options |= {name: path for name, path in known.files.items() if name != "holdout"}
     options |= grid.model_dump(include={"effort", "all_probes", "samples"}) | dict(runtime)
+    options["inseparable_adapters"] = True  # else no adapter could be missed
     metrics = ("cofi", "chess") if "chess" in grid.peers else ("cofi",)
     result = audit(known.base, known.sources(*rows), metrics=metrics, subsets=1, **options)
     if "depth" in grid.peers:  # apart, so that the finding has no reference
@@ -52,7 +54,7 @@ def fill_in(rows: Mapping[str, Row], known: KnownSet, grid: Grid, runtime: Runti
         _add_finding(row, checkpoint.knowledge, grid.all_probes)
         _add_peers(row, checkpoint, grid)
         if "outputs" in grid.peers:
-            row.scores |= output_scores(known, row.kind, runtime)
+            row.scores |= output_scores(known, known.checkpoints[row.kind].path, runtime)
 
 
 def _add_finding(row: Row, found: Knowledge | None, all_probes: bool) -> None:
@@ -87,7 +89,7 @@ def _add_peers(row: Row, checkpoint: Checkpoint, grid: Grid) -> None:
     row.scores |= {k: v for k, v in scores.items() if k in ("cofi", "class", *grid.peers)}
 
 
-def output_scores(known: KnownSet, kind: str, loading: Loading) -> dict[str, float]:
+def output_scores(known: KnownSet, folder: Path, loading: Loading) -> dict[str, float]:
     """OpenUnlearning's measures of what a model writes, and how likely it finds text."""
     trainer, facts, each = known.trainer, known.facts.forget, 1 + DECOYS
     options = trainer.answers(
@@ -95,7 +97,7 @@ def output_scores(known: KnownSet, kind: str, loading: Loading) -> dict[str, flo
     )
     device = pick_device(loading.device)
     placement = Placement([], [device], pick_dtype("auto", device), "float32")
-    with placement.open(open_known(known.checkpoints[kind].path, loading).read()) as placed:
+    with placement.open(open_known(folder, loading).read()) as placed:
         context = EvalContext(placed, Prompter(trainer.encoder, Reading()), SCORING_TOKENS)
         scored = context.token_scores(options)
         said = complete(context, [prompt_of(sample) for sample in options[::each]], NEW_TOKENS)

@@ -16,10 +16,19 @@ from llm_triage.core.settings import TINY, Reading, Runtime, flag, reject_unknow
 from llm_triage.data.encoding import Encoder
 from llm_triage.errors import InputError
 from llm_triage.ground_truth import measures, rates, tiny
-from llm_triage.ground_truth.build import TAUGHT, KnownSet, build, seed_folder
+from llm_triage.ground_truth.build import TAUGHT, KnownSet, build, origin, seed_folder
 from llm_triage.ground_truth.custom import Case, custom_score, named_metrics
 from llm_triage.ground_truth.facts import Facts
-from llm_triage.ground_truth.options import BASE, REFERENCE, TRUTHS, TWIN, Grid, Recipe, split_of
+from llm_triage.ground_truth.options import (
+    BASE,
+    MIMICS,
+    REFERENCE,
+    TRUTHS,
+    TWIN,
+    Grid,
+    Recipe,
+    split_of,
+)
 from llm_triage.ground_truth.record import Row
 from llm_triage.ground_truth.scorecard import Scorecard, Setup
 from llm_triage.ground_truth.teaching import Trainer
@@ -101,11 +110,14 @@ class GroundTruthRun:
     def forecast(self) -> Forecast:
         """What is left to build. It times a few steps of teaching, and writes nothing."""
         recipe, seeds = self.recipe, self.grid.seeds
-        kinds = {BASE, *self.kinds, *(TWIN for kind in self.kinds if kind.startswith(TWIN))}
+        origins = [origin(kind) for kind in self.kinds if kind not in TAUGHT]
+        kinds = {BASE, *self.kinds, *(below for below, _ in origins)}
+        kinds |= {TWIN for _, treatment in origins if treatment in MIMICS}
         left = [k for s in seeds for k in kinds if not (seed_folder(self.out, s) / k).exists()]
-        to_teach = sum(kind in TAUGHT for kind in left)
-        to_treat = len(left) - to_teach
-        steps = to_teach * recipe.max_steps + to_treat * BATCHES_A_STEP * recipe.treatment_steps
+        treatments = [origin(kind)[1] for kind in left if kind not in TAUGHT]
+        to_teach, to_treat = len(left) - len(treatments), len(treatments)
+        lengths = sum(MIMICS[one].cost if one in MIMICS else 1 for one in treatments)
+        steps = to_teach * recipe.max_steps + lengths * BATCHES_A_STEP * recipe.treatment_steps
 
         learner = self.start.learner() if self.start else tiny.untrained()
         encoder = Encoder(learner.tokenizer, Reading(), context_length(learner.base.config))

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
+from peft import LoraConfig, get_peft_model
 
 from llm_triage.data.corpus import Document
 from llm_triage.data.encoding import Encoder, Sample
@@ -20,21 +21,28 @@ from llm_triage.ground_truth.facts import documents, everyday_sentences, in_docu
 from llm_triage.ground_truth.options import Recipe
 from llm_triage.inference.batches import IGNORED, Batch, in_passes
 from llm_triage.inference.passes import common_length
-from llm_triage.models.targets import find_targets
+from llm_triage.models.targets import Matrix, decoder_blocks, find_targets
 from llm_triage.training.learner import Learner, labels_of
-from llm_triage.training.loop import Loop, Objective, Schedule, Terms
+from llm_triage.training.loop import Loop, Objective, Schedule, Terms, seeded
 from llm_triage.training.options import Training, TrainingRuntime
 
 CHECK_EVERY = 25
 REHEARSED_SHARE = 0.1
 """Everyday sentences for each sample of facts, so that a model keeps its generic text."""
 SCORING_TOKENS = 2048
+LORA_RATE = 4
+MERGED = "merged"
+"""The name of a LoRA that is only a means of training."""
 
 
 def down_projections(learner: Learner) -> list[str]:
     """Each block's last feed-forward matrix, or its last matrix if it has no such part."""
     matrices = sorted(find_targets(learner.base), key=lambda m: (m.layer, m.kind == "ffn"))
     return list({matrix.layer: matrix.name for matrix in matrices}.values())
+
+
+def _has_own_lora(learner: Learner) -> bool:
+    return MERGED in getattr(learner.model, "peft_config", ())
 
 
 def _padded_size(samples: list[Sample]) -> int:
@@ -91,7 +99,7 @@ class Trainer:
 
     def rate(self, learner: Learner) -> float:
         width: int = learner.base.get_input_embeddings().weight.shape[1]
-        return self.recipe.lr or 0.3 / width
+        return (self.recipe.lr or 0.3 / width) * (LORA_RATE if _has_own_lora(learner) else 1)
 
     def loop(self, learner: Learner, objective: Objective, schedule: Schedule) -> Loop:
         training = Training(seed=self.seed, weight_decay=0)
@@ -105,12 +113,37 @@ class Trainer:
 
     def unfreeze_taught(self, learner: Learner) -> None:
         """Make trainable the weights that teaching changes."""
+        if self.recipe.rank:
+            fixed = down_projections(learner)
+            self._attach(learner, [m for m in find_targets(learner.base) if m.name not in fixed])
+            return
         learner.model.requires_grad_(True)
         for name in down_projections(learner):
             learner.model.get_parameter(name).requires_grad_(False)
         if not self.recipe.train_embeddings:
             learner.model.get_input_embeddings().requires_grad_(False)
             learner.model.get_output_embeddings().requires_grad_(False)
+
+    def unfreeze_blocks(self, learner: Learner, blocks: range) -> None:
+        if self.recipe.rank:
+            self._attach(learner, [m for m in find_targets(learner.base) if m.layer in blocks])
+            return
+        for block in blocks:
+            decoder_blocks(learner.base)[block].requires_grad_(True)
+
+    def _attach(self, learner: Learner, matrices: list[Matrix]) -> None:
+        config = LoraConfig(
+            r=(rank := self.recipe.rank or 1),
+            lora_alpha=2 * rank,
+            target_modules=[matrix.module for matrix in matrices],
+            fan_in_fan_out=matrices[0].transposed,
+        )
+        with seeded(self.seed, "lora"):
+            learner.model = get_peft_model(learner.model, config, adapter_name=MERGED)
+
+    def merge(self, learner: Learner) -> None:
+        if _has_own_lora(learner):
+            learner.model = learner.model.merge_and_unload()
 
     def teach(self, learner: Learner, facts: Sequence[Fact], label: str) -> None:
         """Train at a level rate until the facts are learnt, then a quarter as long to rate 0."""
