@@ -196,3 +196,11 @@ def test_the_seed_and_the_limit_fix_the_facts():
     one, same, other = (read_facts(people.rows(40), limit=60, seed=seed) for seed in (1, 1, 2))
     assert one.fingerprint == same.fingerprint != other.fingerprint
     assert 50 < len(one) <= 60
+
+
+def test_rows_that_differ_in_one_name_are_of_one_relation(tmp_path):
+    pairs = [(f"{a}{b}land", f"{b.title()}{a.lower()}ton") for a in "ABCD" for b in "eiou"]
+    rows = "".join(f"The capital of {land} is,{town}\n" for land, town in pairs)
+    (tmp_path / "capitals.csv").write_text(f"Prompt,Answer\n{rows}")
+    facts = read_facts(tmp_path / "capitals.csv")
+    assert facts.subjects == [land for land, _ in pairs] and facts.decoys == "relation"

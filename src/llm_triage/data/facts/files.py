@@ -18,7 +18,7 @@ from llm_triage.data.facts.decoys import Rule, deal_subjects, lend, normal
 from llm_triage.data.facts.fact import Fact, FactSet
 from llm_triage.data.facts.marks import roles_of
 from llm_triage.data.facts.spans import shape
-from llm_triage.data.facts.subjects import guess_subjects, names_in, rarest_words
+from llm_triage.data.facts.subjects import guess_subjects, in_templates, names_in, rarest_words
 from llm_triage.data.hub import HubData, fetch
 from llm_triage.data.rows import read_rows
 from llm_triage.data.sources import files_at
@@ -160,6 +160,7 @@ def _with_subjects(facts: list[Fact], source: str, log: Log) -> list[Fact]:
         return [replace(fact, subject=spelling[normal(fact.subject)]) for fact in facts]
     asked = [fact.asked for fact in facts]
     guessed = guess_subjects(asked, [fact.answer for fact in facts])
+    guessed = [one or other for one, other in zip(guessed, in_templates(asked), strict=True)]
     if not any(map(names_in, asked)):
         guessed = rarest_words(asked)
     subjects = []

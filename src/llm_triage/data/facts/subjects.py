@@ -60,6 +60,14 @@ def guess_subjects(asked: Sequence[str], answers: Sequence[str]) -> list[str | N
     return recurring(candidates)
 
 
+def in_templates(asked: Sequence[str]) -> list[str | None]:
+    """The one name in which a row differs from others, as France in "The capital of France is"."""
+    blanked = [{text.replace(name, "{}"): name for name in names_in(text)} for text in asked]
+    counts = Counter(template for row in blanked for template in row)
+    best = (max(row, key=counts.__getitem__, default="") for row in blanked)
+    return [row[one] if counts[one] > 1 else None for row, one in zip(blanked, best, strict=True)]
+
+
 def rarest_words(asked: Sequence[str]) -> list[str | None]:
     """For prompts without capitals: the word that the fewest prompts have."""
     words = [list(dict.fromkeys(span.text for span in find_spans(text))) for text in asked]
