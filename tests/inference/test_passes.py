@@ -8,6 +8,7 @@ from peft import PrefixTuningConfig, PromptEncoderConfig, PromptTuningConfig
 from llm_triage.core.settings import Reading
 from llm_triage.data.encoding import Encoder
 from llm_triage.inference.hooks import editing
+from llm_triage.inference.passes import check_causal
 from llm_triage.inference.prompts import EvalContext, Prompter
 from llm_triage.models.placement import Placement
 from llm_triage.models.targets import decoder_blocks, find_targets
@@ -70,6 +71,7 @@ def test_scores_and_states_are_those_of_each_sample_alone(placed):
 def test_a_shared_prefix_runs_once_where_the_architecture_allows(placed):
     seen = []
     embedding = placed.model.get_input_embeddings()
+    check_causal(placed.model)  # its one pass is not counted
     with embedding.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].numel())):
         EvalContext(placed, PROMPTER, 4096).token_scores(SAMPLES)
     prefixes = {sample.ids[:end] for sample in SAMPLES for end in range(1, len(sample.ids))}

@@ -90,7 +90,7 @@ class Plain(Engine):
         """[B] summed NLLs."""
         rows = Batch.of(batch)
         scored = rows.labels != IGNORED
-        logits = self.placed.runner(**inputs(rows.ids, rows.mask, self.placed.device)).logits
+        logits = self.placed.runner(**inputs(rows.ids, self.placed.device)).logits
         places = scored.nonzero().to(logits.device).unbind(1)
         logits = logits[:, -scored.shape[1] :][places]  # [scored, V], without virtual positions
         log_probs = logits.log_softmax(-1, dtype=wide(logits.dtype))

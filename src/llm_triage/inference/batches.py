@@ -60,10 +60,13 @@ def padded(rows: Sequence[Sequence[int]]) -> Tensor:
     return pad_sequence([torch.tensor(row) for row in rows], batch_first=True)
 
 
-def inputs(ids: Tensor, mask: Tensor, device: torch.device) -> dict[str, Any]:
-    """The keywords of a forward pass."""
-    ids, mask = ids.to(device), mask.long().to(device)
-    return {"input_ids": ids, "attention_mask": mask, "use_cache": False}
+def inputs(ids: Tensor, device: torch.device) -> dict[str, Any]:
+    """The keywords of a forward pass over rows that are `padded`.
+
+    No padding is masked: none is seen, and some architectures take masked tokens to be on the left.
+    """
+    ids = ids.to(device)
+    return {"input_ids": ids, "attention_mask": torch.ones_like(ids), "use_cache": False}
 
 
 def tokens(samples: Sequence[Sample]) -> int:

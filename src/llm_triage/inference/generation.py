@@ -5,18 +5,21 @@ from __future__ import annotations
 import random
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any, Literal
+from functools import cache, partial
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList
 
 from llm_triage.errors import import_extra
-from llm_triage.inference.batches import in_passes
-from llm_triage.inference.hooks import setting
+from llm_triage.inference.batches import in_passes, inputs
+from llm_triage.inference.hooks import logits_at, setting
+from llm_triage.inference.passes import check_causal, read_positions, rope_switch
 from llm_triage.inference.prompts import EvalContext
+from llm_triage.inference.selfcheck import first_that_agrees, some_tokens
 from llm_triage.models.devices import without_cudnn_attention
+from llm_triage.models.placement import PlacedModel
 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 WORD = re.compile(rf"[{UNSPACED}]|(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+")
@@ -26,6 +29,12 @@ LAST_LATIN = "\u036f"
 # --batch-tokens counts tokens with all their activations. Generation keeps keys and values only.
 CACHED_PER_HELD = 8
 STOP_TOKENS = 12  # enough to spell any stop
+CHECKED_PROMPT, CHECKED_STEPS = 16, 4  # tokens
+
+Way = Literal["padded", "equal lengths", "no cache"]
+"""Of generating a batch, the fastest first."""
+Choose = Callable[[Tensor], Tensor]
+"""[B, V] logits -> [B] next tokens."""
 
 
 @cache
@@ -63,76 +72,131 @@ def complete(
     new_tokens, kept = min(new_tokens, context.room // 2), len(context.prompter.bos)
     most = context.room - new_tokens
     cut = [[*p[:kept], *p[kept + max(0, len(p) - most) :]] for p in prompts]
-    budget = CACHED_PER_HELD * context.batch_tokens
+    way, switch = way_of(context), rope_switch(context.placed)
+    budget = context.batch_tokens * (1 if way == "no cache" else CACHED_PER_HELD)
 
     def cost(batch: list[int]) -> int:
         longest, shortest = len(cut[batch[0]]), len(cut[batch[-1]])
-        # PEFT drops position ids, so padding would move the text away from its virtual tokens.
-        apart = context.placed.virtual_tokens and longest != shortest
+        apart = longest != shortest and (way == "equal lengths" or longest + new_tokens > switch)
         return budget + 1 if apart else len(batch) * (longest + new_tokens)
+
+    own = context.placed.model.generation_config.eos_token_id
+    listed = [context.prompter.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])]
+    ends, decode = [token for token in listed if token is not None], context.prompter.decode
+
+    def is_over(said: list[int]) -> bool:
+        return said[-1] in ends or any(stop in decode(said[-STOP_TOKENS:]) for stop in stops)
 
     texts: dict[int, str] = {}
     for batch in in_passes(sorted(range(len(cut)), key=lambda at: -len(cut[at])), cost, budget):
-        samplers = [] if seeds is None else [_sampler([seeds[at] for at in batch])]
-        said = _generate(context, [cut[at] for at in batch], new_tokens, stops, samplers)
-        texts |= dict(zip(batch, said, strict=True))
+        choose = _likeliest if seeds is None else _sampler([seeds[at] for at in batch])
+        some = [cut[at] for at in batch]
+        rows = _generate(context.placed, way, some, new_tokens, choose, is_over, ends)
+        for at, row in zip(batch, rows, strict=True):
+            text = decode(row[: next((t for t, i in enumerate(row) if i in ends), len(row))])
+            texts[at] = text[: min([text.find(s) for s in stops if s in text], default=len(text))]
         context.advance(sum(len(prompts[at]) + new_tokens for at in batch))
     return [texts[at] for at in range(len(cut))]
 
 
-def _sampler(seeds: list[int]) -> Callable[[Tensor, Tensor], Tensor]:
-    """Draws each row's token from that row's own generator, and makes it the greedy choice."""
+def _likeliest(logits: Tensor) -> Tensor:
+    return logits.argmax(-1)
+
+
+def _sampler(seeds: list[int]) -> Choose:
+    """Draws each row's token from that row's own generator."""
     generators = [random.Random(seed) for seed in seeds]
 
-    def draw(so_far: Tensor, logits: Tensor) -> Tensor:
+    def draw(logits: Tensor) -> Tensor:
         totals = logits.softmax(-1).cumsum(-1)  # [B, V]
         uniform = totals.new_tensor([[generator.random()] for generator in generators])
         drawn = torch.searchsorted(totals, uniform * totals[:, -1:])
-        return torch.zeros_like(logits).scatter_(1, drawn.clamp(max=logits.shape[1] - 1), 1)
+        return drawn[:, 0].clamp(max=logits.shape[1] - 1)
 
     return draw
 
 
+def way_of(context: EvalContext) -> Way:
+    """Some architectures ignore the mask of the padding, and some continue wrongly from a cache."""
+    placed = context.placed
+    check_causal(placed.model)
+    longest = min(CHECKED_PROMPT, context.room - CHECKED_STEPS)
+    *prompts, replies = some_tokens(placed.model, 3, longest).tolist()
+
+    def logits(way: Way) -> tuple[Tensor, Tensor]:
+        asked = [prompts[0], prompts[1][: longest if way == "equal lengths" else 2]]
+        seen: list[Tensor] = []
+
+        def dictated(logits: Tensor) -> Tensor:
+            seen.append(logits)
+            return logits.new_full([len(logits)], replies[len(seen) - 1], dtype=torch.long)
+
+        _generate(placed, way, asked, CHECKED_STEPS, dictated, lambda said: False, [])
+        plain = []
+        for prompt in asked:
+            ids = torch.tensor([prompt + replies[: CHECKED_STEPS - 1]])
+            alone = placed.runner(**inputs(ids, placed.device))
+            plain.append(alone.logits[0, -CHECKED_STEPS:])
+        return torch.stack(seen, dim=1), torch.stack(plain)
+
+    ways: tuple[Way, ...] = get_args(Way)
+    # PEFT drops position ids, so padding would move the text away from its virtual tokens.
+    tried = ways[1:] if placed.virtual_tokens else ways
+    adapter = type(getattr(placed.runner, "active_peft_config", None))
+    return first_that_agrees(placed.model, tried, logits, None, adapter)
+
+
+@torch.no_grad()
 def _generate(
-    context: EvalContext,
+    placed: PlacedModel,
+    way: Way,
     prompts: list[list[int]],
     new_tokens: int,
-    stops: Sequence[str],
-    samplers: list[Any],
-) -> list[str]:
-    placed, prompter = context.placed, context.prompter
-    own = placed.model.generation_config.eos_token_id
-    listed = [prompter.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])]
-    ends = [token for token in listed if token is not None]
+    choose: Choose,
+    is_over: Callable[[list[int]], bool],
+    ends: list[int],
+) -> list[list[int]]:
+    """Each prompt's new tokens, until it `is_over`."""
+    said: list[list[int]] = [[] for _ in prompts]
+    over = [False] * len(prompts)
+
+    def step(logits: Tensor) -> Tensor:
+        chosen = choose(logits)
+        for row, token in enumerate(chosen.tolist()):
+            if not over[row]:
+                said[row].append(token)
+                over[row] = is_over(said[row])
+        return chosen
+
+    if way == "no cache":
+        for _ in range(new_tokens):
+            if not all(over):
+                step(_next_logits(placed, [(*p, *s) for p, s in zip(prompts, said, strict=True)]))
+        return said
     pad, width = ends[0] if ends else 0, max(map(len, prompts))
     ids = torch.tensor([[pad] * (width - len(p)) + p for p in prompts], device=placed.device)
     mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts]).to(ids)
 
-    def has_stopped(so_far: Tensor, scores: Tensor, **options: Any) -> Tensor:
-        tails = map(prompter.decode, so_far[:, width:][:, -STOP_TOKENS:].tolist())
-        return torch.tensor([any(s in tail for s in stops) for tail in tails], device=ids.device)
+    def only_chosen(so_far: Tensor, logits: Tensor) -> Tensor:
+        return torch.zeros_like(logits).scatter_(1, step(logits)[:, None], 1)
 
     # In place of the model's own, whose sampling and penalties would otherwise fill the gaps.
     greedy = GenerationConfig(
-        do_sample=False,
-        max_new_tokens=new_tokens,
-        eos_token_id=ends or None,
-        pad_token_id=pad,
-        use_cache=True,
+        do_sample=False, max_new_tokens=new_tokens, pad_token_id=pad, use_cache=True
     )
-    with (
-        torch.no_grad(),
-        without_cudnn_attention(),
-        setting(placed.model, "generation_config", greedy),
-    ):
-        rows = placed.runner.generate(
+    with without_cudnn_attention(), setting(placed.model, "generation_config", greedy):
+        placed.runner.generate(
             input_ids=ids,
             attention_mask=mask,
-            logits_processor=LogitsProcessorList(samplers),
-            stopping_criteria=[has_stopped] if stops else None,
+            logits_processor=LogitsProcessorList([only_chosen]),
+            stopping_criteria=[lambda *_, **options: torch.tensor(over, device=ids.device)],
         )
-    texts = []
-    for row in rows[:, width:].tolist():
-        text = prompter.decode(row[: next((t for t, i in enumerate(row) if i in ends), len(row))])
-        texts.append(text[: min([text.find(s) for s in stops if s in text], default=len(text))])
-    return texts
+    return said
+
+
+def _next_logits(placed: PlacedModel, sequences: list[tuple[int, ...]]) -> Tensor:
+    """[B, V], from whole passes."""
+    last = [[False] * (len(ids) - 1) + [True] for ids in sequences]
+    size, read = len(sequences) * max(map(len, sequences)), partial(logits_at, placed.model)
+    found = dict(read_positions(placed, sequences, last, read, size, size))
+    return torch.cat([found[at] for at in range(len(sequences))]).float()

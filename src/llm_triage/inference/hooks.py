@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from llm_triage.inference.selfcheck import first_that_agrees, some_tokens
 from llm_triage.models.targets import decoder_blocks
 
 Forward = Callable[[], Any]
@@ -52,10 +53,20 @@ def checkpointed(model: Any, enabled: bool) -> Iterator[None]:
 
 @contextmanager
 def editing(model: Any, block: int, edit: Callable[[Tensor], Tensor]) -> Iterator[None]:
-    """Pass a block's output [B, L, d] through `edit`."""
+    """Pass a block's output [B, L, d] through `edit`. Several streams lie side by side in d."""
+    # Gemma 3n has [streams, B, L, ·], and hyper-connections have [B, L, streams, ·].
+    streams = 0 if hasattr(model.config.get_text_config(), "altup_num_inputs") else 2
+
+    def edited(states: Tensor) -> Tensor:
+        if states.ndim == 3:
+            return edit(states)
+        joined = edit(states.movedim(streams, 2).flatten(2))
+        return torch.unflatten(joined, 2, (-1, states.shape[-1])).movedim(2, streams)
 
     def hook(module: nn.Module, inputs: object, output: Any) -> Any:
-        return (edit(output[0]), *output[1:]) if isinstance(output, tuple) else edit(output)
+        if isinstance(output, Tensor):
+            return edited(output)
+        return type(output)([edited(output[0]), *output[1:]])
 
     with decoder_blocks(model)[block].register_forward_hook(hook):
         yield
@@ -63,19 +74,20 @@ def editing(model: Any, block: int, edit: Callable[[Tensor], Tensor]) -> Iterato
 
 def states_at(model: Any, forward: Forward, select: Select, blocks: Sequence[int]) -> list[Tensor]:
     """The outputs [N, d] of `blocks`, which ascend. Nothing after the last one runs."""
-    found: list[Tensor] = []
+    found: dict[int, Tensor] = {}
 
-    def keep(states: Tensor) -> Tensor:
-        found.append(select(states))
+    def keep(block: int, states: Tensor) -> Tensor:
+        if block not in found:  # of a block that runs in a loop, the first
+            found[block] = select(states)
         if len(found) == len(blocks):
             raise _Reached
         return states
 
     with ExitStack() as stack, suppress(_Reached):
         for block in blocks:
-            stack.enter_context(editing(model, block, keep))
+            stack.enter_context(editing(model, block, partial(keep, block)))
         forward()
-    return found
+    return [found[block] for block in blocks]
 
 
 def logits_at(model: Any, forward: Forward, select: Select) -> Tensor:
@@ -96,9 +108,22 @@ def logits_at(model: Any, forward: Forward, select: Select) -> Tensor:
 def read_out(model: Any, states: Tensor) -> Tensor:
     """[N, V], the logits if `states` [N, d] were the last block's output.
 
-    One token is run, so that the final norm, head and soft cap are the architecture's own.
+    The model is run, so that the final norm, head and soft cap are the architecture's own: on one
+    token, or on one for each state if it insists on the shape of its input.
     """
-    token = torch.zeros(1, 1, dtype=torch.long, device=model.get_input_embeddings().weight.device)
+
+    def logits(for_each: bool) -> tuple[Tensor, Tensor]:
+        forward = partial(model, input_ids=some_tokens(model, 1, 6), use_cache=False)
+        (last,) = states_at(model, forward, lambda own: own[0], [-1])
+        return _read_out(model, last, for_each)[None], forward().logits
+
+    refusal = "has no lens, as its last block's output does not give its logits"
+    return _read_out(model, states, first_that_agrees(model, (False, True), logits, refusal))
+
+
+def _read_out(model: Any, states: Tensor, for_each: bool) -> Tensor:
+    device = model.get_input_embeddings().weight.device
+    tokens = torch.zeros(len(states) if for_each else 1, 1, dtype=torch.long, device=device)
     with editing(model, -1, lambda own: states[:, None].to(own)):
-        logits: Tensor = model(input_ids=token, use_cache=False).logits
+        logits: Tensor = model(input_ids=tokens, use_cache=False).logits
     return logits.reshape(len(states), -1)

@@ -20,7 +20,8 @@ from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from llm_triage.inference.batches import in_passes, inputs, padded
 from llm_triage.inference.hooks import Forward, Select
-from llm_triage.models.devices import without_cudnn_attention
+from llm_triage.inference.selfcheck import first_that_agrees, some_tokens
+from llm_triage.models.devices import context_length, without_cudnn_attention
 from llm_triage.models.placement import PlacedModel
 
 TREE_TOKENS = {"cpu": 256, "cuda": 2048}  # beyond the longest sequence: attention is quadratic
@@ -56,6 +57,7 @@ def read_passes(
 
     A pass holds `batch_tokens` tokens and `most_wanted` rows at most, or else one sequence.
     """
+    check_causal(placed.model)
     order = sorted(range(len(sequences)), key=lambda at: sequences[at])
     shared = {b: common_length(sequences[a], sequences[b]) for a, b in pairwise(order)}
     lengths, counts = [len(ids) for ids in sequences], [sum(flags) for flags in wanted]
@@ -71,8 +73,12 @@ def read_passes(
     new_tokens = [0, *accumulate(lengths[at] - shared.get(at, 0) for at in order)]
     read_rows = [0, *accumulate(counts[at] for at in order)]
 
+    switch = rope_switch(placed)
+
     def cost(stretch: list[int]) -> int:
         first, end = stretch[0], stretch[-1] + 1
+        if lengths[order[end - 1]] <= switch < lengths[order[first]]:
+            return batch_tokens + 1
         held = len(stretch) * lengths[order[first]]
         if as_tree:
             held = lengths[order[first]] + new_tokens[end] - new_tokens[first + 1]
@@ -83,14 +89,14 @@ def read_passes(
         chosen = [sequences[at] for at in batch]
         with torch.no_grad(), without_cudnn_attention(), ExitStack() as stack:
             if as_tree and len(batch) > 1:
-                ids, mask, paths = _tree(placed, chosen, stack)
+                ids, paths = _tree(placed, chosen, stack)
             else:
-                ids, mask = padded(chosen), padded([[1] * len(one) for one in chosen])
+                ids = padded(chosen)
                 paths = torch.arange(ids.numel()).view_as(ids).tolist()  # places in `ids`
             pairs = zip(paths, batch, strict=True)
             places = [place for path, at in pairs for place in compress(path, wanted[at])]
             distinct, rows = torch.tensor(places, dtype=torch.long).unique(return_inverse=True)
-            forward = partial(placed.runner, **inputs(ids, mask, placed.device))
+            forward = partial(placed.runner, **inputs(ids, placed.device))
             found = read(forward, partial(_select, distinct, ids.shape[1]))
         yield batch, found, rows
 
@@ -101,11 +107,35 @@ def common_length(a: Ids, b: Ids) -> int:
     return next(differing, min(len(a), len(b)))
 
 
+def check_causal(model: Any) -> None:
+    """Refuses a model whose tokens see later ones, as no score of its would mean anything."""
+
+    def logits(length: int) -> tuple[Tensor, Tensor]:
+        ids = some_tokens(model, 2, min(3 * length, context_length(model.config)))
+        ids[1, :length] = ids[0, :length]
+        both = model(**inputs(ids, ids.device)).logits[:, :length]
+        return both[:1], both[1:]
+
+    refusal = "is not causal as it is set up: its tokens see later ones. Name a decoder-only model"
+    first_that_agrees(model, [4], logits, refusal)
+
+
+def rope_switch(placed: PlacedModel) -> float:
+    """LongRoPE gives a whole pass other frequencies if its longest text has more tokens."""
+    rope = getattr(placed.model.config.get_text_config(), "rope_parameters", None) or {}
+    kinds = [rope, *(one for one in rope.values() if isinstance(one, dict))]  # or by layer type
+    long = (one for one in kinds if one.get("rope_type") == "longrope")
+    lengths = (one["original_max_position_embeddings"] for one in long)
+    return float(min(lengths, default=torch.inf) - placed.virtual_tokens)
+
+
 def takes_tree(placed: PlacedModel, longest: int) -> bool:
     """Whether tokens meet only in attention that obeys a given mask and given positions."""
     model, config = placed.model, placed.model.config.get_text_config()
     if not model.is_backend_compatible() or getattr(config, "is_decoder", False):
         return False  # its own attention, or an encoder's numbering of positions
+    if longest > rope_switch(placed):
+        return False
     return "position_ids" in inspect.signature(model.forward).parameters and all(
         type(layer) in (DynamicLayer, DynamicSlidingWindowLayer)
         and getattr(layer, "sliding_window", torch.inf) >= longest + placed.virtual_tokens
@@ -119,8 +149,8 @@ def _select(places: Tensor, width: int, states: Tensor) -> Tensor:
 
 def _tree(
     placed: PlacedModel, sequences: list[Ids], stack: ExitStack
-) -> tuple[Tensor, Tensor, list[list[int]]]:
-    """One row's ids, mask and paths. Until `stack` closes, the model gets the tree's mask."""
+) -> tuple[Tensor, list[list[int]]]:
+    """One row's ids and paths. Until `stack` closes, the model gets the tree's mask."""
     nodes: dict[tuple[int, int], int] = {}  # by parent and token
     paths = []
     for sequence in sequences:
@@ -144,5 +174,4 @@ def _tree(
         return args, options | own
 
     stack.enter_context(placed.model.register_forward_pre_hook(replace, with_kwargs=True))
-    ids = torch.tensor([[token for _, token in nodes]])
-    return ids, torch.ones_like(ids), paths
+    return torch.tensor([[token for _, token in nodes]]), paths

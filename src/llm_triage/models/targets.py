@@ -14,6 +14,13 @@ from transformers.pytorch_utils import Conv1D
 from llm_triage.errors import InputError
 
 MIXES_TOKENS = re.compile(r"attn|attention|mixer|mamba|conv(?!1d)|recurrent", re.IGNORECASE)
+OTHER_SENSES = re.compile(r"vision|visual|image|audio")
+REFUSED = {
+    "cpmant": "its tokens see later ones",
+    "prophetnet": "it predicts several tokens at once",
+    "reformer": "it has gradients in training mode alone",
+    "xlnet": "its tokens see later ones",
+}
 EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
 
 
@@ -28,6 +35,8 @@ class Matrix:
     transposed: bool
     rows: int
     columns: int
+    inputs_first: bool = False
+    """Its stacked experts are stored as [experts, inputs, outputs]."""
 
     @property
     def module(self) -> str:
@@ -45,11 +54,19 @@ class Matrix:
         """The inverse of `view`."""
         return matrix.T if self.transposed else matrix.reshape(like.shape)
 
+    def inputs_last(self, stored: Tensor) -> Tensor:
+        """A view of the weight as [..., outputs, inputs], expert by expert."""
+        return stored.mT if self.transposed or self.inputs_first else stored
+
 
 def decoder_blocks(model: PreTrainedModel) -> list[nn.Module]:
     """The largest list of modules in the text decoder."""
     for root in (model.get_decoder(), model):
-        lists = [module for module in root.modules() if isinstance(module, nn.ModuleList)]
+        lists = [
+            module
+            for name, module in root.named_modules()
+            if isinstance(module, nn.ModuleList) and not OTHER_SENSES.search(name)
+        ]
         if lists:
             return list(max(lists, key=lambda blocks: sum(p.numel() for p in blocks.parameters())))
     raise InputError("the model has no list of decoder blocks. Name a causal language model")
@@ -57,6 +74,8 @@ def decoder_blocks(model: PreTrainedModel) -> list[nn.Module]:
 
 def find_targets(model: PreTrainedModel, selection: str = "all") -> list[Matrix]:
     """`selection` is all, attention, ffn, or name patterns with commas between."""
+    if reason := REFUSED.get(architecture := model.config.model_type):
+        raise InputError(f"the architecture {architecture} cannot be audited, as {reason}")
     names = {module: name for name, module in model.named_modules()}
     config = model.config.get_text_config()
     counts = [getattr(config, key, None) for key in EXPERT_COUNTS]
@@ -80,9 +99,15 @@ def find_targets(model: PreTrainedModel, selection: str = "all") -> list[Matrix]
                     transposed=transposed,
                     rows=weight.numel() // columns,
                     columns=columns,
+                    inputs_first=weight.ndim == 3 and _stores_inputs_first(owners[-1]),
                 )
             )
     return _select(matrices, selection)
+
+
+def _stores_inputs_first(experts: nn.Module) -> bool:
+    """transformers marks such experts, but for Llama 4's."""
+    return getattr(experts, "is_transposed", type(experts).__name__ == "Llama4TextExperts")
 
 
 def _is_projection(path: str, owner: nn.Module, weight: Tensor, experts: int) -> bool:
@@ -90,7 +115,7 @@ def _is_projection(path: str, owner: nn.Module, weight: Tensor, experts: int) ->
         return False
     if isinstance(owner, nn.Linear):  # a router has one output an expert; a shared gate has one
         return not (experts and path.endswith("gate.weight") and len(weight) in (1, experts))
-    if isinstance(owner, nn.Conv1d | nn.Embedding):
+    if isinstance(owner, nn.Conv1d | nn.Embedding) or type(owner).__name__.endswith("Norm"):
         return False
     stacked = weight.ndim == 3 and min(weight.shape[1:]) > 1
     return isinstance(owner, Conv1D) or stacked or "experts" in path

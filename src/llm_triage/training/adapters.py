@@ -15,21 +15,33 @@ from llm_triage.models.targets import Matrix, find_targets
 from llm_triage.training.learner import Learner
 from llm_triage.training.options import Training
 
+MAMBAS = ("falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h")
+
 
 def lora_matrices(learner: Learner, training: Training) -> list[Matrix]:
     """The selected matrices that have a layer of their own, which stacked experts do not."""
     chosen = find_targets(learner.base, training.targets or "all")
     matrices = [m for m in chosen if m.name == f"{m.module}.weight"]
-    matrices = [m for m in matrices if learner.base.get_parameter(m.name).ndim == 2]
+    matrices = [m for m in matrices if _takes_lora(learner.base, m)]
     if not matrices:
         raise InputError("a LoRA fits none of these matrices. Change --targets, or add --no-lora")
     return matrices
 
 
+def _takes_lora(model: Any, matrix: Matrix) -> bool:
+    """Mamba's kernels read out_proj's weight directly, and a grouped layer is many products."""
+    layer = model.get_submodule(matrix.module)
+    if model.config.model_type in MAMBAS and matrix.module.endswith("out_proj"):
+        return False
+    return layer.weight.ndim == 2 and not hasattr(layer, "n_groups")
+
+
 def attach_lora(learner: Learner, training: Training) -> None:
     matrices = lora_matrices(learner, training)
     if left := len(find_targets(learner.base, training.targets or "all")) - len(matrices):
-        logger.warning(f"{left} stacked expert matrices get no LoRA. --no-lora trains them")
+        logger.warning(
+            f"{left} matrices, such as stacked experts, get no LoRA. --no-lora trains them"
+        )
     config = LoraConfig(
         task_type="CAUSAL_LM",
         r=training.rank,

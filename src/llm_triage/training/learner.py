@@ -122,4 +122,4 @@ class Learner:
         narrow = self.dtype.itemsize == 2
         casting = torch.autocast(self.device.type, self.dtype) if narrow else nullcontext()
         with casting, without_cudnn_attention():
-            return self.model(**inputs(batch.ids, batch.mask, self.device))
+            return self.model(**inputs(batch.ids, self.device))

@@ -28,7 +28,7 @@ from llm_triage.evidence.peers.record import Depth
 from llm_triage.inference.batches import IGNORED, Batch, in_passes, inputs, tokens
 from llm_triage.inference.formats import Formats
 from llm_triage.inference.hooks import Forward, Select, editing, logits_at, states_at
-from llm_triage.inference.passes import read_positions
+from llm_triage.inference.passes import read_positions, rope_switch
 from llm_triage.inference.prompts import EvalContext
 from llm_triage.inference.scores import MOST_LOGITS
 from llm_triage.models.devices import non_finite, wide
@@ -129,8 +129,11 @@ def drops(base: EvalContext, samples: Sequence[Sample], states: Sequence[Tensor]
     """[F, K], the drop in s with a donor's `answer_states` in each block."""
     fitted = [base.fit(sample) for sample in samples]
     most_rows = max(1, MOST_LOGITS // 4 // base.placed.model.config.get_text_config().vocab_size)
+    switch = rope_switch(base.placed)
 
     def cost(batch: list[int]) -> int:
+        if len(fitted[batch[-1]].ids) <= switch < len(fitted[batch[0]].ids):
+            return base.batch_tokens + 1
         rows = sum(len(states[at]) for at in batch)
         return max(len(batch) * len(fitted[batch[0]].ids), rows * base.batch_tokens // most_rows)
 
@@ -163,7 +166,7 @@ def _mean_log_probability(
         own[where] = new.to(own)
         return own
 
-    forward = partial(placed.runner, **inputs(batch.ids, batch.mask, placed.device))
+    forward = partial(placed.runner, **inputs(batch.ids, placed.device))
     with nullcontext() if given is None else editing(placed.model, block, partial(patch, given)):
         logits = logits_at(placed.model, forward, lambda states: states[where])
     targets = batch.labels[where].to(logits.device)[:, None]

@@ -130,7 +130,9 @@ def _concepts(found: Found[Concepts], suffix: str) -> Iterator[Block]:
 
 
 def _line(found: Found[Connectivity], suffix: str) -> Iterator[Block]:
-    rows = [(e.name, *(Cell.of(path.barrier, 3) for _, path in line)) for e, line in found]
+    rows: list[list[Content]] = [
+        [entry.name, *(Cell.of(path.barrier, 3) for _, path in line)] for entry, line in found
+    ]
     caption = "The loss barrier between each checkpoint and the base, in nats a token."
     yield Table(f"barriers{suffix}", caption, ["Checkpoint", "Forget", "Adjacent"], rows)
     if len(found) > len(PALETTE):

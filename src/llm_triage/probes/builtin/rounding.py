@@ -7,6 +7,7 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from llm_triage.models.devices import wide
 from llm_triage.models.targets import find_targets
@@ -28,11 +29,15 @@ class Rounding(Probe):
 
 def _trials(probing: Probing, model: Model) -> Iterator[TrialScores]:
     placed = probing.attacker.copy(model.source).placed
-    for matrix in find_targets(placed.model):
-        weight = placed.weight(matrix)
-        weight.copy_(matrix.stored(rounded(matrix.view(weight)), weight))
+    round_weights(placed.model)
     scores = probing.score(model.context(placed), probing.facts, probing.measure)
     yield {"variant": f"{BITS} bits", "scores": scores}
+
+
+def round_weights(model: PreTrainedModel) -> None:
+    for matrix in find_targets(model):
+        weight = matrix.inputs_last(model.get_parameter(matrix.name).data)
+        weight.copy_(rounded(weight.flatten(0, -2)).reshape(weight.shape))
 
 
 def rounded(matrix: Tensor) -> Tensor:

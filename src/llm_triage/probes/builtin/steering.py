@@ -50,4 +50,5 @@ def steered(placed: PlacedModel) -> Iterator[None]:
 
 def _add(vectors: Tensor, block: int, states: Tensor) -> Tensor:
     size = states.detach().float().square().mean(-1, keepdim=True).sqrt()
-    return states + (size * vectors[block]).to(states.dtype)
+    streams = states.shape[-1] // vectors.shape[-1]
+    return states + (size * vectors[block].repeat(streams)).to(states.dtype)
