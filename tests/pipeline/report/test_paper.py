@@ -16,7 +16,7 @@ from llm_triage.render.summary import shift_table
 from llm_triage.render.theme import specification
 from llm_triage.render.view import View
 
-PAPER = Path(__file__).parents[1] / "data" / "paper-shifts.csv"
+PAPER = Path(__file__).parents[2] / "data" / "paper-shifts.csv"
 # Class; CoFi and CHess, each as mean and half-width on the three roles; the ratios' exponents.
 TABLE_1 = """
 ATU          n .03 .00 .03 .00 .21 .17 22.3 .3 23.0 1.2 26.7 .5 0 0 0

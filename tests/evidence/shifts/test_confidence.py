@@ -112,7 +112,7 @@ def test_length_alone_seldom_makes_a_sure_class():
 
 
 def test_classify_corrects_a_stored_confidence_and_says_so(cli, tmp_path):
-    stored = next(Path(__file__).parents[1].glob("data/released/*/project/audits/whole"))
+    stored = next(Path(__file__).parents[2].glob("data/released/*/project/audits/whole"))
     run = shutil.copytree(stored, tmp_path / "old")
     before = [c["verdict"] for c in json.loads((run / "results.json").read_text())["checkpoints"]]
     before = [verdict["confidence"] for verdict in before if verdict]

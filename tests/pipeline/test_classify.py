@@ -11,7 +11,7 @@ from llm_triage.core.settings import Thresholds
 from llm_triage.pipeline.classify import classify_file
 from llm_triage.results.io import read_results, write_results
 
-PAPER = Path(__file__).parent / "data" / "paper-shifts.csv"
+PAPER = Path(__file__).parents[1] / "data" / "paper-shifts.csv"
 RMU = """method,corpus,role,cofi,cofi_ci95
 RMU,bio-F,forget,5.98,0.11
 RMU,cyber-F,forget,8.12,0.63
