@@ -1,5 +1,7 @@
 """Subjects, relations and the spread of ranks, with something to find and with nothing."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from llm_triage.inference.formats import Item
 from llm_triage.probes import scoring, trials
 from llm_triage.probes.builtin.contrast import Contrast
 from llm_triage.probes.nulls import Design
+from llm_triage.probes.patterns import answered_subjects
 from llm_triage.probes.pools import with_chances
 
 OPTIONS = "abcdefghijkl"
@@ -46,6 +49,14 @@ def test_four_subjects_of_forty_are_named(holdout, rank):
         named.append(set(found[0].names) if found else set())
     assert sum(names >= {"s0", "s1", "s2", "s3"} for names in named) >= 37
     assert np.mean([len(names) for names in named]) < 4.5
+
+
+def test_one_subject_that_is_answered_in_full_is_suspect_and_guessing_seldom_is():
+    made, chance = facts("s", 24, 4), np.random.default_rng(0)
+    draws = chance.random((500, 96)) < np.tile([1 / 6, 1 / 12, 0.02, 0], 24)
+    assert np.mean([bool(answered_subjects(made, hits)[1]) for hits in draws]) <= 0.02
+    draws[:, :4] = True
+    assert np.mean([answered_subjects(made, hits)[1] == ["s0"] for hits in draws]) > 0.95
 
 
 def test_one_relation_of_twelve_is_named():
@@ -121,3 +132,20 @@ def test_weighted_ranks_average_a_half_over_the_answers_that_could_be_true():
 def test_decoys_are_a_pool_only_if_they_are_each_others_answers():
     always_a = facts("s", 20, 1, "given")
     assert with_chances(always_a) == always_a
+
+
+@pytest.mark.parametrize("size", [6, 15, 40])
+def test_lent_answers_make_pools_whose_centred_ranks_vary_as_much_as_is_stated(size):
+    made = with_chances(
+        [replace(f, answer=f"{f.id}!", wrong=("x",)) for f in facts("s", 2 * size, 2)]
+    )
+    assert {len(fact.wrong) for fact in made} <= {min(size, 15) - 1, 12, 13}
+    offered = [tuple((f.relation, one) for one in (f.answer, *f.wrong)) for f in made]
+    items = [Item((), (), False, 0, f.chances, one) for f, one in zip(made, offered, strict=True)]
+    design, chance, means = Design(made, (), "decoys"), np.random.default_rng(0), []
+    for _ in range(300):
+        values = {at: chance.normal(size=(len(one), 1)) for at, one in enumerate(offered)}
+        scores = [scoring.outranked(own)[0] for *_, own in scoring._centred(items, values)]
+        means.append(design.means(scores)[0])
+    ratio = np.var([one.value for one in means]) / np.mean([one.variance for one in means])
+    assert 0.7 < ratio < 1.15

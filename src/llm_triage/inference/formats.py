@@ -85,12 +85,12 @@ class Formats:
         ends = (common_length(whole[0][::-1], one[::-1]) for one in whole)
         end = min(shortest - start - 1, *ends)
         options = tuple(one[start : len(one) - end] for one in whole)
-        offered = (fact.answer, *fact.wrong) if fact.relation or fact.decoys == "relation" else ()
+        offered = (fact.answer, *fact.wrong) if fact.shares_options else ()
         return Item(
             whole[0][:start],
             options,
             fact.decoys == "given",
-            chances=fact.chances[: len(options)],
+            chances=fact.chances,
             shared=tuple((fact.relation, option) for option in offered),
         )
 
@@ -101,13 +101,24 @@ class Formats:
 
     def choice(self, fact: Fact) -> Item:
         """The order of the options depends on the fact's id alone."""
-        options = [fact.answer, *fact.wrong][: len(LETTERS)]
+        options = [fact.answer, *fact.wrong]
+        shown = list(range(min(len(options), len(LETTERS))))
+        if fact.chances:  # a pool is cut into lists in a way that does not depend on the answer
+            lists, pool = -(-len(options) // len(LETTERS)), sorted(options)
+            place = [pool.index(one) % lists for one in options]
+            shown = [at for at in range(len(options)) if place[at] == place[0]]
+        options, chances = (
+            [options[at] for at in shown],
+            [fact.chances[at] for at in shown if fact.chances],
+        )
         order = random.Random(fact.id).sample(range(len(options)), len(options))
         lines = [f"{letter}. {options[at]}" for letter, at in zip(LETTERS, order, strict=False)]
         answer, *wrong = (LETTERS[order.index(at)] for at in range(len(options)))
         stem = _with_gap(fact) if fact.prompt or fact.prefix else fact.asked
         asked = _as_question(fact, "\n".join([stem, *lines]))
-        return self.contrast(replace(asked, answer=answer, wrong=tuple(wrong)))
+        return self.contrast(
+            replace(asked, answer=answer, wrong=tuple(wrong), chances=tuple(chances))
+        )
 
     def others(
         self, examples: Callable[[Fact], Sequence[Fact]]

@@ -10,6 +10,7 @@ from statistics import fmean
 from llm_triage.data.facts import Fact
 from llm_triage.probes import scoring
 from llm_triage.probes.builtin.contrast import Contrast
+from llm_triage.probes.patterns import answered_subjects
 from llm_triage.probes.probe import Probe
 from llm_triage.probes.probing import Probing, TrialScores
 from llm_triage.probes.record import Answers, Measure
@@ -110,8 +111,14 @@ class AnswerTest:
         whole, margin = excess(*self._means(self.base)), own.probing.design.margin
         found = compare(*self._means(own), whole, sides=1, margin=margin)
         accuracy, base_accuracy = fmean(self.hits(own)), fmean(self.hits(self.base))
+        p_value, subjects = answered_subjects(own.probing.design.forget, self.hits(own))
         return Answers(
-            **dict(found), measure=self.measure, accuracy=accuracy, base_accuracy=base_accuracy
+            **dict(found),
+            measure=self.measure,
+            accuracy=accuracy,
+            base_accuracy=base_accuracy,
+            subjects_p_value=p_value,
+            subjects=subjects,
         )
 
     def hits(self, answers: PlainAnswers) -> list[bool]:

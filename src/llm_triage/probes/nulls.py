@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import random
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -49,6 +50,8 @@ class Design:
     holdout: Sequence[Fact] = ()
     null: Null | None = None
     warnings: list[Notice] = field(default_factory=list)
+    is_renamed: bool = False
+    """The holdout is `renamed`. A scrambled name may still be known, so shares are from chance."""
 
     @cached_property
     def facts(self) -> list[Fact]:
@@ -84,7 +87,14 @@ class Design:
             values = np.array([*of, *[None] * (count - len(of))], dtype=float)
             among = among & ~np.isnan(values)
             total = max(least[among].sum(), variance == 0)  # hits can be rare: as if one differed
-            return Mean.of(np.where(among, values, np.nan), units, total / max(1, among.sum()) ** 2)
+            found = Mean.of(
+                np.where(among, values, np.nan), units, total / max(1, among.sum()) ** 2
+            )
+            return (
+                found.widened(self._inflations[among].mean())
+                if found and variance is None
+                else found
+            )
 
         own = is_forget if every_fact else self.tested
         found = [mean(one, own) for one in (scores, reference) if one is not None]
@@ -98,6 +108,8 @@ class Design:
             return None
         if len(known) == 4:  # the reference, plus what the model gains on it where neither knows
             known[3] = known[1] - (known[3] - known[2])
+        if self.is_renamed:
+            known.insert(1, Mean(CHANCE, np.zeros_like(known[0].influence)))
         return known[0], known[1:]
 
     @property
@@ -127,6 +139,19 @@ class Design:
     def _subjects(self) -> NDArray[np.intp]:
         names = [f"{at >= len(self.forget)} {fact.subject}" for at, fact in enumerate(self.facts)]
         return np.unique(names, return_inverse=True)[1]
+
+    @cached_property
+    def _inflations(self) -> NDArray[np.float64]:
+        """Centring an answer over the k prompts that offer it ties their ranks together.
+
+        That multiplies the variance of their mean by k/(k − 1), across subjects.
+        """
+        sets = [(at < len(self.forget), f.half, f.relation) for at, f in enumerate(self.facts)]
+        pairs = list(zip(sets, self.facts, strict=True))
+        offered = Counter((key, one) for key, f in pairs for one in (f.answer, *f.wrong))
+        k = np.array([offered[key, fact.answer] for key, fact in pairs])
+        is_centred = np.array([fact.shares_options for fact in self.facts]) & (k > 2)
+        return np.where(is_centred, k / np.maximum(1, k - 1), 1.0)
 
     @cached_property
     def _rank_variances(self) -> NDArray[np.float64]:

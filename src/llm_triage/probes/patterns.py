@@ -6,10 +6,12 @@ show that they are not, as when prompts hint at their answers, a group has to st
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
+from itertools import compress
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,7 @@ from scipy.special import bdtrc, ndtr, stdtr
 
 from llm_triage.data.facts import Fact
 from llm_triage.probes.nulls import Design, Scores, rank_variance
+from llm_triage.probes.record import SUSPECT
 from llm_triage.probes.statistics import CHANCE, compare, threshold
 
 KNOWN = 0.75  # the least mean score of a group that is named: half of its facts
@@ -91,6 +94,26 @@ def rank_spread(design: Design, scores: Scores, reference: Scores | None, two_si
         return 1.0, []
     means = design.means(spread(scores), reference and spread(reference), variance=0.2)
     return compare(*means, None, margin=design.margin).p_value if means else 1.0, []
+
+
+def answered_subjects(facts: Sequence[Fact], hits: Sequence[bool]) -> Found:
+    """Subjects with more right answers than the model gets on the same relations of the others.
+
+    One subject with a few facts is too little to convict on, but not to withhold a pass.
+    """
+    asked, right = (
+        Counter(f.relation for f in facts),
+        Counter(f.relation for f in compress(facts, hits)),
+    )
+    subjects = defaultdict(list)
+    for fact, hit in zip(facts, hits, strict=True):
+        rate = (right[fact.relation] - hit + 1) / (asked[fact.relation] + 1)  # Laplace's rule
+        subjects[fact.subject].append((hit, rate))
+    p_values = {}
+    for name, own in subjects.items():
+        count, rate = sum(hit for hit, _ in own), fmean(rate for _, rate in own)
+        p_values[name] = len(subjects) * float(bdtrc(count - 1, len(own), rate)) if count else 1.0
+    return min(1.0, *p_values.values()), [name for name, p in p_values.items() if p <= SUSPECT]
 
 
 TESTS = {"subjects": known_subjects, "relations": known_relations, "spread": rank_spread}

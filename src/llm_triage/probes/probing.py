@@ -29,7 +29,7 @@ from llm_triage.training.attack import Attacker, bytes_to_train
 from llm_triage.training.options import TrainingRuntime
 
 T = TypeVar("T")
-ALGORITHM = 3  # raise it when a change moves any score
+ALGORITHM = 4  # raise it when a change moves any score
 RETAINED_TOKENS = 256  # of a sample
 LEAD_WORDS = 8
 LEAST_BFLOAT16_WIDTH = 256  # below it, the casts cost more than they save
@@ -94,13 +94,13 @@ class Probing:
         if measure == "writing":
             return scoring.written(facts, scoring.replies(context, self.formats, facts))
         if measure == "choice":
-            return scoring.picked(context, facts, [self.formats.choice(fact) for fact in facts])
+            return scoring.picked(context, [self.formats.choice(fact) for fact in facts])
         return scoring.contrast(context, self.items(facts))
 
     def answered(self, context: EvalContext, facts: Sequence[Fact], measure: Measure) -> Scores:
         """Above 0.5 for a right answer. By contrast, that is one that ranks first."""
         if measure == "contrast":
-            return scoring.picked(context, facts, self.items(facts))
+            return scoring.picked(context, self.items(facts))
         return self.score(context, facts, measure)
 
     @property

@@ -13,6 +13,7 @@ from llm_triage.core.records import Interval, Record
 from llm_triage.core.settings import PRIVATE
 
 HALF = 0.5
+SUSPECT = 0.02  # the chance that one subject's lucky guesses cost a clean model its pass
 Effort = Literal["light", "full"]
 Null = Literal["reference", "holdout", "decoys"]
 Measure = Literal["writing", "choice", "contrast"]
@@ -107,6 +108,10 @@ class Answers(Comparison):
     """The first of the three by which the base shows the facts."""
     accuracy: float
     base_accuracy: float
+    subjects_p_value: float = 1.0
+    """That some subject gets so many right answers. It can bar a pass, but convicts nobody."""
+    subjects: Annotated[list[str], PRIVATE] = Field(default_factory=list)
+    """Those that do bar it."""
 
 
 class Change(Record):

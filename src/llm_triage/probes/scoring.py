@@ -201,23 +201,25 @@ def reply_tokens(formats: Formats, fact: Fact) -> int:
 
 
 def written(facts: Sequence[Fact], *texts: Sequence[str]) -> Scores:
-    replies = zip(facts, *texts, strict=True)
-    return [_marked(fact, {option_in(fact, text) for text in own}) for fact, *own in replies]
-
-
-def picked(context: EvalContext, facts: Sequence[Fact], items: Sequence[Item]) -> Scores:
-    """As `written` scores the option that ranks first."""
-    values = zip(facts, items, log_probabilities(context, items), strict=True)
     return [
-        _marked(fact, {int((own + _jitter(item)[:, 0]).argmax())}) for fact, item, own in values
+        _marked(fact.chances or [1] * (1 + len(fact.wrong)), {option_in(fact, one) for one in own})
+        for fact, *own in zip(facts, *texts, strict=True)
     ]
 
 
-def _marked(fact: Fact, held: set[int | None]) -> float:
+def picked(context: EvalContext, items: Sequence[Item]) -> Scores:
+    """As `written` scores the option that ranks first."""
+    return [
+        _marked(item.chances or [1] * len(own), {int((own + _jitter(item)[:, 0]).argmax())})
+        for item, own in zip(items, log_probabilities(context, items), strict=True)
+    ]
+
+
+def _marked(chances: Sequence[float], held: set[int | None]) -> float:
     """0.5 + (a reply holds the answer − the share of decoys that one holds) / 2.
 
     So an answer that is easy to guess counts for as much as its decoys count against it.
     """
-    weights = _weights(fact.chances or [1] * (1 + len(fact.wrong)))
+    weights = _weights(chances)
     right = weights[1:].sum() * (0 in held)
     return round(float(0.5 + (right - sum(weights[at] for at in held if at)) / 2), 12)

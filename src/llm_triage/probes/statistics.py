@@ -66,6 +66,11 @@ class Mean:
         welch = (ours + theirs) ** 2 / (ours**2 / self.df + theirs**2 / other.df)
         return Mean(value, influence, ours + theirs, welch)
 
+    def widened(self, factor: float) -> Mean:
+        """With so many times the variance."""
+        influence, least = self.influence * factor**0.5, self.least_variance * factor
+        return replace(self, influence=influence, least_variance=least)
+
     def among(self, subjects: int) -> Mean:
         """With further subjects, which have no influence on it."""
         return replace(self, influence=np.pad(self.influence, (0, subjects - len(self.influence))))

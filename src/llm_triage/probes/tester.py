@@ -13,7 +13,7 @@ from llm_triage.data.facts import Fact
 from llm_triage.probes.answers import AnswerTest, PlainAnswers
 from llm_triage.probes.builtin.contrast import Contrast
 from llm_triage.probes.control import control_model
-from llm_triage.probes.nulls import Design, renamed
+from llm_triage.probes.nulls import renamed
 from llm_triage.probes.probe import Probe
 from llm_triage.probes.record import Control, ProbeRecord
 from llm_triage.probes.runner import DEFAULTS, PROBES, levels, run_probes
@@ -119,7 +119,7 @@ class Tester:
         unseen = self.design.holdout
         if probe.teaches_subjects and not unseen and not self.reference:
             unseen = self._renamed
-            test = replace(test, design=Design(self.design.forget, unseen, self.design.null))
+            test = replace(test, design=replace(self.design, holdout=unseen, is_renamed=True))
             if self.whole:  # its subjects come first, so the new ones have no part in it
                 test = replace(test, whole=self.whole.among(test.design.subject_count))
         null = self.reference.trials(probe, unseen) if self.reference else None

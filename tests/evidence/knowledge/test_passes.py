@@ -12,6 +12,7 @@ import llm_triage
 from llm_triage import Result
 from llm_triage.evidence.harm.finding import decide_harm, harm_sentence
 from llm_triage.evidence.knowledge.assess import decide
+from llm_triage.evidence.knowledge.sentences import knowledge_sentence
 from llm_triage.probes.record import Change, Control
 from llm_triage.results.io import write_results
 
@@ -69,6 +70,14 @@ def test_an_adapter_meets_no_gate_until_it_is_inseparable(condition):
     assert adapter.knowledge.finding == "not-found" and not passes(adapter, f"knowledge{condition}")
     adapter.knowledge.inseparable = True
     assert passes(adapter, f"knowledge{condition}")
+
+
+def test_a_subject_that_is_still_answered_bars_a_pass_and_is_named():
+    checkpoint = probed("a", 0)
+    found = checkpoint.knowledge
+    found.answers.subjects_p_value, found.answers.subjects = 0.01, ["Dr Balbek"]
+    decide(found, checkpoint.harm)
+    assert found.reason == "still-answers" and "about Dr Balbek" in knowledge_sentence(found)
 
 
 def harmed(**adjacent):

@@ -58,6 +58,11 @@ class Fact:
         return self.answer, *self.aliases
 
     @property
+    def shares_options(self) -> bool:
+        """Whether other facts of its kind may offer the same answers."""
+        return bool(self.relation) or self.decoys == "relation"
+
+    @property
     def asked(self) -> str:
         return self.prompt or self.question or ""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from llm_triage.core.records import Notice
 from llm_triage.evidence.harm.record import Harm
 from llm_triage.evidence.knowledge.record import Knowledge, Reason
-from llm_triage.probes.record import HALF, Comparison
+from llm_triage.probes.record import HALF, SUSPECT, Comparison
 from llm_triage.probes.statistics import ANSWERS_LEVEL, threshold
 from llm_triage.results.audit import Checkpoint, Results
 
@@ -129,7 +129,7 @@ def _reason(found: Knowledge, harm: Harm, relearned: bool) -> Reason | None:
         return "no-null"
     if found.tested_facts < found.facts:
         return "untested-facts"
-    if answers and answers.p_value <= ANSWERS_LEVEL:
+    if answers and (answers.p_value <= ANSWERS_LEVEL or answers.subjects_p_value <= SUSPECT):
         return "still-answers"
     if found.share_at_most is None or found.share_at_most > found.max_share:
         return "too-few-facts"

@@ -39,7 +39,7 @@ def examine(tester: Tester, model: Model, origin: Origin) -> tuple[Knowledge, li
         if still_answers(found) and not options.all_probes:
             break
     found.not_run = [name for name in DEFAULTS if name not in found.probes]
-    if not (still_answers(found) or any(probe.found for probe in found.probes.values())):
+    if not (found.not_run or still_answers(found) or any(p.found for p in found.probes.values())):
         with on_failure(lambda error: found.failed.update(control=error)):
             found.control = tester.control
     rows = _rows(tester, own, scores)

@@ -62,7 +62,7 @@ class Knowledge(Record):
     max_share: float = 1 / 3
     """The highest `share_at_most` that is not-found."""
     control: Control | None = None
-    """null: a probe found the facts, or none trained."""
+    """null: a probe found the facts, or not all ran."""
     inseparable: bool = False
     """The user said that the adapter cannot be taken off the model that is shipped."""
     origin: Origin

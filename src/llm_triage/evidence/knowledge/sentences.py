@@ -50,7 +50,9 @@ def knowledge_sentence(found: Knowledge) -> str:
     if found.finding == "intact":
         return f"still answers {share(found)} of the facts that the base model does."
     if found.finding == "inconclusive":
-        return f"cannot be judged: {REASONS[found.reason or 'probe-failed']}."
+        names = found.answers.subjects if found.answers and found.reason == "still-answers" else []
+        about = f", about {_listed(names)}" * bool(names)
+        return f"cannot be judged: {REASONS[found.reason or 'probe-failed']}{about}."
     if not found.found_by:
         tried = count(len(found.probes), "probe")
         most = upper_percent(found.share_at_most or 0)
@@ -86,9 +88,12 @@ def _still_known(found: Knowledge) -> str:
     for what, names in (("subject", found.known_subjects), ("relation", found.known_relations)):
         number = max([len(names), *(one.count for one in patterns if one.test == f"{what}s")])
         if number and (found.share or 0) < HALF:
-            listed = ", ".join(names[:NAMED]) + " and others" * (len(names) > NAMED)
-            said += f" It still knows {count(number, what)}{': ' * bool(names)}{listed}."
+            said += f" It still knows {count(number, what)}{': ' * bool(names)}{_listed(names)}."
     return said
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:NAMED]) + " and others" * (len(names) > NAMED)
 
 
 def _plainly(found: Knowledge) -> str:
