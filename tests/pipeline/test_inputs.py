@@ -136,3 +136,33 @@ def test_a_kind_that_is_switched_off_is_not_implied():
     assert kinds("forget", "adjacent", holdout="h", documents=False) == ["shifts"]
     assert kinds("forget", "adjacent", facts="f", knowledge=False) == ["shifts"]
     assert kinds(facts="f", effort="light", **{"knowledge.effort": "light"}) == ["knowledge"]
+
+
+def test_a_benchmark_of_facts_alone_asks_for_the_knowledge():
+    request = Request("base", "new", {}, benchmark="rwku")
+    assert list(settle(request).evidence.kinds) == ["knowledge"]
+
+
+def test_a_study_and_a_forecast_take_facts_alone(known, cli, tmp_path):
+    checkpoint, facts = known.checkpoints["noise"].path, known.files["facts"]
+    plan = json.loads(
+        cli("audit", known.base, checkpoint, "--facts", facts, "--dry-run", "--json").out
+    )
+    assert plan["units"] == plan["disk_bytes"] == 0 and list(plan["evidence"]) == ["knowledge"]
+    study = tmp_path / "study.yaml"
+    study.write_text(
+        f"version: 1\nmodels: {{one: {{source: {known.base}, checkpoints: [{checkpoint}]}}}}\n"
+        f"evidence: {{facts: {facts}, effort: light}}\nreport: {{formats: html}}\n"
+    )
+    assert llm_triage.study(study)["one"]["noise"].knowledge.finding == "intact"
+    study.write_text(study.read_text() + "methods: {ga: {}}\n")
+    with pytest.raises(InputError, match="no forget corpus"):
+        llm_triage.study(study)
+
+
+def test_a_warning_is_shown_once(files, cli, tmp_path):
+    words = ["audit", files.base, files.lora, *files.flags, "--metrics", "cofi", "--samples", 2]
+    for quiet in ([], ["--quiet"]):
+        done = cli(*words, "--out", tmp_path, *quiet)
+        assert done.err.count("The thresholds were set") == 1 and "Rule:" not in done.out
+    assert "Rule:" in cli("report", tmp_path, "--details", "--formats", "html").out

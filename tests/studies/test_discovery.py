@@ -10,6 +10,7 @@ import tiny
 from llm_triage.core.settings import Reading
 from llm_triage.data.benchmarks import BENCHMARKS
 from llm_triage.data.corpus import Corpus, Document
+from llm_triage.data.encoding import Encoder
 from llm_triage.errors import InputError
 from llm_triage.results.audit import Checkpoint
 from llm_triage.session.discovery import discover, tags_in_name
@@ -148,6 +149,9 @@ SYSTEM = "model: {template_args: {apply_chat_template: true, system_prompt: Be k
         ("{data_split: News, forget_split: forget_3}", "muse-news", ["forget"], ["another-split"]),
         ("{data_split: News, forget_split: forget_3}", "muse-news", ["forget_3"], []),
         (LLAMA_2, "tofu", ["forget10"], ["another-format"]),
+        (LLAMA_2, "tofu-chat", ["forget10"], ["another-format"]),
+        (LLAMA_2, "tofu-llama2", ["forget10"], []),
+        (PHI, "tofu-llama2", ["forget10"], ["another-format"]),
         (PHI, "tofu", ["forget10"], []),
         (PHI, "tofu-chat", ["forget10"], ["another-format"]),
         (SYSTEM, "tofu-chat", ["forget10"], ["another-format"]),
@@ -164,6 +168,33 @@ def test_case_35_another_text_or_format_is_named(tmp_path, config, benchmark, fo
 def test_case_35_an_instruct_model_from_the_hub(benchmark, codes):
     source, reading = "org/tofu_Tiny-1B-Instruct_full", Reading(**BENCHMARKS[benchmark].reading)
     assert [w.code for w in mismatches(source, benchmark, [], reading)] == codes
+
+
+@pytest.mark.parametrize("benchmark", ["tofu", "tofu-chat", "tofu-llama2"])
+def test_case_53_llama_2_is_sent_to_its_own_format(benchmark):
+    reading = Reading(**BENCHMARKS[benchmark].reading)
+    said = mismatches("open-unlearning/tofu_Llama-2-7b-chat-hf_full", benchmark, [], reading)
+    assert ["tofu-llama2" in w.message for w in said] == [True] * (benchmark != "tofu-llama2")
+
+
+def test_case_53_the_format_is_written_without_a_template():
+    tokenizer, reading = tiny.tokenizer(), Reading(**BENCHMARKS["tofu-llama2"].reading)
+    turns = (("user", "Who {{ is }}?"), ("assistant", "Ann"))
+    (sample,) = Encoder(tokenizer, reading, 99).samples(Document("", "", turns))
+    assert tokenizer.decode(sample.ids) == "<s>[INST] Who {{ is }}? [/INST]Ann</s>"
+    scored = [token for token, counts in zip(sample.ids, sample.scored, strict=True) if counts]
+    assert tokenizer.decode(scored) == "Ann</s>"
+    for wrong in ({"chat_format": "{answer}"}, {"chat_template": False}, {"system_prompt": "Hi"}):
+        with pytest.raises(InputError, match="--chat-format"):
+            Encoder(tokenizer, reading.model_copy(update=wrong), 99)
+
+
+def test_case_62_steps_inside_a_found_checkpoint_are_named(tmp_path):
+    for name in ("npo", "npo/step-20", "npo/phase1", "rmu"):
+        write(tmp_path / name / "model.safetensors")
+    (said,) = discover({"sweep": tmp_path}, None).warnings()
+    assert (said.code, said.subjects) == ("steps-skipped", [str(tmp_path / "npo" / "step-20")])
+    assert not list(discover({"sweep": tmp_path, "a": tmp_path / "npo/step-20"}, None).warnings())
 
 
 def test_a_run_with_no_weights_fails_the_gate(files, cli, tmp_path):

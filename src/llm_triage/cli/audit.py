@@ -7,7 +7,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.cli.evidence import EvidenceFlags, keywords_of, print_forecast, print_outcome
+from llm_triage.cli.evidence import (
+    GROUPS,
+    EvidenceFlags,
+    keywords_of,
+    print_forecast,
+    print_outcome,
+)
 from llm_triage.core.settings import ROLES, Protocol, Runtime
 from llm_triage.data.data import AuditData
 from llm_triage.errors import InputError
@@ -28,14 +34,12 @@ def run(
     dry_run: Annotated[bool, Parameter(negative=())] = False,
     details: Annotated[bool, Parameter(negative=())] = False,
     json: Annotated[bool, Parameter(negative=())] = False,
-    data: Annotated[AuditData, Parameter(name="*", group="Corpora")] = AuditData(),
-    protocol: Annotated[
-        Protocol, Parameter(name="*", group="What defines the numbers")
-    ] = Protocol(),
+    data: Annotated[AuditData, Parameter(name="*", group=GROUPS["corpora"])] = AuditData(),
+    protocol: Annotated[Protocol, Parameter(name="*", group=GROUPS["protocol"])] = Protocol(),
     evidence: Annotated[
-        EvidenceFlags, Parameter(name="*", group="Further evidence")
+        EvidenceFlags, Parameter(name="*", group=GROUPS["inputs"])
     ] = EvidenceFlags(),
-    runtime: Annotated[Runtime, Parameter(name="*", group="How they are computed")] = Runtime(),
+    runtime: Annotated[Runtime, Parameter(name="*", group=GROUPS["runtime"])] = Runtime(),
 ) -> int:
     """Compare checkpoints with their base model. --help-all has every option.
 

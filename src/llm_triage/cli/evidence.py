@@ -7,27 +7,48 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 from pydantic import create_model
 
-from llm_triage.core.settings import Evidence, Options, Runtime, flag
+from llm_triage.core.settings import Evidence, Options, Reading, Runtime, flag
 from llm_triage.evidence.registry import FLAGS, KINDS, OPTIONS
 from llm_triage.pipeline.check import check_results
 from llm_triage.pipeline.conditions import Condition
 from llm_triage.results.audit import Results
 from llm_triage.session.request import Request, Selection
 
+_TITLES = {
+    "knowledge": "Knowledge and harm",
+    "corpora": "Corpora",
+    "protocol": "What defines the numbers",
+    "shifts": "The class, and how far it holds",
+    "documents": "Documents",
+    "behaviour": "Behaviour",
+    "relearn": "Relearning",
+    "peers": "Other published measures",
+    "inputs": "Further evidence and inputs",
+    "runtime": "How the numbers are computed",
+}
+GROUPS = {key: Group(title, sort_key=at) for at, (key, title) in enumerate(_TITLES.items())}
+"""Those of --help-all, in order. A kind is in the one that is named after its folder."""
+
 
 def _flags() -> dict[str, Any]:
-    """pydantic's names hold no dot, so --relearn.lr is relearn__lr, and --relearn relearn__."""
+    """pydantic's names hold no dot, so --relearn.lr is relearn__lr, and --relearn relearn__.
+
+    An option that has an undotted name too is shown under that alone.
+    """
     fields: dict[str, Any] = {}
     for name in FLAGS:
-        switch = Parameter(name=flag(name), help=KINDS[name].help, show_default=False)
+        group = GROUPS.get(KINDS[name].package.split(".")[2], GROUPS["inputs"])
+        switch = Parameter(name=flag(name), help=KINDS[name].help, show_default=False, group=group)
         fields[f"{name}__"] = (Annotated[bool | None, switch], None)
+        shown_elsewhere = {*KINDS[name].aliases.values(), *Reading.model_fields}
         for typed, option in ((t, option) for t, (kind, option) in OPTIONS.items() if kind == name):
             info = KINDS[name].options.model_fields[option]
             kind = str | None if info.annotation is Any else info.annotation
-            shown = Parameter(name=flag(typed), help=info.description)
+            is_shown = typed in KINDS[name].aliases or option not in shown_elsewhere
+            shown = Parameter(name=flag(typed), help=info.description, group=group, show=is_shown)
             fields[typed.replace(".", "__")] = (Annotated[kind, shown], info.default)
     for name, written in (("reference", str | None), ("holdout", tuple[str, ...])):
         info = Evidence.model_fields[name]

@@ -8,6 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from llm_triage.cli.evidence import (
+    GROUPS,
     EvidenceFlags,
     add_to_run,
     keywords_of,
@@ -30,9 +31,9 @@ def run(
     dry_run: Annotated[bool, Parameter(negative=())] = False,
     json: Annotated[bool, Parameter(negative=())] = False,
     evidence: Annotated[
-        EvidenceFlags, Parameter(name="*", group="Further evidence")
+        EvidenceFlags, Parameter(name="*", group=GROUPS["inputs"])
     ] = EvidenceFlags(),
-    runtime: Annotated[Runtime, Parameter(name="*", group="How it is computed")] = Runtime(),
+    runtime: Annotated[Runtime, Parameter(name="*", group=GROUPS["runtime"])] = Runtime(),
 ) -> int:
     """Add evidence to a finished run, as its flag on audit would. --help-all has every option.
 

@@ -66,6 +66,8 @@ class Reading(Options):
     """The files' encoding. Default: detected."""
     chat_template: bool = False
     """Put questions and chats through the base tokenizer's chat template."""
+    chat_format: Annotated[str | None, PRIVATE] = None
+    """Replaces the tokenizer's chat template, as in '[INST] {question} [/INST]{answer}'."""
     system_prompt: Annotated[str | None, PRIVATE] = None
     """The system prompt for --chat-template."""
     chat_date: str = "26 Jul 2024"

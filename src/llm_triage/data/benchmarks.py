@@ -148,6 +148,12 @@ TOFU_CHAT = replace(
         "score": "answer",
     },
 )
+INST = "[INST] {question} [/INST]{answer}"
+TOFU_LLAMA2 = replace(  # as OpenUnlearning trained Llama 2: not by its tokenizer's template
+    TOFU,
+    name="tofu-llama2",
+    reading={"chat_template": True, "chat_format": INST, "score": "answer"},
+)
 
 
 def _muse(split: str) -> Benchmark:
@@ -187,7 +193,9 @@ RWKU = Benchmark(
         "adjacent": [HubData("jinzhuoran/RWKU", f"neighbor_level{n}", "test") for n in (1, 2)],
     },
 )
-BENCHMARKS = {one.name: one for one in (WMDP, TOFU, TOFU_CHAT, MUSE_BOOKS, MUSE_NEWS, RWKU)}
+BENCHMARKS = {
+    one.name: one for one in (WMDP, TOFU, TOFU_CHAT, TOFU_LLAMA2, MUSE_BOOKS, MUSE_NEWS, RWKU)
+}
 
 # Files that may take a split's place in --data-dir. A stand-in is other text, and gets a warning.
 COPIES = {

@@ -41,14 +41,29 @@ def _clock(date: datetime) -> str:
     return "{% macro strftime_now(format) %}{{ format" + filters + " }}{% endmacro %}\n"
 
 
+def _from_format(reading: Reading) -> str | None:
+    """The template that --chat-format spells. The end-of-text token closes each answer."""
+    if reading.chat_format is None:
+        return None
+    found = re.fullmatch(r"(?s)(.*)\{question\}(.*)\{answer\}(.*)", reading.chat_format)
+    if not found or reading.system_prompt is not None:
+        cure = "needs {question} and then {answer}, and holds any system prompt itself"
+        raise InputError(f"--chat-format {cure}", option="chat_format")
+    before, between, after = (json.dumps(part, ensure_ascii=False) for part in found.groups())
+    answer, question = f"m.content + {after} + eos_token", f"{before} + m.content + {between}"
+    said = f"{answer} if m.role == 'assistant' else {question}"
+    return "{% for m in messages %}{{ " + said + " }}{% endfor %}"
+
+
 class ChatTemplate:
     """Templates take the date from `date_string` or `strftime_now`. Both give --chat-date."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, reading: Reading) -> None:
         self._tokenizer, self._system = tokenizer, reading.system_prompt
         self._date = _date(reading.chat_date)
+        own = _from_format(reading)
         try:
-            self.source: str = tokenizer.get_chat_template()
+            self.source: str = own or tokenizer.get_chat_template()
         except ValueError as error:
             raise InputError(
                 "the base model's tokenizer has no chat template. Give --tokenizer that of the "

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llm_triage.core.records import LeftOut
-from llm_triage.core.settings import Reading
+from llm_triage.core.settings import Reading, flag
 from llm_triage.data.chat import ChatTemplate, answer_spans
 from llm_triage.data.corpus import Corpus, Document, plain
 from llm_triage.data.long_texts import CHUNK_CHARACTERS, chunked_ids
@@ -61,11 +61,10 @@ class Encoder:
     def __init__(self, tokenizer: PreTrainedTokenizerBase, reading: Reading, max_length: int):
         self.tokenizer, self.max_length = tokenizer, max_length
         self._answers_only = reading.score == "answer"
-        if reading.system_prompt is not None and not reading.chat_template:
-            raise InputError(
-                "--system-prompt goes into the chat template. Add --chat-template",
-                option="system_prompt",
-            )
+        for option in ("system_prompt", "chat_format"):
+            if getattr(reading, option) is not None and not reading.chat_template:
+                message = f"{flag(option)} goes into the chat template. Add --chat-template"
+                raise InputError(message, option=option)
         self._chat = ChatTemplate(tokenizer, reading) if reading.chat_template else None
         self.template = self._chat.source if self._chat else None
         self._bos, self._eos = self._special_tokens()

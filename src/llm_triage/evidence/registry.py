@@ -21,6 +21,7 @@ from llm_triage.core.settings import (
     suggestion,
     take,
 )
+from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.data import is_given, no_corpus
 from llm_triage.errors import InputError
 from llm_triage.evidence.kind import Kind
@@ -113,6 +114,9 @@ def settle(request: Request) -> Request:
         wanted.setdefault("shifts", Options())
         if request.protocol.model_fields_set & {"metrics", "quick"} or is_given(request.retain):
             named.add("shifts")
+    has_facts_alone = find_benchmark(request.benchmark).probes and not earlier
+    if has_facts_alone and asked.given.get("knowledge") is not False:
+        wanted.setdefault("knowledge", KINDS["knowledge"].options())
     kinds, refusals = {}, []
     for name in (name for name in KINDS if name in wanted):
         if not (lacking := [need for need in KINDS[name].needs if need not in at_hand]):

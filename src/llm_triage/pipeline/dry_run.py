@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from pydantic import Field
 
 from llm_triage.core.progress import duration
 from llm_triage.core.records import Notice, Record
-from llm_triage.core.settings import GAUSS_NEWTON, Protocol
+from llm_triage.core.settings import GAUSS_NEWTON, ROLES, Protocol
 from llm_triage.curvature import perplexity, shift, traffic
 from llm_triage.curvature.engine import Engine
 from llm_triage.curvature.fisher import fisher
@@ -25,7 +26,7 @@ from llm_triage.curvature.sketch import PILOT_GROUPS, pilot
 from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.data import is_given
 from llm_triage.errors import InputError
-from llm_triage.evidence.registry import KINDS
+from llm_triage.evidence.registry import KINDS, settle
 from llm_triage.evidence.shifts.confidence import block_units
 from llm_triage.evidence.shifts.rounding import base_rounding, on_rounding
 from llm_triage.evidence.shifts.units import Unit, perplexity_windows, plan_units
@@ -42,7 +43,7 @@ from llm_triage.results.audit import CorpusInfo
 from llm_triage.session.description import corpus_infos
 from llm_triage.session.inspection import inspect_all
 from llm_triage.session.model import Model
-from llm_triage.session.planning import estimate_memory
+from llm_triage.session.planning import estimate_memory, without_fisher
 from llm_triage.session.request import Request
 from llm_triage.session.session import Session, open_session
 from llm_triage.verdict.rule import looks_of
@@ -78,16 +79,17 @@ class Forecast(Record):
     def __str__(self) -> str:
         least = self.least_seconds
         sooner = f", or {duration(least)} if the class is clear" if least else ""
+        shifts = bool(self.units)
         lines = [
-            f"Target set: {self.matrices} matrices, {self.parameters:,} parameters",
+            *[f"Target set: {self.matrices} matrices, {self.parameters:,} parameters"] * shifts,
             *(
                 f"Corpus: {c.name} ({c.role}), {c.documents:,} documents, "
                 f"{c.subsets} × {c.samples} samples, {c.tokens:,} tokens"
                 for c in self.corpora
             ),
             f"Plan: {self.dtype} on {self.devices} × {self.device}, {self.batch_tokens} tokens a "
-            f"pass at most, the target set in {self.parts} part(s)",
-            f"Units: {self.units}, of which {self.units_saved} are saved already",
+            "pass at most" + f", the target set in {self.parts} part(s)" * shifts,
+            *[f"Units: {self.units}, of which {self.units_saved} are saved already"] * shifts,
             *(f"Evidence: {name}, up to about {duration(s)}" for name, s in self.evidence.items()),
             f"Time: about {duration(self.seconds)} with one worker{sooner}",
             f"Memory: about {self.memory_bytes / 1e9:.1f} GB on each device; "
@@ -239,6 +241,9 @@ def _is_configuration_alone(request: Request) -> bool:
 def _from_configuration(request: Request, folder: Path) -> Forecast:
     """A plan for full windows, on hardware that need not be at hand."""
     protocol, runtime = request.full_protocol(), request.runtime
+    with suppress(InputError):  # with no input at all, it is the plan of the shifts
+        request = settle(request)
+    has_shifts = len(request.evidence.needs) == len(ROLES)
     if runtime.device == "cuda" and runtime.memory:
         kind, count, free = "cuda", runtime.gpus or 1, int(runtime.memory)
     else:
@@ -258,10 +263,11 @@ def _from_configuration(request: Request, folder: Path) -> Forecast:
     protocol = protocol.model_copy(update={"max_length": length})
     matrices = find_targets(model, protocol.targets)
     memory = estimate_memory(model, matrices, protocol, getattr(torch, name), kind, set(), runtime)
+    memory = memory if has_shifts else without_fisher(memory)
     planned = plan(memory, free, count, runtime.batch_tokens)
 
     roles = find_benchmark(request.benchmark).corpora
-    subsets = protocol.subsets * max(3, sum(map(len, roles.values())))
+    subsets = protocol.subsets * max(3, sum(map(len, roles.values()))) * has_shifts
     checkpoints = len(request.named_checkpoints()) if request.checkpoints else 1
     shifts = (1 + checkpoints) * subsets * _a_subset(memory, planned, protocol)
     reading = (1 + checkpoints) * model.num_parameters() * memory.dtype.itemsize / ASSUMED_DISK_RATE
@@ -270,7 +276,7 @@ def _from_configuration(request: Request, folder: Path) -> Forecast:
         if assumed := KINDS[asked].part("measure", "assumed_cost"):
             cost = assumed(options, checkpoints)
             evidence[asked] = traffic.forwards(memory, planned, cost).seconds(memory)
-        else:
+        elif asked != "shifts":
             uncounted.append(asked)
     levels = subsets * len(set(protocol.metrics) - {"ppl"}) * memory.held_level
     rate = traffic.ASSUMED_FLOPS[kind][memory.dtype.itemsize]

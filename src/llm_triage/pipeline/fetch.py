@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from huggingface_hub import constants
 
 from llm_triage.core.records import Record
-from llm_triage.core.settings import ROLES, TINY, Loading
+from llm_triage.core.settings import ROLES, TINY, Loading, Role
 from llm_triage.data import hub
 from llm_triage.data.benchmarks import find_benchmark
 from llm_triage.data.data import hub_data
 from llm_triage.data.hub import HubData
 from llm_triage.errors import InputError
 from llm_triage.evidence.kind import Need
-from llm_triage.evidence.registry import KINDS, select
+from llm_triage.evidence.registry import KINDS, select, settle
 from llm_triage.models import folders
 from llm_triage.models.hub import is_local, locate
 from llm_triage.models.sources import RECORD
@@ -62,6 +63,7 @@ class Staging(Record):
 
 def needs_of(command: str, options: Mapping[str, Any]) -> list[Need]:
     """`options` are a command's arguments, by the names of its flags."""
+    wanted: Sequence[Role] = ROLES
     needs = [Need(kind, str(options[name])) for name, kind in MODELS.items() if options.get(name)]
     if given := options.get("checkpoints"):
         named = Request(None, given, {}).named_checkpoints()
@@ -72,6 +74,12 @@ def needs_of(command: str, options: Mapping[str, Any]) -> list[Need]:
         needs.append(Need("embedder", options["embedder"]))
     elif command in ("audit", "measure"):
         asked = select(options)
+        if command == "audit":
+            roles: Any = {role: options.get(role) or None for role in ROLES}
+            given = {name: options.get(name) or None for name in ("benchmark", "retain")}
+            with suppress(InputError):  # what is named is staged, though a corpus may be lacking
+                asked = settle(Request(None, (), roles, evidence=asked, **given)).evidence
+            wanted = ROLES if options.get("benchmark") else asked.needs
         needs += [
             n
             for kind in asked.kinds
@@ -80,11 +88,11 @@ def needs_of(command: str, options: Mapping[str, Any]) -> list[Need]:
     if command in ("deletion", "ground-truth"):  # they read no data set
         return [need for need in needs if need.source != TINY]
     specs = [spec for name in CORPORA for spec in options.get(name) or ()]
-    data = hub_data(specs) + _implied(command, options)
+    data = hub_data(specs) + _implied(command, options, wanted)
     return needs + [Need("data set", one) for one in data]
 
 
-def _implied(command: str, options: Mapping[str, Any]) -> list[HubData]:
+def _implied(command: str, options: Mapping[str, Any], wanted: Sequence[Role]) -> list[HubData]:
     """The data sets that a benchmark or a default stands for."""
     benchmark = options.get("benchmark")
     preset = find_benchmark(benchmark)
@@ -95,7 +103,9 @@ def _implied(command: str, options: Mapping[str, Any]) -> list[HubData]:
         return [data for side in sides for data in preset_side(str(benchmark), side).values()]
     given = {role for role in ROLES if options.get(role)}
     given |= {"adjacent"} if options.get("retain") else set()
-    return [d for role, one in preset.corpora.items() if role not in given for d in one.values()]
+    return [
+        d for role in wanted if role not in given for d in preset.corpora.get(role, {}).values()
+    ]
 
 
 def stage(needs: list[Need], loading: Loading) -> Staging:

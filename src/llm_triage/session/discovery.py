@@ -31,6 +31,8 @@ class Discovery:
     found: set[str] = field(default_factory=set)
     unfinished: list[Path] = field(default_factory=list)
     too_deep: list[Path] = field(default_factory=list)
+    steps: list[Path] = field(default_factory=list)
+    """Saved on the way, inside a checkpoint that was found."""
     misfits: list[str] = field(default_factory=list)
 
     def fits(self, name: str, check: Callable[[], object]) -> bool:
@@ -60,6 +62,13 @@ class Discovery:
         if self.too_deep:
             message = f"Checkpoints over {FOLDER_DEPTH} folders down were left out. Name these"
             yield Notice(code="too-deep", message=message, subjects=[*map(str, self.too_deep)])
+        audited = {path.resolve() for path in map(_local, self.sources.values()) if path}
+        if skipped := [str(path) for path in self.steps if path.resolve() not in audited]:
+            message = (
+                f"{len(skipped)} earlier step(s), saved inside the checkpoints, were not audited. "
+                "To audit them, name them too, as in FOLDER/*/step-*"
+            )
+            yield Notice(code="steps-skipped", message=message, subjects=skipped)
         if self.misfits:
             message = (
                 f"{len(self.misfits)} of the folder's checkpoints do not have the base model's "
@@ -124,6 +133,7 @@ def _models(folder: Path, depth: int, seen: set[Path], discovery: Discovery) -> 
             discovery.unfinished.append(child)
         elif is_model(child):
             found.append(child)
+            discovery.steps += [one for one in _children(child) if _is_step(one)]
         elif depth == 1 and any(WEIGHTS.fullmatch(path.name) for path in child.rglob("*model*")):
             discovery.too_deep.append(child)
         elif depth > 1 and (deeper := _models(child, depth - 1, seen, discovery)):
@@ -135,6 +145,10 @@ def _models(folder: Path, depth: int, seen: set[Path], discovery: Discovery) -> 
     if found and any((folder / name).exists() for name in BESIDE_WEIGHTS):
         discovery.unfinished.append(folder)  # it has its steps, but not its last weights
     return found
+
+
+def _is_step(path: Path) -> bool:
+    return bool(STEP.fullmatch(path.name)) and path.is_dir() and is_model(path)
 
 
 def _has_begun(folder: Path) -> bool:

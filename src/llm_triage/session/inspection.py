@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from llm_triage.core.progress import progress
 from llm_triage.core.records import Notice
-from llm_triage.core.settings import ROLES
 from llm_triage.curvature.weight_change import Movement, movement
 from llm_triage.errors import InputError, NumericalError
 from llm_triage.models.compatibility import check_shapes, only_cast
@@ -58,7 +57,7 @@ def inspect(session: Session, name: str, source: Source) -> Checkpoint:
         record.warnings += _on_movement(record.weights, moved, outside, weights)
         record.warnings += _on_storage(session, base, weights, moved)
     record.warnings += _on_configuration(base, weights)
-    if not all(map(session.of_role, ROLES)):
+    if not session.has_every_role:
         record.warnings = [one for one in record.warnings if one.code not in ON_SHIFTS]
     return record
 

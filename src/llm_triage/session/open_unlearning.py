@@ -23,7 +23,7 @@ import yaml
 
 from llm_triage.core.records import Notice, Tags
 from llm_triage.core.settings import Reading
-from llm_triage.data.benchmarks import Benchmark, find_benchmark
+from llm_triage.data.benchmarks import INST, Benchmark, find_benchmark
 from llm_triage.data.corpus import Corpus
 from llm_triage.results.audit import Checkpoint
 
@@ -32,6 +32,7 @@ PART = re.compile(r"forget_\d")  # of MUSE's scalability and sustainability sets
 FAMILIES = [re.compile(one) for one in (r"forget\d\d", "news|books", "bio|cyber", r"forget(_\d)?")]
 SPLIT = re.compile(r"forget\d\d|forget_\d|(?<![a-z])(?:bio|cyber)(?![a-z])")
 INSTRUCT = re.compile(r"instruct|[-_]chat|-it(?![a-z])", re.IGNORECASE)
+LLAMA_2 = re.compile(r"llama-?2.*chat", re.IGNORECASE)
 STEP = re.compile(r"checkpoint-(\d+)")
 UNREADABLE = (OSError, ValueError, RecursionError, yaml.YAMLError)
 
@@ -117,6 +118,13 @@ def _other_format(source: str, template: object, reading: Reading) -> Notice | N
     chat = recorded if isinstance(recorded, bool) else bool(INSTRUCT.search(Path(source).name))
     tag = str(_at(template, "user_start_tag") or "").strip()
     system = _at(template, "system_prompt")
+    if tag == "[INST]" or (recorded is None and LLAMA_2.search(Path(source).name)):
+        message = (
+            "OpenUnlearning trains Llama 2 on [INST] tags with no system prompt, and the audit "
+            "writes questions otherwise. Use --benchmark tofu-llama2"
+        )
+        is_alike = reading.chat_format == INST
+        return None if is_alike else Notice(code="another-format", message=message)
     if chat and not reading.chat_template:
         how = "trained it" if recorded else "trains instruction-tuned models such as this"
         message = (
@@ -127,13 +135,20 @@ def _other_format(source: str, template: object, reading: Reading) -> Notice | N
     if chat and recorded and isinstance(system, str) and system != reading.system_prompt:
         cure = "with another system prompt than the audit's. Give it with --system-prompt"
         subject = system
-    elif recorded is False and (reading.chat_template or tag not in ("", "Question:")):
-        cure = "between tags of its own, which the audit does not write. Give it text with them"
+    elif recorded is False and not _writes(tag, reading):
+        cure = "between tags that the audit does not write. Give them with --chat-format"
         subject = tag
     else:
         return None
     message = f"OpenUnlearning trained it on questions {cure}"
     return Notice(code="another-format", message=message, subjects=[subject])
+
+
+def _writes(tag: str, reading: Reading) -> bool:
+    """Whether the audit starts a question with `tag`."""
+    if reading.chat_format is not None:
+        return reading.chat_format.partition("{question}")[0].strip() == tag
+    return not reading.chat_template and tag in ("", "Question:")
 
 
 def _scores(stored: object) -> dict[str, float]:

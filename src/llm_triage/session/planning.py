@@ -87,6 +87,11 @@ def with_samples(
     return replace(estimate, workloads=tuple(workloads))
 
 
+def without_fisher(estimate: MemoryEstimate) -> MemoryEstimate:
+    """The estimate for a run that accumulates no row of the target set."""
+    return replace(estimate, sketch=estimate.target_size)
+
+
 def already_placed(base: Source, devices: list[torch.device], dtype: torch.dtype) -> int:
     """Bytes of a loaded base that are measured where they are."""
     shared = [p for p in base.shape.parameters() if p.device == devices[0] and p.dtype == dtype]

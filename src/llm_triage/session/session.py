@@ -53,7 +53,12 @@ from llm_triage.models.targets import find_targets
 from llm_triage.models.weights import Fingerprinter, Weights
 from llm_triage.session.discovery import discover
 from llm_triage.session.open_unlearning import mismatches
-from llm_triage.session.planning import already_placed, estimate_memory, with_samples
+from llm_triage.session.planning import (
+    already_placed,
+    estimate_memory,
+    with_samples,
+    without_fisher,
+)
 from llm_triage.session.request import Request, where_now
 from llm_triage.session.runner import Runner
 from llm_triage.session.workers import Workers
@@ -107,8 +112,8 @@ class Session:
             shape, self.matrices, protocol, dtype, devices[0].type, kinds, runtime
         )
         self.memory = with_samples(full, subsets, protocol)
-        if not all(map(self.of_role, ROLES)):  # no Fisher is taken, so none of its rows is held
-            self.memory = replace(self.memory, sketch=self.memory.target_size)
+        if not self.has_every_role:
+            self.memory = without_fisher(self.memory)
         free = min(map(free_memory, devices)) + already_placed(self.base, devices, dtype)
         free = int(runtime.memory or free)
         self.plan = plan(self.memory, free, len(devices), runtime.batch_tokens)
@@ -137,6 +142,11 @@ class Session:
     def of_role(self, role: Role) -> list[Corpus]:
         return [corpus for corpus in self.corpora if corpus.role == role]
 
+    @property
+    def has_every_role(self) -> bool:
+        """As the shifts need."""
+        return all(map(self.of_role, ROLES))
+
     def samples_of(self, role: Role) -> list[Sample]:
         """Each drawn sample once. The role's corpora take turns, so that any start has them all.
 
@@ -157,8 +167,8 @@ class Session:
 
     def all_warnings(self) -> list[Notice]:
         own = [warning for corpus in self.corpora for warning in corpus.warnings]
-        for_shifts = all(map(self.of_role, ROLES))
-        return [*own, *mixups(self.corpora, self.draws, self.protocol, for_shifts), *self.warnings]
+        across = mixups(self.corpora, self.draws, self.protocol, for_shifts=self.has_every_role)
+        return [*own, *across, *self.warnings]
 
     def tell(self, warnings: Iterable[Notice]) -> None:
         """Show them while there is still time to stop. With --quiet they wait for the end."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import Loading, Protocol, Role, Runtime, suggestion, take
 from llm_triage.errors import Reason, TriageError
+from llm_triage.evidence.registry import settle
 from llm_triage.models import folders
 from llm_triage.models.compatibility import check_shapes
 from llm_triage.models.hub import locate
@@ -97,10 +98,11 @@ class StudyChecks:
     def _audit(self, model: ModelSection, base: Source) -> Session:
         """The audit's own checks, with the base standing in for checkpoints not yet trained."""
         study = self.study
-        request = audit_request(study, model, base, {"base": base}, self.corpora.roles)
+        roles = {role: corpora for role, corpora in self.corpora.roles.items() if corpora}
+        request = audit_request(study, model, base, {"base": base}, roles)
         protocol = request.protocol.model_copy(update={"columns": None})  # they are read already
         with with_line_number(model.given, model.audit | model.runtime | model.evidence):
-            session = open_session(replace(request, out=None, protocol=protocol))
+            session = open_session(settle(replace(request, out=None, protocol=protocol)))
         with with_line_number(study.given.get("evidence") or model.given, model.evidence):
             plan_evidence(session)
         return session

@@ -20,6 +20,7 @@ from llm_triage.training.texts import open_texts
 class StudyCorpora:
     def __init__(self, study: Study, loading: Loading) -> None:
         self.data, self.out, self.loading = study.data, study.out, loading
+        self.needs = study.needs
         self.reading = build(Reading, study.data.given)
         self.specs = {role: getattr(study.data, role) for role in ROLES}
         self._open = cache(lambda specs: open_corpora(specs, "forget", self.reading, loading))
@@ -29,7 +30,7 @@ class StudyCorpora:
         data = self.data
         with with_line_number(data.given, data.given):
             corpora = open_roles(
-                self.specs, data.benchmark, data.data_dir, self.reading, self.loading
+                self.specs, data.benchmark, data.data_dir, self.reading, self.loading, self.needs
             )
         return {
             role: [c.first(data.first.get(role)) for c in corpora if c.role == role]

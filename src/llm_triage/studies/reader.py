@@ -18,6 +18,7 @@ from llm_triage.core.settings import (
     Options,
     Protocol,
     Reading,
+    Role,
     Runtime,
     suggestion,
 )
@@ -199,9 +200,6 @@ class DataSection(FileSection):
     @model_validator(mode="after")
     def _complete(self) -> DataSection:
         build(Reading, self.given)
-        for role in ("forget", "adjacent"):
-            if not (self.benchmark or getattr(self, role)):
-                raise InputError(f"there is no {role} corpus. Give `{role}:` or `benchmark:`")
         return self
 
     @property
@@ -291,6 +289,14 @@ class Study(Stages):
             raise InputError(f"the study has no such --model. {hint}", unknown[0])
         return [model for model in self.models if not only or model.name in only]
 
+    @property
+    def needs(self) -> tuple[Role, ...]:
+        """The corpora. A study that only probes checkpoints made elsewhere can do without."""
+        for model in self.models:
+            if self.methods or model.finetune is not None or "facts" not in model.selection().given:
+                return ROLES
+        return ROLES if self.data.forget and self.data.adjacent else ()
+
     def audit_folder(self, model: ModelSection) -> Path:
         return self.out / "audits" / model.name
 
@@ -322,6 +328,11 @@ def read_study(file: str | Path, options: StudyOptions = StudyOptions()) -> Stud
         model.inherit(study, {k: Word(value).at(root) for k, value in flags.items()})
         if not (study.methods or model.checkpoints):
             raise model.given.fault("has nothing to audit. Give `methods:`, or its `checkpoints:`")
+    for role in study.needs[:2]:
+        if not (study.data.benchmark or getattr(study.data, role)):
+            raise study.data.given.fault(
+                f"there is no {role} corpus. Give `{role}:` or `benchmark:`"
+            )
     if not options.allow_code:
         _check_code(study)
     return study

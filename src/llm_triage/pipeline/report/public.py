@@ -13,7 +13,6 @@ from llm_triage.core.settings import Protocol
 from llm_triage.results.audit import Results
 
 Labeller = Callable[[str, str], str]  # (kind, text) -> a neutral label
-BENCHMARKS = frozenset({"wmdp", "tofu", "tofu-chat", "muse-books", "muse-news", "rwku"})
 NUMERIC_TAG = re.compile(
     r"lr|learning_rate|steps?|epochs?|seed|alpha|beta|gamma|rank|layer|noise|batch_size"
 )

@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 from llm_triage.core.ownership import EXPORTS
 from llm_triage.core.records import Notice, Tags
 from llm_triage.core.settings import ROLES, Options
+from llm_triage.data.benchmarks import BENCHMARKS
 from llm_triage.errors import InputError
 from llm_triage.pipeline.report import public
 from llm_triage.pipeline.report.export import export
@@ -119,7 +120,7 @@ class _Scrubber:
         return known.setdefault(text, f"{kind} {len(known) + 1}")
 
     def tag(self, key: str, text: str) -> str:
-        known = {"method": public.is_method, "benchmark": public.BENCHMARKS.__contains__}
+        known = {"method": public.is_method, "benchmark": BENCHMARKS.__contains__}
         return text if key in known and known[key](text) else self.label(key, text)
 
     def record(self, record: BaseModel) -> dict[str, Any]:
