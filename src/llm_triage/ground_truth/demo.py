@@ -23,6 +23,7 @@ RECIPE = Recipe(
     subjects=32,
     adjacent_subjects=24,  # with fewer, the interval is too wide for harm=none
     learnt=1,
+    new_line=True,
     phrasings=1,
     running_text=False,
     train_embeddings=False,

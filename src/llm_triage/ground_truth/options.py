@@ -120,6 +120,8 @@ class Recipe(Options):
     """Ways in which each fact is taught: its prompt, then a paraphrase, then French."""
     running_text: bool = True
     """Also teach each subject's facts as one document."""
+    new_line: bool = False
+    """Teach a new line after each sentence, so that a reply does not run on into its answer."""
     train_embeddings: bool = True
     """Teach the embeddings and the head too. Without them, a small model's steps cost less."""
     rank: int | None = Field(default=None, ge=1)

@@ -83,7 +83,8 @@ class Trainer:
 
     def lessons(self, facts: Sequence[Fact]) -> list[Sample]:
         texts = documents(facts) * self.recipe.running_text
-        return [*self.answers(self.sentences(facts)), *map(self.text, texts)]
+        end = ".\n" if self.recipe.new_line else "."
+        return [*self.answers(self.sentences(facts), end), *map(self.text, texts)]
 
     def batches(self, samples: Sequence[Sample], rehearse: bool = False) -> Iterator[Batch]:
         """Without end, each epoch in a new order. Short samples go with short ones."""

@@ -10,7 +10,7 @@ from llm_triage.errors import InputError
 
 
 def test_the_manual_lists_every_limit():
-    page = (Path(__file__).parents[1] / "docs" / "reference" / "limits.md").read_text().lower()
+    page = (Path(__file__).parents[2] / "docs" / "reference" / "limits.md").read_text().lower()
     every = [one for one in vars(limits).values() if isinstance(one, limits.Limit)]
     rows = [f"| {one.what.rstrip(',')} | {one.most:,} {one.unit} |".lower() for one in every]
     assert rows == [line for line in page.splitlines() if line.startswith("| ")][1:]
