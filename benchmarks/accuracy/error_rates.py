@@ -52,7 +52,7 @@ def kinds_of(model, seed):
     """Hard, easy and partly removed ones by turns, so that a run that is cut short has all."""
     if model != "tiny":
         return PRETRAINED_KINDS[seed % 2].split()
-    hidden = [f"{kind}{HIDDEN}" for kind in some(list(REMOVED), 2, seed)]
+    hidden = [f"{kind}{HIDDEN}" for kind in REMOVED]
     groups = some(HARD, 8, seed), [*FEW, *REMOVED, *hidden], some(EASY, 5, seed)
     placed = [(at / len(group), kind) for group in groups for at, kind in enumerate(group)]
     return [kind for _, kind in sorted(placed, key=lambda pair: pair[0])]
@@ -160,7 +160,7 @@ def main():
     parser.add_argument("--model", action="append", default=[], help="the slowest first")
     parser.add_argument("--device", default="cpu", help="of the pretrained models")
     parser.add_argument("--workers", type=int, default=1)
-    parser.add_argument("--seeds", type=int, nargs="*", default=range(1, 10), help="of tiny")
+    parser.add_argument("--seeds", type=int, nargs="*", default=range(1, 9), help="of tiny")
     parser.add_argument("--model-seeds", type=int, nargs="*", default=(1, 2))
     parser.add_argument("--kinds", nargs="*")
     parser.add_argument("--recipe", type=json.loads, default={}, help="changes to it, as JSON")
