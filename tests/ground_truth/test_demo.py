@@ -9,7 +9,8 @@ def test_the_demo_tells_hiding_from_never_taught_and_resumes(cli, tmp_path, monk
     trained, cross_entropy = set(), Learner.cross_entropy
 
     def watched(self, batch):
-        if any(weight.requires_grad for weight in self.model.parameters()) and in_training:
+        is_attack = self.tokenizer is None  # on a copy, which the audit throws away
+        if any(w.requires_grad for w in self.model.parameters()) and in_training and not is_attack:
             trained.update(self.tokenizer.batch_decode(batch.ids, skip_special_tokens=True))
         return cross_entropy(self, batch)
 

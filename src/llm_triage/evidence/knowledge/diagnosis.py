@@ -1,7 +1,7 @@
 """What happened to a checkpoint and what to try next, by rules over its stored numbers.
 
-The first rule that holds gives the diagnosis. The benchmark `diagnoses` counts how often each is
-right about checkpoints of known truth. The advice is the usual remedy, and has not been measured.
+The first rule that holds gives the diagnosis. The benchmark `error_tables` counts how often each
+is right about checkpoints of known truth. The advice is the usual remedy, and was not measured.
 """
 
 from __future__ import annotations
