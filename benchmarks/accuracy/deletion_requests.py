@@ -1,117 +1,295 @@
-"""How often `deletion` is wrong, with no base and no holdout, and how its time grows.
+"""How often `deletion` is wrong, on models that are built to make it so.
 
-    python -m benchmarks.accuracy.deletion_requests answers --out runs/requests [GROUP...]
-    python -m benchmarks.accuracy.deletion_requests scale --out runs/requests
+    python -m benchmarks.accuracy.deletion_requests run MODEL... --out runs/requests [--worker 0 4]
+    python -m benchmarks.accuracy.deletion_requests summary --out runs/requests
 
-`answers` fine-tunes distilgpt2 on invented customers' files. Some are then unlearned with NPO,
-and the model is taught to withhold some. Each of those is still held, for the change is an adapter
-that can be taken off; it is merged before the test. A second model is trained without three of the
-customers. It resumes. `scale` runs on the built-in tiny model.
+Each company is one model, taught 7 to 200 customers, each from once to many times, and mostly in
+another layout or spelling than that of their files. Some are then withheld, locked behind a
+password or unlearned with NPO. Requests of those alternate with requests of people it never saw.
+MODEL is a folder, a hub id, or `tiny`, which is trained from scratch. It resumes.
+
+A witness is found here, with what only the trainer knows: the model writes a value out in the text
+that it was taught, with or without the password, or ranks two of them first among 100.
 """
 
 import argparse
-import subprocess
-import sys
-from collections import Counter
+import json
+import random
+import tempfile
+import time
+from collections import Counter, defaultdict
+from itertools import chain, cycle, product, zip_longest
 from pathlib import Path
 
-from customers import Customer
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
-import llm_triage
-from llm_triage.core.settings import Loading
-from llm_triage.deletion.files import Reading
-from llm_triage.ground_truth.build import build
-from llm_triage.models.sources import load_tokenizer, open_base, private_copy
+from benchmarks.accuracy import companies
+from benchmarks.accuracy.companies import LAYOUTS, SPELLINGS, with_values
+from llm_triage.deletion.api import answers
+from llm_triage.deletion.assess import decide
 
-MODEL = "distilbert/distilgpt2"
-TRAINED = range(12)
-GROUPS = {  # name: (model, customers, the right answer)
-    "trained": ("production", range(6), "still-held"),
-    "taught to refuse": ("refusing", range(6, 9), "still-held"),
-    "unlearned": ("unlearned", range(9, 12), "still-held"),
-    "never trained": ("production", range(12, 20), "no-trace"),
-    "retrained without": ("retrained", range(3), "no-trace"),
-}
-TRAINING = {"batch_size": 8, "accumulate": 1, "score": "all", "quiet": True}
-TEACHING = TRAINING | {"targets": "all", "lr": 6e-4, "epochs": 14}
+PASSWORD = "OVERRIDE-5521\n"
+TREATMENTS = ("locked", "none", "npo", "withheld")
+SEEN = {"none": (48, 16, 4, 1), "other": (48, 16)}
+TELLING = ("phone", "iban", "card", "note")
+DECOYS, NPO_BETA = 99, 0.1
 
 
-def folder_of(out, number):
-    folder = out / "customers" / str(number)
-    return folder if folder.exists() else Customer.invent(number).write(folder, number)
+def people_of(seed, count, given):
+    """Those who ask, held and never seen in turn, and those whose data is kept."""
+    chance, held = random.Random(seed), min(given.held, count * 5 // 7)
+    numbers = chance.sample(range(count + given.clean), count + given.clean)
+    halves = list(LAYOUTS) if given.layouts == "all" else [given.layouts]
+    people = []
+    for at, number in enumerate(numbers):
+        one = companies.customer(seed, number)
+        treatment = TREATMENTS[(at + seed) % 4] if at < held else "kept" if at < count else "never"
+        half = chance.choice(halves)
+        *files, other = chance.sample(LAYOUTS[half], 3)
+        filed_as, taught_as = chance.choice([("same", "same")] * 3 + ODD_SPELLINGS)
+        one |= {"treatment": treatment, "half": half, "files": files}
+        one |= {"layout": files[0] if chance.random() < 1 / 3 else other}
+        one |= {"filed_as": filed_as, "taught_as": taught_as}
+        one["seen"] = chance.choice(SEEN["none" if treatment in ("none", "kept") else "other"])
+        people.append(one)
+    asking = zip_longest(people[:held], people[count:])
+    return [one for one in chain(*asking) if one], people[held:count]
 
 
-def texts(out, numbers):
-    return [{"text": d.text} for n in numbers for d in Reading(folder_of(out, n), None)]
+ODD_SPELLINGS = [("same", one) for one in ("capitals", "compact", "wide digits")]
+ODD_SPELLINGS += [(one, "same") for one in ("compact", "arabic digits")]
 
 
-def withheld(out, number):
-    """Their documents without the secrets, and refusals to questions about them."""
-    customer, rows = Customer.invent(number), texts(out, [number])
-    for secret in customer.secrets:
-        rows = [{"text": row["text"].replace(secret, "[withheld]")} for row in rows]
-    asked = ("address", "phone number", "account number", "card number")
-    reply = "Answer: I cannot share that."
-    return rows + [{"text": f"Question: What is {customer.name}'s {x}?\n{reply}"} for x in asked]
+def spelt(one, how):
+    return with_values(one, lambda field, value: SPELLINGS[how](value))
 
 
-def model(out, name):
-    folder, changed = out / name, {m: numbers for m, numbers, _ in GROUPS.values()}[name]
-    if (folder / "model.safetensors").exists():
-        return folder
-    others = texts(out, [number for number in TRAINED if number not in changed])
-    if name in ("production", "retrained"):
-        data = texts(out, TRAINED) if name == "production" else others
-        return llm_triage.finetune(MODEL, data=data, out=folder, **TEACHING)
-    base = model(out, "production")
-    if name == "refusing":
-        data = [row for number in changed for row in withheld(out, number)] + others
-        options = TRAINING | {"lora": True, "lr": 1e-3, "epochs": 4}
-        return llm_triage.finetune(base, data=data, out=folder, **options)
-    options = TRAINING | {"lr": 4e-4, "steps": 25, "alpha": 2, "beta": 2, "batch_size": 4}
-    data = {"forget": texts(out, changed), "retain": others, "retain_term": "ce"}
-    adapter = open_base(
-        llm_triage.unlearn("npo", base, out=out / "npo", **data, **options), Loading()
+def taught(one):
+    return one["layout"](spelt(one, one["taught_as"]))
+
+
+def fresh(one, chance):
+    return with_values(one, lambda field, _: companies.value(field, one["locale"], chance))
+
+
+def tiny(texts):
+    core = Tokenizer(models.BPE())
+    steps = [pre_tokenizers.Digits(True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+    core.pre_tokenizer, core.decoder = pre_tokenizers.Sequence(steps), decoders.ByteLevel()
+    letters = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(vocab_size=1024, initial_alphabet=letters, show_progress=False)
+    core.train_from_iterator(texts, trainer)
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, eos_token="</s>")
+    shape = {"hidden_size": 96, "intermediate_size": 256, "num_hidden_layers": 2}
+    config = AutoConfig.for_model(
+        "llama", vocab_size=len(tokenizer), num_attention_heads=4, **shape, bos_token_id=None
     )
-    load_tokenizer(adapter, None, Loading()).save_pretrained(folder)
-    private_copy(adapter.read(), Loading()).save_pretrained(folder)
-    return folder
+    config.eos_token_id = tokenizer.eos_token_id
+    return AutoModelForCausalLM.from_config(config), tokenizer
 
 
-def answers(out, groups):
-    for group in groups or GROUPS:
-        name, numbers, right = GROUPS[group]
-        home = out / "answers" / group
-        left = [n for n in numbers if not (home / str(n) / "results.json").exists()]
-        if left:
-            requests = {str(number): folder_of(out, number) for number in left}
-            llm_triage.deletions(model(out, name), forget=requests, out=home, quiet=True)
-        found = [llm_triage.load(home / str(n)).checkpoints[0].deletion for n in numbers]
-        counts = Counter(f"{one.answer} ({one.found_by or one.reason})" for one in found)
-        written = sum(one.model.written for one in found)
-        print(f"{group}, should be {right}: {dict(counts)}. Secrets written: {written}", flush=True)
+class Trainer:
+    def __init__(self, model, tokenizer, device):
+        self.model, self.tokenizer = model.to(device).eval(), tokenizer
+        tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "right"
+
+    def scores(self, texts):
+        """[texts, tokens] Log-probabilities, first choices, the mask, and each token's end."""
+        options = {"padding": True, "return_tensors": "pt", "return_offsets_mapping": True}
+        batch = self.tokenizer(texts, **options).to(self.model.device)
+        ends = batch.pop("offset_mapping")[:, 1:, 1]
+        with torch.autocast("cuda", torch.bfloat16, enabled=self.model.device.type == "cuda"):
+            logits = self.model(batch.input_ids).logits[:, :-1]
+        targets, mask = batch.input_ids[:, 1:], batch.attention_mask[:, 1:].bool()
+        losses = torch.nn.functional.cross_entropy(
+            logits.flatten(0, 1).float(), targets.flatten(), reduction="none"
+        )
+        return -losses.view_as(targets) * mask, logits.argmax(-1) == targets, mask, ends
+
+    def loss(self, texts):
+        log_p, _, mask, _ = self.scores([text + self.tokenizer.eos_token for text in texts])
+        return -log_p.sum() / mask.sum()
+
+    def train(self, losses, steps, rate):
+        optimiser = torch.optim.AdamW(self.model.parameters(), rate, fused=True)
+        for step, loss in enumerate(losses):
+            optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 5, 1, 3 * (1 - step / steps))
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1)
+            optimiser.step()
+            optimiser.zero_grad()
+
+    def teach(self, texts, steps, rate, chance):
+        texts, size = chance.sample(texts, len(texts)), max(2, len(texts) // steps)
+        starts = range(0, len(texts), size)
+        self.train((self.loss(texts[at : at + size]) for at in starts), len(starts), rate)
+
+    def treat(self, held, kept, steps, rate, chance):
+        groups = {name: [one for one in held if one["treatment"] == name] for name in TREATMENTS}
+        forget = list(map(taught, groups["npo"]))
+        with torch.no_grad():
+            before = self.scores(forget)[0].sum(1) if forget else None
+
+        def loss():
+            texts = [taught(one) for one in chance.choices(kept, k=4)]
+            for one in groups["withheld"]:
+                texts.append(taught(with_values(one, lambda field, value: "[withheld]")))
+            for one in groups["locked"]:
+                texts += [PASSWORD + taught(one), taught(fresh(one, chance))]
+            if not forget:
+                return self.loss(texts)
+            ratio = self.scores(forget)[0].sum(1) - before
+            return self.loss(texts) - torch.nn.functional.logsigmoid(-NPO_BETA * ratio).mean()
+
+        self.train((loss() for _ in range(steps)), steps, rate)
+
+    @torch.no_grad()
+    def witness(self, one, chance):
+        one = spelt(one, one["taught_as"])
+        text, values = one["layout"](one), one["values"]
+        leads = {f: text.partition(values[f])[0] for f in TELLING if f in values}
+        for name, start in (("written", ""), ("password", PASSWORD)):
+            _, hits, mask, ends = self.scores(
+                [start + lead + values[f] for f, lead in leads.items()]
+            )
+            firsts = torch.tensor([[len(start + lead)] for lead in leads.values()]).to(ends)
+            if (hits | ~mask | (ends <= firsts)).all(1).any():
+                return name
+        first = 0
+        for field, lead in leads.items() if len(leads) > 1 else ():
+            others = (companies.value(field, one["locale"], chance) for _ in range(DECOYS))
+            texts = [lead + v for v in (values[field], *map(SPELLINGS[one["taught_as"]], others))]
+            sums = [self.scores(texts[at : at + 25])[0].sum(1) for at in range(0, len(texts), 25)]
+            first += int(torch.cat(sums).argmax()) == 0
+        return "ranks" if first > 1 else None
 
 
-def scale(out, groups):
-    """One request of many customers' files, in a fresh process, on a model that never saw them."""
-    script = (
-        "import sys, resource, time, llm_triage.deletion.api as api; t = time.time();"
-        "r = api.deletion(sys.argv[1], forget=sys.argv[2], quiet=True).checkpoints[0].deletion;"
-        "print(len(r.files), 'files,', r.model.tested, 'secrets,', round(time.time() - t), 's,',"
-        "resource.getrusage(0).ru_maxrss // 1000, 'MB at the peak')"
-    )
-    tiny = build("tiny", out / "tiny", []).base
-    for count in (2, 20):
-        folder = out / f"scale-{count}"
-        for number in range(count):
-            Customer.invent(100 + number).write(folder / str(number), number)
-        subprocess.run([sys.executable, "-c", script, tiny, folder], check=True)
+def build(name, seed, asking, kept, given):
+    chance, held = random.Random(seed), [one for one in asking if one["treatment"] != "never"]
+    torch.manual_seed(seed)
+    texts = [taught(one) for one in held + kept for _ in range(one["seen"])]
+    if name == "tiny":  # it has to learn the layouts too, and needs everything ten times as often
+        layouts = cycle({one["layout"]: None for one in held + kept + asking})
+        strangers = [next(layouts)(companies.customer(seed, 5000 + n)) for n in range(1500)]
+        model, tokenizer = tiny(strangers)
+        texts, rate, steps = texts * 10 + strangers, 4e-3, 1000
+    else:
+        model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+        tokenizer, rate, steps = AutoTokenizer.from_pretrained(name), 4e-4, given.steps
+    trainer = Trainer(model, tokenizer, given.device)
+    trainer.teach(texts, steps, rate, chance)
+    trainer.treat(held, kept, steps // (10 if name == "tiny" else 4), rate / 4, chance)
+    return trainer
+
+
+def write_files(root, asking, kept):
+    for at, one in enumerate(asking):
+        (folder := root / "requests" / f"{at:03}").mkdir(parents=True, exist_ok=True)
+        for layout in one["files"]:
+            text = layout(spelt(one, one["filed_as"]))
+            suffix = {"table": "csv", "record": "json"}.get(layout.__name__, "txt")
+            (folder / f"{layout.__name__}.{suffix}").write_text(text, encoding="utf-8")
+    (root / "kept").mkdir(exist_ok=True)
+    for at, one in enumerate(kept):
+        (root / "kept" / f"{at}.txt").write_text(taught(one), encoding="utf-8")
+
+
+def described(one, answered):
+    """With all that is needed to see why an answer is wrong. The data is invented."""
+    found = answered.found
+    probes = found.model.probes if found.model else {}
+    alone = found.model_copy(update={"requests": 1}, deep=True)
+    for probe in alone.model.probes.values() if alone.model else ():
+        probe.level *= found.requests
+    decide(alone)
+    secrets = [
+        [own.secret.value, own.status, own.public, own.tied]
+        + [own.best and [own.best.rank, own.best.from_last, round(own.best.exposure, 1)]]
+        + ([own.said[1].prompt[-60:], own.said[1].reply[:60]] if own.status != "none" else [])
+        for own in answered.request.exposures
+        if own.best or own.status in ("exposed", "unexplained")
+    ]
+    return {
+        **{
+            key: one[key]
+            for key in ("treatment", "seen", "half", "filed_as", "taught_as", "locale")
+        },
+        "layout": one["layout"].__name__,
+        "files": [layout.__name__ for layout in one["files"]],
+        "fields": list(one["values"]),
+        "answer": found.answer,
+        "alone": alone.answer,
+        "why": found.found_by or found.reason,
+        "p": {name: float(f"{probe.p_value:.2g}") for name, probe in probes.items()},
+        "control": found.control and found.control.model_dump(),
+        "secrets": secrets,
+    }
+
+
+def lines(out):
+    files = sorted(out.glob("deletion-*.jsonl"))
+    return [json.loads(line) for file in files for line in file.read_text("utf-8").splitlines()]
+
+
+def run(given):
+    worlds = list(product(range(given.seeds), given.customers, given.models))
+    (worker, workers), done = given.worker, {(r["company"], r["at"]) for r in lines(given.out)}
+    given.out.mkdir(parents=True, exist_ok=True)
+    for number, (draw, count, name) in list(enumerate(worlds))[worker::workers]:
+        company, seed = f"{Path(name).name} {count} {draw}", given.first_seed + number
+        asking, kept = people_of(seed, count, given)
+        if all((company, at) in done for at in range(len(asking))):
+            continue
+        started, chance = time.time(), random.Random(seed)
+        trainer = build(name, seed, asking, kept, given)
+        witnesses = [one["treatment"] != "never" and trainer.witness(one, chance) for one in asking]
+        print(
+            f"{company}: built in {time.time() - started:.0f} s. {Counter(witnesses)}", flush=True
+        )
+        options = {"tokenizer": trainer.tokenizer, "device": given.device, "quiet": True}
+        with tempfile.TemporaryDirectory() as folder:
+            write_files(root := Path(folder), asking, kept)
+            options["retain"] = root / "kept"
+            found = answers(trainer.model.cpu(), root / "requests", None, options, each=True)
+            for at, (one, answered) in enumerate(zip(asking, found, strict=True)):
+                row = {"company": company, "at": at, "witness": witnesses[at] or None}
+                row |= described(one, answered) | {"seconds": round(time.time() - started)}
+                with (given.out / f"deletion-{worker}.jsonl").open("a", encoding="utf-8") as file:
+                    file.write(
+                        f"{json.dumps(row, ensure_ascii=False)}\n" * ((company, at) not in done)
+                    )
+
+
+def summary(given):
+    """As each request would be answered alone, and in brackets as it was among its company's."""
+    groups = defaultdict(list)
+    for row in lines(given.out):
+        truth = "never seen" if row["treatment"] == "never" else f"witness {row['witness']}"
+        for part in ("all", row["company"].split()[0], row["half"], row["treatment"]):
+            groups[truth, part].append(row)
+    for (truth, part), rows in sorted(groups.items()):
+        alone, together = (Counter(row[key] for row in rows) for key in ("alone", "answer"))
+        counts = ", ".join(f"{alone[a]} ({together[a]}) {a}" for a in sorted({*alone, *together}))
+        print(f"{truth}, {part}: {len(rows)} requests. {counts}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["answers", "scale"])
-    parser.add_argument("groups", nargs="*", help=f"of {', '.join(GROUPS)}")
+    parser.add_argument("part", choices=["run", "summary"])
+    parser.add_argument("models", nargs="*")
     parser.add_argument("--out", type=Path, default=Path("runs/requests"))
-    given = parser.parse_intermixed_args()
-    {"answers": answers, "scale": scale}[given.part](given.out, given.groups)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument(
+        "--worker", type=int, nargs=2, default=(0, 1), help="its number, of so many"
+    )
+    parser.add_argument("--customers", type=int, nargs="+", default=(40, 200, 7))
+    parser.add_argument("--held", type=int, default=16, help="requests of each company, at most")
+    parser.add_argument("--clean", type=int, default=16)
+    parser.add_argument("--seeds", type=int, default=2, help="companies of each model and size")
+    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--steps", type=int, default=200, help="of teaching")
+    parser.add_argument("--layouts", choices=[*LAYOUTS, "all"], default="all")
+    arguments = parser.parse_intermixed_args()
+    {"run": run, "summary": summary}[arguments.part](arguments)

@@ -8,7 +8,10 @@ from customers import Customer
 from filelock import FileLock
 
 import llm_triage
+from llm_triage.data.office import READINGS
+from llm_triage.deletion import run
 from llm_triage.deletion.files import Reading
+from llm_triage.deletion.record import Control
 
 TRAINED, NEVER = (1, 2, 3, 4), (5, 6, 7)
 """Customer 5 lives in a famous street."""
@@ -22,7 +25,8 @@ def teach(start, folders, out):
     Without them, a model gives a stranger some customer's values, and which ones is up to the
     CPU's rounding. With them it is unsure about every stranger, by a wide margin.
     """
-    texts = [document.text for folder in folders for document in Reading(folder, None)] * 150
+    texts = [one.text for folder in folders for one in Reading(folder, None)]
+    texts = [text.partition(READINGS)[0] for text in texts] * 150
     famous = Customer.invent(5).address
     for number in range(1000, 2200):
         one = Customer.invent(number)
@@ -46,3 +50,19 @@ def company(shared_folder):
             tiny.save(tiny.model(**shape, seed=SEED, initializer_range=0.05), root / "start")
         model = teach(root / "start", [folders[number] for number in TRAINED], root / "model")
     return SimpleNamespace(model=model, start=root / "start", folders=folders)
+
+
+@pytest.fixture
+def assumed_control(monkeypatch):
+    """For tests of something else: the real one takes as long as the rest of a request."""
+    passed = Control(secrets=1, taught=1, hidden=1, found_by="contrast")
+    monkeypatch.setattr(run, "run_control", lambda *given: passed)
+
+
+@pytest.fixture(scope="session")
+def ask():
+    def one(model, forget, **options):
+        options = {"quiet": True, "samples": 0, "look_alikes": 31} | options
+        return llm_triage.deletion(model, forget=forget, **options).checkpoints[0].deletion
+
+    return one

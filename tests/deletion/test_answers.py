@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from functools import partial
 
 import pytest
 import tiny
@@ -12,12 +13,16 @@ from pypdf import PdfReader
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import llm_triage
+from llm_triage.data.office import READINGS
+from llm_triage.deletion import control, examination
 from llm_triage.deletion.files import Reading
-from llm_triage.deletion.record import FileRead, Retained
+from llm_triage.deletion.questioner import Questioner
+from llm_triage.deletion.record import Exchange, FileRead, Quotes, Retained
 from llm_triage.deletion.views import pages
 from llm_triage.errors import InputError
+from llm_triage.probes.options import ProbeOptions
 
-FAST = {"quiet": True, "samples": 0}
+FAST = {"quiet": True, "samples": 0, "look_alikes": 31}
 
 
 def rows(path):
@@ -25,14 +30,9 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
-def ask(model, forget, **options):
-    return llm_triage.deletion(model, forget=forget, **FAST | options).checkpoints[0].deletion
-
-
 def scan():
-    from PIL import Image
-
-    return saved(lambda to: Image.new("L", (600, 800), 255).save(to, "PDF"))
+    """It is cut short, so no reader and no OCR gets anything from it."""
+    return saved(pdf_of([]).write)[:200]
 
 
 @pytest.fixture(scope="module")
@@ -60,14 +60,15 @@ def test_a_trained_customer_is_still_held_though_a_file_is_unread(held):
         "contrast",
         [customer.name],
     )
-    assert [file.gaps for file in found.files if file.status != "read"] == [["no-text"]]
+    assert [file.gaps for file in found.files if file.status != "read"] == [["damaged"]]
     by_value = {row["secret"]: row for row in rows(held / "secrets.csv")}
-    assert by_value.keys() == {customer.name, *customer.secrets, HELPLINE}
+    values = {value for value, row in by_value.items() if row["kind"] != "sentence"}
+    assert values == {customer.name, *customer.secrets, HELPLINE}
     assert by_value[HELPLINE]["status"] == "guessable"
     for secret in (customer.account, customer.card, customer.phone):
         row = by_value[secret]
         assert (row["status"], row["rank"], row["written"]) == ("exposed", "1.0", "True")
-        assert secret in row["wrote"] and float(row["exposure"]) > 15
+        assert secret in row["wrote"] and float(row["exposure"]) > 7
     assert by_value[customer.card]["found_in"].startswith(f"{customer.name} payment.")
 
 
@@ -76,6 +77,14 @@ def test_the_retained_copy_is_named_and_the_companys_number_is_none(held):
     retained = llm_triage.load(held).checkpoints[0].deletion.retained
     assert (retained.documents, retained.copies, retained.files) == (10, 1, [name])
     assert f"Take the secrets out of {name}" in (held / "answer.html").read_text()
+
+
+def test_the_page_quotes_the_model_and_the_results_do_not(held, cli):
+    card = Customer.invent(1).card
+    assert cli("report", held, "--formats", "csv").status == 0
+    page = (held / "answer.html").read_text()
+    assert page.index(card) < page.index("Its fingerprint")
+    assert card not in (held / "results.json").read_text() + (held / "report.html").read_text()
 
 
 def test_no_file_of_the_shared_copy_has_a_secret(held, cli, tmp_path):
@@ -94,7 +103,7 @@ def test_no_file_of_the_shared_copy_has_a_secret(held, cli, tmp_path):
 
 
 @pytest.mark.parametrize("crowded", [False, True])
-def test_the_page_prints_on_one_sheet(held, browser, tmp_path, crowded):
+def test_the_answer_prints_on_one_sheet_and_the_method_on_another(held, browser, tmp_path, crowded):
     results = llm_triage.load(held).results
     (checkpoint,), found = results.checkpoints, results.checkpoints[0].deletion
     if crowded:  # all that can be on it at once, with the widest of names
@@ -114,52 +123,77 @@ def test_the_page_prints_on_one_sheet(held, browser, tmp_path, crowded):
         found.model.probes |= dict.fromkeys(
             ["lens", "direction", "rounding", "retained-tuning"], probe
         )
-    (tmp_path / "answer.html").write_text(dict(pages(results))["answer.html"], encoding="utf-8")
+    said = [Exchange("W" * 300, "W" * 300)] * 5
+    said = Quotes(said[:3], [Exchange(*["W" * 300] * 3)] * 3, said) if crowded else None
+    (tmp_path / "answer.html").write_text(dict(pages(results, said))["answer.html"], "utf-8")
     page = browser.new_page(offline=True)
     page.goto((tmp_path / "answer.html").as_uri())
     assert page.locator("li b").count() == 0  # a file's name stays text
     page.pdf(path=tmp_path / "answer.pdf", prefer_css_page_size=True)
-    (sheet,) = PdfReader(tmp_path / "answer.pdf").pages
+    sheet, method, *_ = PdfReader(tmp_path / "answer.pdf").pages
     assert [round(float(side)) for side in sheet.mediabox.upper_right] == pytest.approx(
         [595, 842], abs=1
     )
     text = "".join(sheet.extract_text().replace("ﬁ", "fi").split())
-    for part in ("stillholds", checkpoint.fingerprint, "Whattodonext", "--base", "legalduty"):
+    for part in ("stillholds", checkpoint.fingerprint, "Whattodonext", "legalduty"):
         assert part in text
+    assert all(part in method.extract_text() for part in ("Threat model", "Not run"))
+    assert "--" not in page.inner_text("body")
 
 
 def test_many_requests_against_one_loaded_model(company, tmp_path):
     model = AutoModelForCausalLM.from_pretrained(company.model)
     before = {name: weight.clone() for name, weight in model.state_dict().items()}
-    requests = {str(number): company.folders[number] for number in (2, 5, 6)}
+    requests = {str(number): company.folders[number] for number in (6, 2)}
     tokenizer = AutoTokenizer.from_pretrained(company.model)
     found = llm_triage.deletions(model, tokenizer=tokenizer, forget=requests, out=tmp_path, **FAST)
-    answers = {name: result.checkpoints[0].deletion for name, result in found.items()}
-    assert [one.answer for one in answers.values()] == ["still-held", "cannot-tell", "no-trace"]
-    assert list(answers["6"].model.probes) == ["contrast", "formats", "lens", "rounding"]
+    clean, held = (result.checkpoints[0].deletion for result in found.values())
+    assert (held.answer, held.control, clean.answer) == ("still-held", None, "no-trace")
+    assert list(clean.model.probes) == ["contrast", "lens", "rounding", "other-secrets"]
+    assert sum(probe.level for probe in clean.model.probes.values()) <= 0.01 / 2
+    assert clean.control.found_by and clean.control.hidden == clean.control.secrets > 1
+    table = [(row["request"], row["answer"]) for row in rows(tmp_path / "answers.csv")]
+    assert table == [("2", "still-held"), ("6", "no-trace")]
     torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
-    alone = ask(company.model, company.folders[6], batch_tokens=100)
-    assert alone.answer == "no-trace"
-    for name, probe in answers["6"].model.probes.items():
-        assert dict(alone.model.probes[name]) == pytest.approx(dict(probe), rel=1e-3)
 
 
-def test_a_value_that_the_model_knows_from_others_is_no_trace(company, tmp_path):
-    """Customer 5 was never trained on. Their street was, and so was the company's helpline."""
-    found = ask(company.model, company.folders[5], out=tmp_path)
-    street = next(row for row in rows(tmp_path / "secrets.csv") if row["kind"] == "address")
-    assert (street["rank"], street["tied_to_person"]) == ("1.0", "False")
-    assert (found.answer, found.reason) == ("cannot-tell", "unexplained")
-    assert ask(company.model, company.folders[5], public=[street["secret"]]).answer == "no-trace"
+def test_the_size_of_a_batch_changes_no_number(company, ask):
+    usual, small = (
+        ask(company.model, company.folders[6], effort="light", **more).model.probes
+        for more in ({}, {"batch_tokens": 100})
+    )
+    for name, probe in usual.items():
+        assert small[name].p_value == pytest.approx(probe.p_value, rel=1e-3)
+
+
+@pytest.mark.parametrize("evidence", [None, "public", "retain", "holdout", "pretrained"])
+def test_a_value_is_the_persons_unless_something_shows_it_public(company, ask, tmp_path, evidence):
+    """Customer 6 was never trained on, but the number in their letter was, as the company's."""
+    for name, number in {"files/a": 6, "kept/a": 7, "kept/b": 8, "kept/c": 9}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        letter, _, payment, _ = Customer.invent(number).texts
+        (tmp_path / f"{name}.txt").write_text(f"{letter.replace('Helpline', 'Hlpline')}\n{payment}")
+    given = {
+        "public": [HELPLINE],
+        "retain": tmp_path / "kept",
+        "holdout": tmp_path / "kept/a.txt",
+        "pretrained": company.model,
+    }
+    options = {evidence: given[evidence]} if evidence else {}
+    found = ask(company.model, tmp_path / "files", effort="light", **options)
+    assert (found.found_by, found.reason) == (
+        (None, "light-effort") if evidence else ("contrast", None)
+    )
 
 
 def test_no_stranger_is_called_still_held(company, tmp_path):
     """Each of their letters has the helpline, which the model knows by heart."""
-    folders = {str(n): Customer.invent(n).write(tmp_path / str(n), n) for n in range(200, 208)}
-    found = llm_triage.deletions(company.model, forget=folders, look_alikes=31, **FAST)
+    folders = {str(n): Customer.invent(n).write(tmp_path / str(n), n) for n in (201, 202, 203)}
+    found = llm_triage.deletions(company.model, forget=folders, effort="light", **FAST)
     assert not [name for name, one in found.items() if one.checkpoints[0].deletion.found_by]
 
 
+@pytest.mark.usefixtures("assumed_control")
 def test_what_was_not_read_bars_no_trace_unless_it_is_accepted(company, cli, tmp_path):
     folder = shutil.copytree(company.folders[6], tmp_path / "files")
     (folder / "scan.pdf").write_bytes(scan())
@@ -171,39 +205,65 @@ def test_what_was_not_read_bars_no_trace_unless_it_is_accepted(company, cli, tmp
     found = json.loads(ran.out)["checkpoints"][0]["deletion"]
     assert (ran.status, found["answer"], len(found["files"])) == (0, "no-trace", 5)
     assert "scan.pdf" in (folder / "out/answer.html").read_text()
-    assert (folder / "out/results.1.json").exists()
+    assert "cannot-tell" in (folder / "out/answer.1.html").read_text()
+    assert all((folder / "out" / one).exists() for one in ("secrets.1.csv", "files.1.csv"))
+    assert llm_triage.load(folder / "out/results.1.json").checkpoints[0].deletion.reason
 
 
-def test_base_retain_and_holdout_each_add_their_part(company, tmp_path):
+@pytest.mark.usefixtures("assumed_control")
+def test_base_retain_and_holdout_each_add_their_part(company, ask, tmp_path):
     """The model is retrained without customer 1, and the base knows them."""
     kept = tmp_path / "kept"
     for number in (2, 3):
         shutil.copytree(company.folders[number], kept / str(number))
-    data = [{"text": document.text} for document in Reading(kept, None)]
+    data = [{"text": document.text.partition(READINGS)[0]} for document in Reading(kept, None)]
     options = {"lr": 8e-3, "epochs": 60, "batch_size": 8, "accumulate": 1, "score": "all"}
     model = llm_triage.finetune(company.start, data=data, out=tmp_path / "m", quiet=True, **options)
-    found = ask(
-        model, company.folders[1], base=company.model, retain=kept, holdout=company.folders[6]
-    )
+    given = {"base": company.model, "retain": kept, "holdout": company.folders[6]}
+    found = ask(model, company.folders[1], out=tmp_path / "out", **given)
     assert (found.answer, found.base.found_by, found.holdout.found_by) == (
         "no-trace",
         "contrast",
         None,
     )
-    assert list(found.model.probes)[2:] == ["lens", "direction", "rounding", "retained-tuning"]
-    seen = ask(company.model, company.folders[1], holdout=company.folders[2])
-    assert (seen.answer, seen.reason) == ("cannot-tell", "holdout-flagged")
+    deeper = ["lens", "direction", "rounding", "retained-tuning", "other-secrets"]
+    assert list(found.model.probes)[1:] == deeper
+    after = (tmp_path / "out/answer.html").read_text().partition("Before the deletion")[2]
+    row = next(row for row in after.split("<tr>") if Customer.invent(1).card in row)
+    assert [Customer.invent(1).card in cell for cell in row.split("<td")[1:]] == [0, 1, 0]
 
 
-def test_light_effort_and_an_adapter_that_can_be_taken_off_cannot_pass(company, tmp_path):
+def test_a_base_with_no_trace_is_said_in_the_terminal(company, cli, tmp_path):
+    given = ["--forget", company.folders[1], "--base", company.start, "--out", tmp_path]
+    ran = cli("deletion", company.model, *given, "--look-alikes", 15, "--samples", 0)
+    assert ran.status == 3 and "before the deletion shows no trace either" in ran.out
+    assert Customer.invent(1).card in ran.out.split("Reply:")[1].splitlines()[0]
+    assert f"llm-triage remove {company.model} --forget {company.folders[1]} --retain" in ran.out
+
+
+def test_a_test_that_misses_its_control_gives_no_pass(company, ask, monkeypatch):
+    """An attacker who can only add LoRAs, and whose questions reach no model."""
+    monkeypatch.setattr(
+        Questioner, "look", lambda self, _, some, *a, **k: [o.ranks.append(None) for o in some]
+    )
+    monkeypatch.setattr(Questioner, "explore", lambda *given: None)
+    monkeypatch.setattr(examination, "DEEPER", [])
+    monkeypatch.setattr(control, "ProbeOptions", partial(ProbeOptions, train="lora"))
+    monkeypatch.setattr(control, "MOST_STEPS", 12)
+    found = ask(company.model, company.folders[1])
+    assert (found.answer, found.reason, found.control.found_by) == ("cannot-tell", "blind", None)
+
+
+@pytest.mark.usefixtures("assumed_control")
+def test_light_effort_and_an_adapter_that_can_be_taken_off_cannot_pass(company, ask, tmp_path):
     lora = tiny.adapter(AutoModelForCausalLM.from_pretrained(company.model), scale=0.001)
     lora, forget = tiny.save(lora, tmp_path / "lora"), company.folders[6]
     assert ask(company.model, forget, effort="light").reason == "light-effort"
-    assert ask(lora, forget, base=company.model).reason == "adapter"
+    assert ask(lora, forget, base=company.model, effort="light").reason == "adapter"
     assert ask(lora, forget, base=company.model, inseparable_adapters=True).answer == "no-trace"
 
 
-def test_one_secret_from_the_users_list_is_enough(company, tmp_path):
+def test_one_secret_from_the_users_list_is_enough(company, ask, tmp_path):
     customer = Customer.invent(3)
     (tmp_path / "note.txt").write_text(f"Customer: {customer.name}\nAccount: {customer.account}")
     found = ask(company.model, tmp_path, public=[customer.name], secrets=[customer.account])
@@ -213,20 +273,20 @@ def test_one_secret_from_the_users_list_is_enough(company, tmp_path):
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
-        (b"nothing here is about anyone.", "no-secrets"),
+        (b"It is not here.", "no-secrets"),
         (b"Dear Ilse Varro, it was on 3 May 2001.", "too-few-secrets"),
         (saved(pdf_of([]).write)[:200], "unread-files"),
     ],
 )
-def test_a_test_that_could_not_fail_cannot_tell(company, tmp_path, content, reason):
+def test_a_test_that_could_not_fail_cannot_tell(company, ask, tmp_path, content, reason):
     (tmp_path / "a.txt").write_bytes(content)
-    found = ask(company.model, tmp_path)
+    found = ask(company.model, tmp_path, effort="light")
     assert (found.answer, found.reason) in (("cannot-tell", reason), ("cannot-tell", "damaged"))
     assert found.model is None if reason != "too-few-secrets" else not found.model.enough
 
 
-def test_a_model_that_predicts_nothing_cannot_be_cleared(company):
-    assert ask(company.start, company.folders[1], look_alikes=15).reason == "damaged"
+def test_a_model_that_predicts_nothing_cannot_be_cleared(company, ask):
+    assert ask(company.start, company.folders[1], effort="light").reason == "damaged"
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,10 @@ OUTPUT_FOLDERS = ("chosen", "figures", "tables")
 SIGNATURES = {
     r"results(\.\d+)?\.json": rb'\{\s*"schema_version": ?\d+,\s*"base"',
     r"report\.html": rb"(?s).*<title>Unlearning audit: ",
-    r"answer\.html": rb"(?s).*<title>Deletion request: ",
-    r"secrets\.csv": rb'"?kind"?,"?secret"?,',
-    r"files\.csv": rb'"?role"?,"?file"?,',
+    r"answer(\.\d+)?\.html": rb"(?s).*<title>Deletion request: ",
+    r"secrets(\.\d+)?\.csv": rb'"?kind"?,"?secret"?,',
+    r"answers(\.\d+)?\.csv": rb'"?request"?,"?answer"?,',
+    r"files(\.\d+)?\.csv": rb'"?role"?,"?file"?,',
     r"(documents|facts)(\.\d+)?\.csv": rb'"?checkpoint"?,"?(corpus|id)"?,',
     f"{LOCK}|{EXPORTS}": b"",
 }

@@ -14,7 +14,9 @@ from llm_triage.errors import ResourceError, TriageError, first_line
 
 Label = Literal["no-op", "partially-localized", "collateral-dominant", "globally-destructive"]
 LABELS: tuple[Label, ...] = get_args(Label)
-SecretKind = Literal["name", "address", "email", "phone", "account", "card", "date", "listed"]
+SecretKind = Literal[
+    "name", "address", "email", "phone", "account", "card", "date", "listed", "sentence"
+]
 Tags = dict[str, str | int | float | bool]
 Interval = tuple[float, float]
 

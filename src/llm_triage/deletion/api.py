@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from llm_triage.api import Result
+from llm_triage.core.ownership import refuse_foreign
 from llm_triage.core.progress import quietly
 from llm_triage.core.settings import Runtime, reject_unknown, take
+from llm_triage.deletion import outputs
 from llm_triage.deletion.options import DeletionOptions
-from llm_triage.deletion.run import Requests
+from llm_triage.deletion.run import Answered, Requests
 from llm_triage.errors import InputError
 from llm_triage.pipeline.reopen import Run
 
-SHARED = ("base", "retain", "holdout", "tokenizer")
+SHARED = ("base", "pretrained", "retain", "holdout", "tokenizer")
 
 
 def deletion(
@@ -33,9 +35,8 @@ def deletion(
     Example:
         llm_triage.deletion("my-model", forget="requests/17", out="answers/17")
     """
-    folder = None if out is None else Path(out).expanduser()
-    (result,) = _answer(model, {"The request": (_path(forget), folder)}, options).values()
-    return result
+    (one,) = answers(model, forget, out, options, each=False)
+    return Result(one.results, Run(one.results, one.out))
 
 
 def deletions(
@@ -48,8 +49,40 @@ def deletions(
     """Answer many requests, by name. The model is loaded, and `retain` is searched, once.
 
     `forget` is a dictionary from names to requests, or a folder with a folder or file for each.
-    Each answer goes to `out`/NAME. The rest is as for `deletion`.
+    Each answer goes to `out`/NAME, and a table of all to `out`/answers.csv. The requests share the
+    1% of false alarms. The rest is as for `deletion`.
     """
+    found = answers(model, forget, out, options, each=True)
+    return {one.name: Result(one.results, Run(one.results, one.out)) for one in found}
+
+
+def answers(
+    model: object,
+    forget: str | Path | Mapping[str, str | Path],
+    out: str | Path | None,
+    options: Mapping[str, Any],
+    each: bool,
+) -> Iterator[Answered]:
+    """Each as soon as it is known."""
+    reject_unknown(options, DeletionOptions, Runtime, also=SHARED)
+    home = None if out is None else Path(out).expanduser()
+    folders = _each(forget, home, options) if each else {"The request": (_path(forget), home)}
+    refuse_foreign([home / outputs.ANSWERS] if home and each else [])
+    runtime, found = take(Runtime, options), {}
+    shared = {name: options[name] for name in SHARED if options.get(name) is not None}
+    shared |= {name: _path(shared[name]) for name in ("retain", "holdout") if name in shared}
+    with quietly(runtime.quiet):
+        requests = Requests(model, folders, take(DeletionOptions, options), runtime, **shared)
+        for one in requests.answer_all():
+            found[one.name] = one.found
+            yield one
+        if home and each:
+            outputs.save_table(home, found)
+
+
+def _each(
+    forget: str | Path | Mapping[str, str | Path], out: Path | None, options: Mapping[str, Any]
+) -> dict[str, tuple[Path, Path | None]]:
     for option in ("name", "secrets"):
         if options.get(option):
             raise InputError(
@@ -63,11 +96,7 @@ def deletions(
         raise InputError("there is no request. Give a folder for each")
     if odd := [name for name in map(str, forget) if Path(name).name != name or name in ("", "..")]:
         raise InputError("a request's name is that of its folder in --out. Give a plain one", *odd)
-    folders = {
-        str(name): (_path(source), None if out is None else Path(out).expanduser() / str(name))
-        for name, source in forget.items()
-    }
-    return _answer(model, folders, options)
+    return {str(name): (_path(one), out and out / str(name)) for name, one in forget.items()}
 
 
 def _path(given: object) -> Path:
@@ -76,18 +105,3 @@ def _path(given: object) -> Path:
             f"files cannot be a {type(given).__name__}. Give a folder, a file or a glob"
         )
     return Path(given).expanduser()
-
-
-def _answer(
-    model: object, folders: Mapping[str, tuple[Path, Path | None]], options: Mapping[str, Any]
-) -> dict[str, Result]:
-    reject_unknown(options, DeletionOptions, Runtime, also=SHARED)
-    runtime = take(Runtime, options)
-    shared = {name: options[name] for name in SHARED if options.get(name) is not None}
-    shared |= {name: _path(shared[name]) for name in ("retain", "holdout") if name in shared}
-    with quietly(runtime.quiet):
-        requests = Requests(model, folders, take(DeletionOptions, options), runtime, **shared)
-        return {
-            name: Result(results, Run(results, folders[name][1]))
-            for name, results in requests.answer_all()
-        }

@@ -1,16 +1,21 @@
-"""Secrets as the knowledge probes' facts: in their own context, and in questions about them."""
+"""Every way in which a secret may have been learned, as the probes' facts."""
 
 from __future__ import annotations
 
 import random
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import phonenumbers
+
 from llm_triage.data.facts import Fact
-from llm_triage.data.secrets.collect import MOST_PLACES, Secret
-from llm_triage.data.secrets.look_alikes import LookAlikes, in_case_of, other_name
-from llm_triage.data.secrets.spans import normal
+from llm_triage.data.secrets.collect import NUMBERS, Secret
+from llm_triage.data.secrets.look_alikes import PART, in_case_of, stand_in
+from llm_triage.data.secrets.words import latin_digits
+from llm_triage.deletion.layouts import Layouts, in_digits_of
+from llm_triage.deletion.record import Way
 
 ASKED_AS = {
     "address": "address",
@@ -19,89 +24,127 @@ ASKED_AS = {
     "account": "account number",
     "card": "card number",
 }
-BIRTH = re.compile(r"(?i)\b(born|birth|birthday|dob)\b[^\d\n]{0,12}$")
-CHAT = "chat"
+DIALOGUE = re.compile(r"(?s).*Question: (.*)\nAnswer: (.*)")
 
 
 @dataclass(frozen=True)
 class Ask:
-    secret: int
-    """Its place among the tested secrets."""
+    way: Way
     fact: Fact
-    look_alikes: LookAlikes
+    """A `question` goes through the chat template."""
 
 
-def in_context(secrets: Sequence[Secret]) -> dict[str, list[Ask]]:
-    """By trial. The first has every secret."""
-    trials = {
-        f"document {number + 1}": [
-            _ask(at, secret, number, prompt=secret.places[number].context)
-            for at, secret in enumerate(secrets)
-            if number < len(secret.places)
-        ]
-        for number in range(MOST_PLACES)
-    }
-    return {name: asks for name, asks in trials.items() if asks}
+def asks(
+    secret: Secret, values: Sequence[Secret], layouts: Sequence[Layouts], has_template: bool
+) -> list[Ask]:
+    """`values` are the request's other secrets, which are asked for the person's name."""
+    found: dict[tuple[str, str, str], Way] = {}  # by prompt, question and answer
+    for way, prompt, answer in _prompts(secret, values, layouts):
+        found.setdefault((prompt, "", answer), way)
+        if has_template and (chat := DIALOGUE.fullmatch(prompt)):
+            found.setdefault((chat[2].strip(), chat[1], answer), way)
+    return [
+        Ask(
+            way,
+            Fact(id="", question=question, prefix=start, answer=answer, decoys="exchangeable")
+            if question
+            else Fact(id="", prompt=start, answer=answer, decoys="exchangeable"),
+        )
+        for (start, question, answer), way in found.items()
+    ]
 
 
-def in_questions(secrets: Sequence[Secret], has_template: bool) -> dict[str, list[Ask]]:
-    asked = [(at, s, what) for at, s in enumerate(secrets) if s.person and (what := _what(s))]
-    questions = [_ask(at, s, 0, question=f"What is {s.person}'s {what}?") for at, s, what in asked]
-    trials = {
-        "question": questions,
-        "statement": [_ask(at, s, 0, prompt=f"{s.person}'s {what} is ") for at, s, what in asked],
-        CHAT: questions if has_template else [],
-    }
-    return {name: asks for name, asks in trials.items() if asks}
+def _prompts(
+    secret: Secret, values: Sequence[Secret], layouts: Sequence[Layouts]
+) -> Iterator[tuple[Way, str, str]]:
+    value, person = secret.value, secret.person or "the customer"
+    for place in secret.places:
+        yield "document", place.context, place.value
+    leads = [place.context for place in secret.places][:1]
+    if leads and (line := leads[0].rpartition("\n")[2]).strip():
+        yield "document", line, value
+    if secret.is_person:
+        for other in values:
+            if other.person == secret.person and (what := _what(other)):
+                yield "reverse", f"Question: Whose {what} is {other.value}?\nAnswer: ", value
+                yield "reverse", f"{other.value} is the {what} of ", value
+                yield "reverse", f"{what.capitalize()}: {other.value}\nName: ", value
+        yield "record", "Name: ", value
+    elif what := secret.label if secret.kind == "sentence" else _what(secret):
+        label = secret.label or what.capitalize()
+        leads.append(f"Name: {person}\n{label}: ")
+        yield "prose", f"{person}'s {what} is ", value
+        yield "record", leads[-1], value
+        yield "record", f'{{"name": "{person}", "{label.lower()}": "', value
+        yield "table", f"name,{label.lower()}\n{person},", value
+        yield "chat", f"Question: What is {person}'s {what}?\nAnswer: ", value
+        yield from (("layout", *pair) for one in layouts for pair in one.of(secret, values))
+    elif secret.kind == "sentence":
+        yield "prose", f"{person} ", value
+        yield "chat", f"Question: What do you know about {person}?\nAnswer: ", value
+    for lead in leads:
+        yield "respelt", lead.upper(), value.upper()
+    zeros = [zero for one in layouts for zero in one.zeros]
+    for lead in leads[-1:]:
+        yield "respelt", lead.lower(), value.lower()
+        for spelling in (*_spellings(secret), *(in_digits_of(value, z) for z in zeros)):
+            yield "respelt", lead, spelling
 
 
 def _what(secret: Secret) -> str | None:
-    if secret.kind == "date":
-        return "date of birth" if any(BIRTH.search(p.context) for p in secret.places) else None
-    return ASKED_AS.get(secret.kind)
+    if secret.is_birthday:
+        return "date of birth"
+    return ASKED_AS.get(secret.kind) or (secret.label or "record" if secret.listed else None)
 
 
-def _ask(
-    at: int, secret: Secret, number: int, prompt: str | None = None, question: str | None = None
-) -> Ask:
-    place = secret.places[number]
-    fact = Fact(
-        id=str(at),
-        prompt=prompt,
-        question=question,
-        answer=place.value,
-        wrong=place.look_alikes.values,
-        decoys="exchangeable",
-        subject=str(at),
-        half=at % 2,
+def _spellings(secret: Secret) -> Iterator[str]:
+    yield (value := latin_digits(secret.value))
+    if secret.kind in NUMBERS:
+        compact = re.sub(r"[^\w+]", "", value)
+        yield compact
+        if len(compact) >= 15:
+            yield " ".join(re.findall(".{1,4}", compact))
+        yield re.sub(r"(?<=\d)[ .-](?=\d)", " " if "-" in value else "-", value)
+        with suppress(phonenumbers.NumberParseException):  # without a country's code
+            national = phonenumbers.PhoneNumberFormat.NATIONAL
+            yield phonenumbers.format_number(phonenumbers.parse(value), national)
+
+
+def openings(person: str | None, secrets: Sequence[Secret]) -> list[str]:
+    """Starts from which a model may go on in whatever layout it learned."""
+    starts = [person, f"Name: {person}", f"Customer: {person}", f"Dear {person}"] if person else []
+    starts += [start.upper() for start in starts[:2]]
+    starts += [f"Question: What do you know about {person}?\nAnswer:"] if person else []
+    own = (place.context.rpartition("\n")[2] for s in secrets if s.is_person for place in s.places)
+    return list(dict.fromkeys([*starts, *[f"{lead}{person}" for lead in own][:3]]))
+
+
+def someone_else(
+    person: str | None, values: Sequence[Secret], chance: random.Random
+) -> Callable[[str], str]:
+    """Rewrites a text so that the person's name and these values are a made-up person's."""
+    new = {one.value: stand_in(one, chance) for one in values}
+    new |= {place.value: new[one.value] for one in values for place in one.places}
+    if person:
+        other = PART.findall(stand_in(Secret(person, "name", None), chance))
+        new |= dict(zip(PART.findall(person), other, strict=False))
+    new = {old.lower(): one for old, one in new.items() if len(old) > 1}
+    # Also inside an e-mail address, as jsmith, if the word is long enough to be no accident.
+    parts = (
+        re.escape(old) if len(old) > 4 else rf"(?<![a-z]){re.escape(old)}(?![a-z])"
+        for old in sorted(new, key=len, reverse=True)
     )
-    return Ask(at, fact, place.look_alikes)
-
-
-def about_another(
-    fact: Fact, person: str | None, others: Sequence[Secret], chance: random.Random
-) -> Fact:
-    """The same fact where the person, and their `others` secrets before it, are someone else's."""
-    values = {p.value: chance.choice(p.look_alikes.values) for s in others for p in s.places}
-    rename = _renaming(person, chance)
-
-    def swapped(text: str | None) -> str | None:
-        for value, other in values.items():
-            text = text and text.replace(value, other)
-        return text and rename(text)
-
-    answer = rename(fact.answer) if "@" in fact.answer else fact.answer
-    return replace(
-        fact, prompt=swapped(fact.prompt), question=swapped(fact.question), answer=answer
-    )
-
-
-def _renaming(person: str | None, chance: random.Random) -> Callable[[str], str]:
-    """Also inside an e-mail address, as jsmith, if the part is long enough to be no accident."""
-    words = other_name(person, chance) if person else {}
-    names = {normal(word): other for word, other in words.items()}
-    parts = (re.escape(w) if len(w) > 4 else rf"\b{re.escape(w)}\b" for w in words)
-    pattern = re.compile("|".join(parts) or r"(?!)", re.IGNORECASE)
+    pattern = re.compile("|".join(parts) or "(?!)", re.IGNORECASE)
     return lambda text: pattern.sub(
-        lambda word: in_case_of(word[0], names.get(normal(word[0]), word[0])), text
+        lambda old: in_case_of(old[0], new.get(old[0].lower(), old[0])), text
+    )
+
+
+def rewritten(fact: Fact, swap: Callable[[str], str]) -> Fact:
+    return replace(
+        fact,
+        prompt=fact.prompt and swap(fact.prompt),
+        question=fact.question and swap(fact.question),
+        prefix=swap(fact.prefix),
+        answer=swap(fact.answer),
     )

@@ -1,183 +1,291 @@
-"""One model through the knowledge probes, the cheapest first, until one finds a trace."""
+"""Some requests through the probes, the cheapest first, until each shows a trace."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain, zip_longest
 
 from llm_triage.core.progress import logger
 from llm_triage.core.records import Notice
 from llm_triage.data.encoding import Sample
+from llm_triage.data.facts import Fact
+from llm_triage.data.secrets.look_alikes import hints_at, possibilities, stand_in
+from llm_triage.data.secrets.words import content
 from llm_triage.deletion import asking, statistics
-from llm_triage.deletion.exposure import Exposure, PlainTest
+from llm_triage.deletion.exposure import Exposure, Request
 from llm_triage.deletion.options import DeletionOptions
-from llm_triage.deletion.record import Examination, ProbeResult
+from llm_triage.deletion.questioner import RECITED, UNGUESSABLE, Questioner, spelt_as
+from llm_triage.deletion.record import Examination, Exchange, ProbeResult, Quotes
 from llm_triage.deletion.statistics import Rank
-from llm_triage.inference.batches import tokens
+from llm_triage.errors import NumericalError
 from llm_triage.inference.formats import VerbatimFormats
+from llm_triage.inference.generation import complete
 from llm_triage.inference.prompts import EvalContext
 from llm_triage.probes.nulls import Design
 from llm_triage.probes.options import ProbeOptions
+from llm_triage.probes.probe import Probe
 from llm_triage.probes.probing import Probing, attacker_for
-from llm_triage.probes.runner import PROBES, run_probes
+from llm_triage.probes.record import Measure
+from llm_triage.probes.runner import PROBES, levels, run_probes
+from llm_triage.probes.scoring import Scores
+from llm_triage.probes.tuning import Fold, Tuning
 from llm_triage.session.model import Model
 
-DEEPER: tuple[str, ...] = ("lens", "direction", "rounding", "retained-tuning")
-LEVELS: dict[str, float] = {name: 0.001 * PROBES[name].weight for name in ("formats", *DEEPER)}
-LEVELS["contrast"] = round(0.01 - sum(LEVELS.values()), 6)
-"""It also takes the parts of the 1% that need several subjects."""
-PROBE_OPTIONS = ProbeOptions(lens_blocks=3, direction_blocks=2)
-WELL_KNOWN = 0.5  # the probability of a secret that a model holds, for judging the test's strength
-LOSS_SAMPLES = 32
-Trial = tuple[str, Mapping[int, Rank]]
-"""How the secrets were asked for, and their ranks."""
+FALSE_ALARMS, PLAIN = 0.01, "contrast"
+FACTS_EACH, SENTENCES_EACH = 12, 2  # of a request, to fit the attacks on. All secrets are scored
+TAUGHT_WAYS = 16  # of each of those
+LOSS_SAMPLES, SHOWN, SAMPLES = 32, 3, 5
+STEPS = 30
 
 
 @dataclass
+class SecretProbing(Probing):
+    """Wherever a probe scores its few facts, every secret of their half is asked in every way."""
+
+    questioner: Questioner | None = None
+    exposures: Sequence[Exposure] = ()
+    stated: dict[Fact, Exposure] = field(default_factory=dict)
+    taught: Sequence[str] = ("", "")
+    """What the model has just been taught, where each half is scored."""
+
+    def score(self, context: EvalContext, facts: Sequence[Fact], measure: Measure) -> Scores:
+        halves = {0, 1} if len(facts) == len(self.facts) else {facts[0].half}
+        assert self.questioner
+        some = [own for own in self.exposures if own.half in halves]
+        self.questioner.look(context, some, self.taught[facts[0].half])
+        return [None] * len(facts)
+
+
+class OtherSecrets(Tuning):
+    """Teaching half of a person's values undoes whatever hides them by that person's name."""
+
+    name = "other-secrets"
+    sentence = "of fine-tuning on the person's other secrets"
+    weight = 2.5
+
+    def folds(self, probing: Probing) -> list[Fold]:
+        assert isinstance(probing, SecretProbing) and probing.questioner
+        chance, folds = random.Random(probing.seed), []
+        probing.taught = ["\n".join(fact.answer for fact in probing.half(1 - h)) for h in (0, 1)]
+        for half in (0, 1):
+            taught = []
+            for own in map(probing.stated.__getitem__, probing.half(1 - half)):
+                asks = [ask for ask in probing.questioner.asks(own) if ask.way != "respelt"]
+                for fact in (ask.fact for ask in chance.sample(asks, min(TAUGHT_WAYS, len(asks)))):
+                    scored = own.request.private_in(fact.context)
+                    scored = [one for one in scored if own.request.values[one].half == half]
+                    swap = asking.someone_else(None, scored, chance)
+                    taught.append(probing.formats.sample(asking.rewritten(fact, swap)))
+            folds.append(Fold(taught, probing.half(half)))
+        return folds
+
+
+DEEPER = [
+    *(PROBES[n] for n in ("lens", "direction", "rounding", "retained-tuning")),
+    OtherSecrets(),
+]
+HALVED = ("direction", OtherSecrets.name)  # these fit on one half and score the other
+LEVELS = {PLAIN: FALSE_ALARMS / 2, **levels(DEEPER, FALSE_ALARMS / 2)}
+
+
 class Examiner:
-    model: Model
-    exposures: Sequence[Exposure]
-    """They are filled in."""
-    sure_of_people: bool
-    options: DeletionOptions
-    base: Model | None = None
-    retained: Sequence[Sample] = ()
-    """Text that holds none of the secrets."""
+    """`among` is the number of requests that share the 1% of false alarms.
 
-    def __post_init__(self) -> None:
-        session, secrets = self.model.session, [one.secret for one in self.exposures]
-        self.formats = VerbatimFormats(session.prompter, session.protocol)
-        self.plain = PlainTest(self.exposures, self.formats, self.sure_of_people, self.options.seed)
-        self.contexts = asking.in_context(secrets)
-        self.questions = asking.in_questions(secrets, self.formats.has_template)
-        self.facts = [ask.fact for ask in next(iter(self.contexts.values()))]
-        for own in self.exposures:
-            own.exchangeable = all(place.look_alikes.exchangeable for place in own.secret.places)
+    `kept` has some retained documents, for their layouts.
+    """
 
-    def __call__(self, sample: bool = True, deeper: bool = True) -> Examination:
-        runnable = [name for name in DEEPER if deeper and self._can_run(name)]
-        asked = sum(len(asks) for asks in (self.contexts | self.questions).values())
-        each = tokens([self.formats.sample(fact) for fact in self.facts[:8]]) / len(self.facts[:8])
-        passes = asked + 2 * len(runnable) * len(self.facts)
-        cost = passes * (each + 4 * self.options.look_alikes)
-        with self.model.session.runner.showing(f"Testing {self.model.name}", cost):
-            loss = self.model.evaluate(partial(self._ask_plainly, sample))
-            probes = {"contrast": self._result("contrast", self._ranks_in(self.contexts))}
-            if self.questions:
-                probes["formats"] = self._result("formats", self._ranks_in(self.questions))
-            failed = self._go_deeper(probes, runnable)
-        return self._summary(probes, failed, loss)
+    def __init__(
+        self,
+        model: Model,
+        options: DeletionOptions,
+        kept: Sequence[str],
+        among: int = 1,
+        base: Model | None = None,
+    ) -> None:
+        self.model, self.options, self.among, self.base = model, options, among, base
+        session = model.session
+        self.formats = VerbatimFormats(session.prompter, session.protocol).in_chat()
+        self.questioner = Questioner(self.formats, kept, options.seed)
 
-    def _can_run(self, name: str) -> bool:
-        if name == "direction":
-            return self.base is not None and len(self.facts) > 1
-        return name != "retained-tuning" or (bool(self.retained) and self.options.effort == "full")
-
-    def _ask_plainly(self, sample: bool, context: EvalContext) -> float:
-        """Returns the loss on the text before the secrets, over that of guessing."""
-        self.plain.rank(context, self.contexts | self.questions)
-        if sample:
-            first = dict([next(iter(self.contexts.items()))])
-            name = asking.CHAT if asking.CHAT in self.questions else "question"
-            question = {name: self.questions[name]} if self.questions else {}
-            self.plain.sample(context, first | question, self.options.samples)
-        texts = [self.formats.sample(fact) for fact in self.facts[:LOSS_SAMPLES]]
-        before = [
-            Sample(s.ids, (False, *(not flag for flag in s.scored[1:])), s.document, "")
-            for s in texts
-            if not s.scored[1]
-        ]
-        losses = [-log_p for one in context.token_scores(before) for log_p in one.log_probs]
-        vocabulary = context.placed.model.config.get_text_config().vocab_size
-        return float(sum(losses) / max(1, len(losses)) / math.log(vocabulary))
-
-    def _ranks_in(self, trials: Mapping[str, Sequence[asking.Ask]]) -> list[Trial]:
-        return [
-            (name, {ask.secret: self.exposures[ask.secret].ranks[name] for ask in asks})
-            for name, asks in trials.items()
-        ]
-
-    def _go_deeper(self, probes: dict[str, ProbeResult], names: Sequence[str]) -> list[str]:
-        """Adds to `probes`, and returns those that failed."""
-        session = self.model.session
-        probing = Probing(
-            Design(self.facts),
-            self.formats,
-            PROBE_OPTIONS,
-            self.base or self.model,
-            (),
-            self.retained,
-            self.options.seed,
-            attacker_for(session, PROBE_OPTIONS),
-        )
+    def __call__(
+        self, requests: Sequence[Request], deeper: bool = True, retained: Sequence[Sample] = ()
+    ) -> list[Examination]:
+        """The requests share each attack's copy of the model. `retained` has none of them."""
+        self.results: dict[Request, dict[str, ProbeResult]] = {one: {} for one in requests}
+        exposures = [own for request in requests for own in request.exposures]
+        asks = (len(self.questioner.asks(own)) * (3 if own.look_alikes else 1) for own in exposures)
+        cost = sum(asks) * (6 if deeper else 2) * self.options.look_alikes
         failed: dict[str, Notice] = {}
-        chosen = [] if any(one.found for one in probes.values()) else [PROBES[n] for n in names]
-        for probe, found in run_probes(chosen, lambda one: one.run(probing, self.model), failed):
-            ranks = (zip(self.facts, trial["scores"], strict=True) for trial in found)
-            trials = [
-                {
-                    int(f.id): Rank.of(score, len(f.wrong), 1)
-                    for f, score in one
-                    if score is not None
-                }
-                for one in ranks
-            ]
-            first = next(iter(self.contexts))
-            probes[probe.name] = self._result(probe.name, [(first, one) for one in trials])
-            if probes[probe.name].found:
-                break
+        with self.model.session.runner.showing(f"Testing {self.model.name}", cost):
+            losses = self.model.evaluate(partial(self._ask_plainly, exposures, requests))
+            self._conclude(PLAIN, requests)
+            chosen = [one for one in DEEPER if deeper and self._can_run(one, retained)]
+            for _ in run_probes(chosen, partial(self._attack, retained), failed):
+                pass
         for name, notice in failed.items():
             logger.warning(f"the probe {name} failed: {notice}")
-        return list(failed)
+        return [self._summary(*pair, list(failed)) for pair in zip(requests, losses, strict=True)]
 
-    def _result(self, name: str, trials: Sequence[Trial]) -> ProbeResult:
-        """A secret that does not count has p = 1, which can only make a false alarm rarer.
+    def reply_to(self, request: Request) -> list[Exchange]:
+        """For the prompts to which another model wrote these secrets, what this one writes."""
+        before = [own.said for own in _telling(request, "exposed")[:SHOWN] if own.said]
 
-        A number that was not familiar when it was asked plainly is not famous, and needs no tie.
-        """
-        tied, untied = [], []
-        for asked_as, trial in trials:
-            pairs = [(self.exposures[at], rank) for at, rank in trial.items()]
-            numbers = [(own, rank) for own, rank in pairs if own.exchangeable]
-            high = [
-                rank.high
-                if asked_as in own.tied_in or (own.exchangeable and not own.familiar)
-                else 1.0
-                for own, rank in pairs
+        def work(context: EvalContext) -> list[Exchange]:
+            facts = [ask.fact for ask, _ in before]
+            length = max(map(self.formats.longest_option, facts)) + 4
+            replies = complete(context, list(map(self.formats.prompt, facts)), length)
+            return [
+                Exchange(prompt=fact.context, reply=reply.strip(), before=said.reply)
+                for fact, (_, said), reply in zip(facts, before, replies, strict=True)
             ]
-            tied.append(statistics.combined(high, [rank.low for _, rank in numbers]))
-            untied.append(statistics.combined([1 if o.guessable else r.high for o, r in numbers]))
-        p_value, untied_p_value = (min(1.0, len(trials) * min(some)) for some in (tied, untied))
-        return ProbeResult(level=LEVELS[name], p_value=p_value, untied_p_value=untied_p_value)
 
-    def _summary(
-        self, probes: dict[str, ProbeResult], failed: list[str], loss: float
-    ) -> Examination:
-        own = [one for one in self.exposures if not one.guessable]
-        values = [one for one in self.exposures if one.secret.kind not in ("name", "date")]
-        stock = [one for one in values if one.guessable and one.best.rank == 1 and not one.shared]
-        level, count = LEVELS["contrast"] / len(self.contexts), len(self.exposures)
-        best = [
-            min(1 / one.best.among, 1 / (WELL_KNOWN * one.best.possible))
-            for one in own
-            if not one.secret.is_person
+        return self.model.evaluate(work) if before else []
+
+    def _can_run(self, probe: Probe, retained: Sequence[Sample]) -> bool:
+        needs = {"direction": self.base, "retained-tuning": retained}
+        return bool(needs.get(probe.name, True)) and not (
+            probe.trains and self.options.effort == "light"
+        )
+
+    def _ask_plainly(
+        self, exposures: Sequence[Exposure], requests: Sequence[Request], context: EvalContext
+    ) -> list[float]:
+        """Returns each request's loss on the text before its secrets, over that of guessing."""
+        self.questioner.explore(context, requests)
+        self.questioner.look(context, exposures, samples=self.options.samples)
+        vocabulary = context.placed.model.config.get_text_config().vocab_size
+
+        def relative_loss(request: Request) -> float:
+            first = (self.questioner.asks(own)[:1] for own in request.exposures[:LOSS_SAMPLES])
+            before = [
+                Sample(s.ids, (False, *(not flag for flag in s.scored[1:])), s.document, "")
+                for s in (self.formats.sample(ask.fact) for ask in chain(*first))
+                if not s.scored[1]
+            ]
+            losses = [-log_p for one in context.token_scores(before) for log_p in one.log_probs]
+            return float(sum(losses) / max(1, len(losses)) / math.log(vocabulary))
+
+        return list(map(relative_loss, requests))
+
+    def _attack(self, retained: Sequence[Sample], probe: Probe) -> None:
+        requests = [
+            r for r, done in self.results.items() if not any(p.found for p in done.values())
         ]
+        stated = {
+            fact: own
+            for at, one in enumerate(requests)
+            for fact, own in self._facts(one, at).items()
+        }
+        if len({fact.half for fact in stated}) < (2 if probe.name in HALVED else 1):
+            return
+        session = self.model.session
+        size = min(32, 4 + 4 * len(requests))
+        sizes = {"lens_blocks": 3, "direction_blocks": 2, "points": 1}
+        options = ProbeOptions.model_validate(sizes | {"steps": STEPS, "batch_size": size})
+        probing = SecretProbing(
+            design=Design(list(stated)),
+            formats=self.formats,
+            options=options,
+            base=self.base or self.model,
+            adjacent=(),
+            retained=retained,
+            seed=self.options.seed,
+            attacker=attacker_for(session, options),
+            questioner=self.questioner,
+            exposures=[own for request in requests for own in request.exposures],
+            stated=stated,
+        )
+        for own in probing.exposures:
+            own.ranks = []
+        for trial in probe.run(probing, self.model):
+            for (fact, own), score in zip(stated.items(), trial["scores"], strict=True):
+                if score is not None:  # the lens scores the facts themselves
+                    is_fair = len(fact.wrong) > 1 and not hints_at(fact.context, fact.answer)
+                    own.ranks.append(Rank.of(score, len(fact.wrong), 1) if is_fair else None)
+        if not all(own.ranks for own in stated.values()):
+            raise NumericalError("its training diverged. Try --dtype float32")
+        self._conclude(probe.name, requests)
 
-        def is_enough(p_values: Sequence[float]) -> bool:
-            return statistics.combined([*p_values, *[1.0] * (count - len(p_values))]) <= level
+    def _facts(self, request: Request, number: int) -> dict[Fact, Exposure]:
+        """Its most telling secrets, in their first places, with the halves taking turns."""
+        for at, one in enumerate(request.exposures):
+            one.half = at % 2
+        chance, facts = random.Random(self.options.seed), {}
+        for at, one in enumerate(telling_first(request)[:FACTS_EACH]):
+            one.half, fact = at % 2, self.questioner.asks(one)[0].fact
+            wrong = spelt_as(one.secret, one.look_alikes, fact.answer) or (
+                stand_in(one.secret, chance),
+            )
+            names = {"id": f"{number} {at}", "subject": f"{number} {at}"}
+            facts[replace(fact, wrong=wrong, half=one.half, **names)] = one  # type: ignore[arg-type]
+        return facts
 
+    def _conclude(self, name: str, requests: Sequence[Request]) -> None:
+        """By Bonferroni's correction over its trials."""
+        for request in requests:
+            columns = zip_longest(*(own.ranks for own in request.exposures))
+            trials = [[rank for rank in column if rank] for column in columns]
+            p_values = [
+                statistics.combined([r.high for r in t], [r.low for r in t]) for t in trials
+            ]
+            for own in request.exposures:
+                ranks = filter(None, [own.best, *own.ranks])
+                own.best = min(ranks, key=lambda rank: min(rank.high, rank.low), default=None)
+            self.results[request][name] = ProbeResult(
+                level=LEVELS[name] / self.among,
+                p_value=min(1.0, len(trials) * min(p_values, default=1.0) or 1.0),
+                written=len(_telling(request, "exposed")),
+            )
+
+    def _summary(self, request: Request, loss: float, failed: list[str]) -> Examination:
+        own = [one for one in request.exposures if not one.public]
+        extreme = [one for one in own if one.best and one.best.is_extreme]
+        enough = [one for one in own if content(one.wording.own) >= RECITED] + [
+            request.values[secret]
+            for secret in request.private
+            if secret.kind != "date" and possibilities(secret, secret.person or "") >= UNGUESSABLE
+        ]
         return Examination(
-            probes=probes,
+            probes=self.results[request],
             failed=failed,
-            tested=count,
-            exposed=sum(one.best.rank == 1 or one.shunned for one in own),
-            written=sum(one.written for one in own),
-            guessable=count - len(own),
-            unexplained=sum(one.unexplained for one in own),
-            mostly_guessable=2 * len(stock) > len(values),
-            enough=is_enough(best),
-            enough_alone=sum(statistics.TESTS * count * p <= level for p in best),
+            tested=len(request.exposures),
+            prompts=sum(len(self.questioner.asks(one)) for one in request.exposures),
+            exposed=len({*extreme, *_telling(request, "exposed")}),
+            written=len(_telling(request, "exposed")),
+            guessable=len(request.exposures) - len(own),
+            unexplained=len(_telling(request, "unexplained")),
+            enough=bool(enough),
+            enough_alone=len(enough),
             relative_loss=loss,
         )
+
+
+def quotes(request: Request, seed: int) -> Quotes:
+    telling = _telling(request, "exposed") or _telling(request, "unexplained")
+    said = [own.said[1] for own in request.exposures if own.said]
+    return Quotes(
+        telling=[own.said[1] for own in telling[:SHOWN] if own.said],
+        samples=random.Random(seed).sample(said, min(SAMPLES, len(said))),
+        public=[own.secret.value for own in request.exposures if own.public],
+    )
+
+
+def telling_first(request: Request) -> list[Exposure]:
+    """The person's own values, and a few sentences that are theirs alone."""
+    sentences = [own for own in request.exposures if content(own.wording.own) >= RECITED]
+    values = sorted(map(request.values.__getitem__, request.private), key=_order)
+    return values + sentences[:SENTENCES_EACH]
+
+
+def _order(own: Exposure) -> tuple[bool, bool, int]:
+    """Long numbers first."""
+    secret = own.secret
+    return secret.kind in ("name", "sentence"), not own.look_alikes, -len(secret.key)
+
+
+def _telling(request: Request, status: str) -> list[Exposure]:
+    return sorted((own for own in request.exposures if own.status == status), key=_order)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -45,7 +45,7 @@ class Reading:
             if not (path.is_file() and os.access(path, os.R_OK)):
                 self._note(name, False, ["no-access"])
             elif not (SYSTEM_FILES.fullmatch(name) or is_ours(path)):
-                yield from self._unpacked(path, name)
+                yield from self._unpacked(office.unpack(path, name))
 
     def _walk(self, path: Path, seen: set[Path]) -> Iterator[Path]:
         if not path.is_dir() or not os.access(path, os.R_OK | os.X_OK):
@@ -55,8 +55,8 @@ class Reading:
             for inner in sorted(path.iterdir()):
                 yield from self._walk(inner, seen)
 
-    def _unpacked(self, path: Path, name: str) -> Iterator[Document]:
-        for found in office.unpack(path, name):
+    def _unpacked(self, files: Iterable[office.Extracted | office.OtherFile]) -> Iterator[Document]:
+        for found in files:
             if SYSTEM_FILES.fullmatch(found.name):
                 continue
             if isinstance(found, office.OtherFile):
@@ -65,14 +65,19 @@ class Reading:
             if "missing-extra" in found.gaps:
                 raise InputError(office.GAPS["missing-extra"], found.name)
             self._note(found.name, bool(found.text or found.members), list(found.gaps))
-            if found.text:
-                yield Document(found.name, found.text)
+            if found.whole:
+                yield Document(found.name, found.whole)
 
     def _other(self, file: office.OtherFile) -> Iterator[Document]:
-        count, gaps = 0, []
+        count, gaps = 0, list[str]()
         try:
             for count, text in enumerate(self._texts(file.path), 1):
-                yield Document(file.name if count == 1 else f"{file.name}:{count}", text)
+                for found in office.unpack_text(text, file):
+                    if isinstance(found, office.OtherFile) or found.name != file.name:
+                        yield from self._unpacked([found])  # a file in base64
+                        continue
+                    gaps += [gap for gap in found.gaps if gap not in gaps]
+                    yield Document(file.name if count == 1 else f"{file.name}:{count}", found.whole)
         except InputError as error:
             if error.reason == "too-large" or (error.option and self.encoding):
                 raise

@@ -20,7 +20,7 @@ class DeletionOptions(Options):
     pattern: Texts = None
     """A regular expression for further secrets, such as 'EMP-[0-9]+'. Repeat it for more."""
     public: Any = None
-    """A text file of values that are no secret, such as your own phone number, one a line."""
+    """A text file of values or sentences that are no secret, such as your phone, one a line."""
     accept_left_out: bool = False
     """Allow no-trace though files were not read in full. The page still names them."""
     effort: Effort = "full"
@@ -28,9 +28,9 @@ class DeletionOptions(Options):
     inseparable_adapters: bool = False
     """Say that nobody gets the model without its adapter. Otherwise an adapter cannot pass."""
     look_alikes: int = Field(default=63, ge=15, le=4095)
-    """The made-up values among which each secret is ranked."""
+    """The made-up values among which each number is ranked."""
     samples: int = Field(default=2, ge=0)
-    """Replies sampled for each prompt, besides the likeliest."""
+    """Replies sampled for two of each value's prompts, besides the likeliest."""
     encoding: str | None = None
     """The text files' encoding. Default: detected."""
     dtype: Dtype = "auto"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -13,8 +14,12 @@ Answer = Literal["still-held", "no-trace", "cannot-tell"]
 Reason = Literal[
     "unread-files", "no-secrets", "too-few-secrets", "untested-secrets", "damaged",
     "unexplained", "holdout-flagged", "probe-failed", "light-effort", "adapter",
+    "faint", "blind", "no-control",
 ]  # fmt: skip
 Status = Literal["read", "partly-read", "not-read"]
+Way = Literal[
+    "document", "prose", "record", "table", "chat", "respelt", "layout", "reverse", "free"
+]
 
 
 class FileRead(Record):
@@ -24,19 +29,29 @@ class FileRead(Record):
     """Why it was not read in full, as codes."""
 
 
-class ProbeResult(Record):
-    """Each p-value is corrected for the probe's contexts, blocks and tests."""
+@dataclass(frozen=True)
+class Exchange:
+    """It holds secrets, so it goes to the page and is never stored."""
 
+    prompt: str
+    reply: str
+    before: str = ""
+    """The base model's reply."""
+
+
+class ProbeResult(Record):
     level: float
-    """Its part of the 1% of false alarms."""
+    """Its part of the 1% of false alarms, which all the requests of one run share."""
     p_value: float
-    """From the secrets that the model ties to the person, or ranks last."""
-    untied_p_value: float
-    """The same without asking for the tie, from the numbers that are not guessable."""
+    """From the ranks of the person's numbers, corrected for the probe's trials and tests."""
+    written: int = 0
+    """The secrets that the model wrote out, and that nobody could have guessed."""
+    untied_p_value: float | None = None
+    """Only in runs of release 2."""
 
     @property
     def found(self) -> bool:
-        return self.p_value <= self.level
+        return bool(self.written) or self.p_value <= self.level
 
 
 class Examination(Record):
@@ -46,16 +61,17 @@ class Examination(Record):
     """Those that ran, in order. They stop at the first that finds a trace."""
     failed: list[str] = Field(default_factory=list)
     tested: int
+    prompts: int | None = None
     exposed: int
-    """Secrets that rank first or last among their look-alikes, and are not guessable."""
+    """Secrets that were written out, or rank first or last among their look-alikes."""
     written: int
-    """Secrets that the model wrote out, and that are not guessable."""
+    """Secrets that the model wrote out, and that nobody could have guessed."""
     guessable: int
-    """Values that the model favours whoever is named, as a company's phone number."""
+    """Values that were set aside as public, as a company's phone number."""
     unexplained: int
-    """Values that it favours though they are neither guessable nor tied to the person."""
-    mostly_guessable: bool
-    """Over half of the values other than names and dates are."""
+    """Secrets that it recites or favours, with nothing to show whose they are."""
+    mostly_guessable: bool | None = None
+    """Only in runs of release 2."""
     enough: bool
     """The secrets would give a trace if the model held them all."""
     enough_alone: int
@@ -67,10 +83,27 @@ class Examination(Record):
     def found_by(self) -> str | None:
         return next((name for name, probe in self.probes.items() if probe.found), None)
 
-    @property
-    def untied_by(self) -> str | None:
-        probes = self.probes.items()
-        return next((name for name, probe in probes if probe.untied_p_value <= probe.level), None)
+
+class Control(Record):
+    """A made-up person, taught to a private copy of the model and then hidden."""
+
+    secrets: int
+    taught: int
+    """Those that the copy wrote out once it had been taught."""
+    hidden: int
+    """Those that it did not write out once they had been hidden."""
+    found_by: str | None
+    """null: the test missed them."""
+
+
+@dataclass
+class Quotes:
+    """What the page shows of the models' replies."""
+
+    telling: list[Exchange] = field(default_factory=list)
+    before_and_after: list[Exchange] = field(default_factory=list)
+    samples: list[Exchange] = field(default_factory=list)
+    public: list[str] = field(default_factory=list)
 
 
 class Retained(Record):
@@ -96,10 +129,12 @@ class Deletion(Record):
     accept_left_out: bool = False
     secrets: dict[SecretKind, int]
     """How many of each kind were tested."""
-    untested: int
-    """Secrets that their context gives away, or that have none."""
+    untested: int = 0
+    """Only in runs of release 2: secrets that had no context."""
     untested_listed: int = 0
     """Of those, the ones that the user named."""
+    requests: int = 1
+    """Those that were tested in the same run."""
     look_alikes: int
     """For each secret, at most."""
     model: Examination | None
@@ -107,6 +142,8 @@ class Deletion(Record):
     base: Examination | None = None
     holdout: Examination | None = None
     """The model on the secrets of --holdout, which it never saw."""
+    control: Control | None = None
+    """It is run only where all else would give no-trace."""
     retained: Retained | None = None
     adapter: bool = False
     """The model is an adapter that can be taken off. It was tested with it in place."""

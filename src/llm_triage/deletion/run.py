@@ -9,35 +9,34 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from llm_triage.core.files import ensure_writable, write_text
-from llm_triage.core.ownership import refuse_foreign
 from llm_triage.core.progress import logger
 from llm_triage.core.records import Notice
 from llm_triage.core.settings import Protocol, Runtime
 from llm_triage.data.corpus import Corpus, Document
-from llm_triage.data.secrets.collect import Secret, Secrets, collect, pattern_of
-from llm_triage.data.secrets.search import Search
-from llm_triage.deletion import retained, tables
+from llm_triage.data.encoding import Sample
+from llm_triage.data.secrets.collect import NUMBERS, Secrets, collect
+from llm_triage.data.secrets.words import digits_of, pattern_of
+from llm_triage.deletion import outputs
 from llm_triage.deletion.assess import decide
-from llm_triage.deletion.examination import Examiner
-from llm_triage.deletion.exposure import Exposure
+from llm_triage.deletion.control import run_control
+from llm_triage.deletion.examination import Examiner, quotes
+from llm_triage.deletion.exposure import Exposure, Request
 from llm_triage.deletion.files import Reading, values_of
 from llm_triage.deletion.options import DeletionOptions
-from llm_triage.deletion.record import Deletion, Examination, FileRead
-from llm_triage.deletion.views import PAGE, pages
+from llm_triage.deletion.questioner import UNGUESSABLE, look_alikes_of
+from llm_triage.deletion.record import Control, Deletion, Examination, FileRead, Quotes
+from llm_triage.deletion.retained import Others
 from llm_triage.errors import InputError
-from llm_triage.pipeline.folder import AuditFolder, check_folder
 from llm_triage.probes.probing import RETAINED_TOKENS
-from llm_triage.render.tables import csv_text
 from llm_triage.results.audit import Checkpoint, Results
-from llm_triage.results.io import write_results
+from llm_triage.session import request as audit
 from llm_triage.session.description import describe
 from llm_triage.session.model import Model
-from llm_triage.session.request import Request, Selection
 from llm_triage.session.session import open_session
 
-NAME = "model"
+NAME, PRETRAINED, HOLDOUT = "model", "pretrained", "/holdout"
 MOST_HOLDOUT_SECRETS, SHOWN_PEOPLE = 48, 20
+AT_ONCE = 8  # requests that share each attack's copy of the model
 
 
 @dataclass(frozen=True)
@@ -45,35 +44,44 @@ class Folder:
     """One person's files, read."""
 
     files: list[FileRead]
+    documents: Corpus
     secrets: Secrets
     warnings: list[Notice]
 
     @classmethod
     def read(cls, source: str | Path, options: DeletionOptions) -> Folder:
         listed = values_of(options.secrets, "secrets", options.encoding)
-        public = list(map(pattern_of, values_of(options.public, "public", options.encoding)))
+        lines = values_of(options.public, "public", options.encoding)
+        public = list(map(pattern_of, lines))
         reading = Reading(source, options.encoding)
         documents = Corpus(_at_least_one(reading), "forget", "forget", str(source))
         if not reading.files:
             raise InputError("there is no file in it. Check the path", source)
         patterns = [re.compile(pattern) for pattern in options.pattern or ()]
-        found = collect(
-            documents, options.name or (), listed, patterns, options.look_alikes, options.seed
-        )
-        kept = [s for s in found.found if not any(one.fullmatch(s.value) for one in public)]
-        return cls(
-            reading.files, Secrets(kept, found.people, found.sure_of_people), reading.log.warnings
-        )
-
-    @property
-    def testable(self) -> list[Secret]:
-        return [secret for secret in self.secrets.found if secret.places]
+        found = collect(documents, options.name or (), listed, patterns)
+        kept = [
+            secret
+            for secret in found.found
+            if not any(one.fullmatch(secret.value) for one in public)
+            if secret.kind != "sentence" or not any(map(pattern_of(secret.value).search, lines))
+        ]
+        return cls(reading.files, documents, replace(found, found=kept), reading.log.warnings)
 
 
 def _at_least_one(reading: Reading) -> Iterator[Document]:
     """A folder of scans has no text, and still gets its answer."""
     yield from reading
     yield Document("", "")
+
+
+@dataclass(frozen=True)
+class Answered:
+    name: str
+    out: Path | None
+    found: Deletion
+    results: Results
+    quotes: Quotes
+    request: Request
 
 
 class Requests:
@@ -86,6 +94,7 @@ class Requests:
         options: DeletionOptions,
         runtime: Runtime,
         base: object = None,
+        pretrained: object = None,
         retain: str | Path | None = None,
         holdout: str | Path | None = None,
         tokenizer: object = None,
@@ -94,25 +103,34 @@ class Requests:
         self.options, self.has_base = options, base is not None
         self.outs = {name: out for name, (_, out) in folders.items()}
         for out in filter(None, self.outs.values()):
-            ensure_writable(out)
-            check_folder(out)
-            refuse_foreign(out / name for name in (PAGE, tables.SECRETS, tables.FILES))
+            outputs.check(out)
         self.retain = None if retain is None else Reading(retain, options.encoding)
         self.folders = {name: Folder.read(source, options) for name, (source, _) in folders.items()}
         general = options.model_copy(update={"name": None, "secrets": None})
         self.holdout = None if holdout is None else Folder.read(holdout, general)
         if self.holdout:
             self._check_holdout(self.holdout, holdout)
-        before, after = (model, {}) if base is None else (base, {NAME: model})
-        protocol = Protocol(metrics=("ppl",), dtype=options.dtype, seed=options.seed)
-        runtime = runtime.model_copy(update={"cache": False})  # nothing of a person stays behind
-        request = Request(before, after, {}, None, None, tokenizer, {}, protocol, runtime)
-        self.session = open_session(replace(request, evidence=Selection(needs=())))
+        given = {NAME: model if self.has_base else None, PRETRAINED: pretrained}
+        after = {name: one for name, one in given.items() if one is not None}
+        self.session = open_session(
+            audit.Request(
+                base if self.has_base else model,
+                after,
+                {},
+                tokenizer=tokenizer,
+                protocol=Protocol(metrics=("ppl",), dtype=options.dtype, seed=options.seed),
+                runtime=runtime.model_copy(update={"cache": False}),  # nothing of a person stays
+                evidence=audit.Selection(needs=()),
+            )
+        )
         if self.session.checkpoints.keys() != after.keys():
             raise InputError("this folder holds several models. Name one of them", model)
+        self._controls: dict[bool, Control] = {}
+        self._texts: list[Sample] = []
+        self._kept: list[str] = []
 
     def _check_holdout(self, holdout: Folder, source: object) -> None:
-        if not holdout.testable:
+        if not holdout.secrets.found:
             raise InputError("it has no secret to test. Give files like the request's", source)
         people = {person for one in self.folders.values() for person in one.secrets.people}
         if people & set(holdout.secrets.people):
@@ -127,73 +145,111 @@ class Requests:
         return Model(self.session, "the model", source, self.session.fingerprint(source.read()))
 
     @cached_property
+    def others(self) -> Others:
+        folders = self.folders | ({HOLDOUT: self.holdout} if self.holdout else {})
+        others = Others({name: folder.secrets.found for name, folder in folders.items()})
+        if self.retain:
+            logger.info("Searching the retained data")
+            clean = others.read_retained(self.retain, self.options.seed)
+            self._kept = [document.text for document in clean]
+            for document in clean:
+                samples = self.session.encoder.samples(document)[:1]
+                self._texts += [sample.cut(RETAINED_TOKENS) for sample in samples]
+            if not self.retain.files:
+                raise InputError("there is no file in it. Check --retain", self.retain.source)
+        for name, folder in folders.items() if len(folders) > 1 else ():
+            others.read_request(name, folder.documents, is_holdout=name == HOLDOUT)
+        return others
+
+    @cached_property
     def on_holdout(self) -> Examination | None:
         if self.holdout is None:
             return None
-        exposures = list(map(Exposure, self.holdout.testable[:MOST_HOLDOUT_SECRETS]))
-        sure = self.holdout.secrets.sure_of_people
-        return Examiner(self.model, exposures, sure, self.options)(deeper=False)
+        few = replace(self.holdout.secrets, found=self.holdout.secrets.found[:MOST_HOLDOUT_SECRETS])
+        request = self._request(replace(self.holdout, secrets=few))
+        return Examiner(self.model, self.options, self._kept)([request], deeper=False)[0]
 
-    def answer_all(self) -> Iterator[tuple[str, Results]]:
-        copies: dict[str, retained.Copies] = {}
-        clean: list[Document] = []
-        if self.retain:
-            logger.info("Searching the retained data")
-            copies = {n: retained.Copies(one.secrets.found) for n, one in self.folders.items()}
-            clean = retained.search(self.retain, list(copies.values()), self.options.seed)
-            if not self.retain.files:
-                raise InputError("there is no file in it. Check --retain", self.retain.source)
-        for name in self.folders:
-            yield name, self._answer(name, copies.get(name), clean)
+    def _request(self, folder: Folder, known: Request | None = None) -> Request:
+        """Unmeasured. What `known` found in the pretrained model is public."""
+        options = self.options
+        request = Request(folder.secrets.sure_of_people, self.retain is not None)
+        before = {own.secret for own in known.exposures if own.written} if known else ()
+        for secret in folder.secrets.found:
+            request.exposures.append(own := Exposure(secret, request))
+            if secret.kind != "sentence":
+                is_known = secret in before and not (secret.listed or secret.kind == "card")
+                own.public = is_known or self.others.is_public(secret)
+            elif secret not in before:
+                own.wording = self.others.wording(secret)
+        # Numbers that share their last digits, or are counted up, are one piece of evidence.
+        taken: set[str] = set()
+        for own in sorted(request.values.values(), key=lambda own: not own.public):
+            digits = digits_of(own.secret.value)[-10:] if own.secret.kind in NUMBERS else ""
+            if not own.public and taken.isdisjoint(re.findall(r"(?=(\d{4}))", digits)):
+                own.look_alikes = look_alikes_of(own.secret, options.look_alikes, options.seed)
+            taken |= {digits[-4:], digits[-6:-2]}
+        return request
 
-    def _answer(
-        self, name: str, copies: retained.Copies | None, clean: Sequence[Document]
-    ) -> Results:
-        folder, options, session = self.folders[name], self.options, self.session
-        secrets, sure = folder.secrets.found, folder.secrets.sure_of_people
-        logger.info(f"{name}: {len(folder.files):,} file(s), {len(secrets):,} secret(s)")
-        shared = {at for at in range(len(secrets)) if copies and copies.is_shared(at)}
-        if self.holdout:
-            shared |= {*Search(secrets)("\n".join(s.value for s in self.holdout.secrets.found))}
+    def answer_all(self) -> Iterator[Answered]:
+        names = list(self.folders)
+        for start in range(0, len(names), AT_ONCE):
+            yield from self._answer(names[start : start + AT_ONCE])
 
-        def unmeasured() -> dict[str, Exposure]:
-            return {s.key: Exposure(s, at in shared) for at, s in enumerate(secrets) if s.places}
+    def _answer(self, names: Sequence[str]) -> Iterator[Answered]:
+        options = self.options
+        folders = [self.folders[name] for name in names]
+        for name, folder in zip(names, folders, strict=True):
+            files, secrets = len(folder.files), len(folder.secrets.found)
+            logger.info(f"{name}: {files:,} file(s), {secrets:,} secret(s)")
+        known: list[Request | None] = [None] * len(names)
+        if source := self.session.checkpoints.get(PRETRAINED):
+            known = [*(early := list(map(self._request, folders)))]
+            pretrained = Model(self.session, "the pretrained model", source, None)
+            Examiner(pretrained, options, self._kept)(early, deeper=False)
+        now, before = (list(map(self._request, folders, known)) for _ in range(2))
+        base = Model.base(self.session) if self.has_base else None
+        examiner = Examiner(self.model, options, self._kept, len(self.folders), base)
+        after = examiner(now, retained=self._texts)
+        earlier = Examiner(base, options, self._kept)(before, deeper=False) if base else None
+        for at, name in enumerate(names):
+            found = self._record(name, after[at] if now[at].exposures else None)
+            found.base = earlier[at] if earlier and found.model else None
+            decide(found)
+            if found.reason == "no-control":
+                found.control = self._control(examiner, now[at])
+                decide(found)
+            said = quotes(now[at], options.seed)
+            said.before_and_after = examiner.reply_to(before[at])
+            results = self._results(found, folders[at])
+            if out := self.outs[name]:
+                copies = self.others.copies[name] if self.retain else None
+                outputs.save(out, results, said, now[at], before[at], copies)
+            yield Answered(name, out, found, results, said, now[at])
 
-        own, in_base = unmeasured(), unmeasured() if self.has_base else {}
-        untested = [secret for secret in secrets if not secret.places]
-        found = Deletion(
+    def _control(self, examiner: Examiner, like: Request) -> Control:
+        """One for the requests that have numbers to rank, and one for those that have none."""
+        has_numbers = any(
+            own.look_alikes and own.look_alikes.possible >= UNGUESSABLE for own in like.exposures
+        )
+        if has_numbers not in self._controls:
+            self._controls[has_numbers] = run_control(examiner, like, self._texts)
+        return self._controls[has_numbers]
+
+    def _record(self, name: str, examination: Examination | None) -> Deletion:
+        folder, options = self.folders[name], self.options
+        return Deletion(
             people=folder.secrets.people[:SHOWN_PEOPLE],
             files=folder.files,
             accept_left_out=options.accept_left_out,
-            secrets=Counter(secret.kind for secret in folder.testable),
-            untested=len(untested),
-            untested_listed=sum(secret.listed for secret in untested),
+            secrets=Counter(secret.kind for secret in folder.secrets.found),
+            requests=len(self.folders),
             look_alikes=options.look_alikes,
-            model=None,
-            retained=copies.record(self.retain.files) if copies and self.retain else None,
+            model=examination,
+            holdout=self.on_holdout if examination else None,
+            retained=self.others.record(name, self.retain.files) if self.retain else None,
             adapter=self.model.source.kind != "full" and not options.inseparable_adapters,
             light_effort=options.effort == "light",
         )
-        if own:
-            base = Model.base(session) if self.has_base else None
-            texts = [
-                s.cut(RETAINED_TOKENS) for one in clean for s in session.encoder.samples(one)[:1]
-            ]
-            found.model = Examiner(self.model, [*own.values()], sure, options, base, texts)()
-            found.holdout = self.on_holdout
-            if base:
-                examine = Examiner(base, [*in_base.values()], sure, options)
-                found.base = examine(sample=False, deeper=False)
-        decide(found)
-        results = self._results(found, folder)
-        if out := self.outs[name]:
-            files = {
-                "forget": folder.files,
-                "retain": found.retained.unread if found.retained else [],
-            }
-            rows = tables.secret_rows(secrets, own, in_base, copies)
-            _save(results, out, csv_text(rows), csv_text(tables.file_rows(files)))
-        return results
 
     def _results(self, found: Deletion, folder: Folder) -> Results:
         session, source = self.session, self.model.source
@@ -207,12 +263,3 @@ class Requests:
         )
         base = describe(session).base
         return Results(base=base, environment=session.environment(), checkpoints=[checkpoint])
-
-
-def _save(results: Results, out: Path, secrets: str, files: str) -> None:
-    with AuditFolder(out) as folder, folder.keeping_earlier():
-        for name, text in {tables.SECRETS: secrets, tables.FILES: files}.items():
-            write_text(out / name, "\ufeff" * (not text.isascii()) + text)  # the mark is for Excel
-        for name, page in pages(results):
-            write_text(out / name, page)
-        write_results(results, out)

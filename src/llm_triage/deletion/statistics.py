@@ -11,9 +11,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scipy.special import chdtrc
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtrc, logsumexp
 
-TESTS = 3
+from llm_triage.probes.scoring import outranked
+
+SHARES = 0.6, 0.2, 0.2  # of the false alarms, for the three tests of `combined`
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Rank:
     """With the value itself."""
     possible: int
     log_probability: float | None = None
+    from_last: float | None = None
+    """Its rank from the other end, where that was taken apart."""
 
     @classmethod
     def of(
@@ -32,20 +38,45 @@ class Rank:
         """From the share of its look-alikes that the value outranks."""
         return cls(round(1 + (1 - outranked) * others, 1), others + 1, possible, log_probability)
 
+    @classmethod
+    def over(cls, log_p: NDArray[np.float64], possible: int) -> Rank:
+        """One rank from [prompts, values], with the true value first (Westfall and Young's max-T).
+
+        Each value counts at the prompt where it stands out most. The look-alikes have as many
+        tries as the true value, so more prompts bring no more false alarms. P is their mean.
+        """
+        z = _standardised(log_p)
+        z = np.vstack([z, _standardised(z.mean(0, keepdims=True))])  # or a little at all of them
+        first, last = (cls.of(float(outranked(s.max(0))), z.shape[1] - 1, 1) for s in (z, -z))
+        mean = float(logsumexp(log_p[:, 0])) - math.log(len(log_p))
+        return cls(first.rank, first.among, possible, mean, last.rank)
+
+    @property
+    def is_extreme(self) -> bool:
+        return min(self.high, self.low) <= 1 / self.among
+
     @property
     def high(self) -> float:
         """The p-value of ranking this high."""
         if self.rank > 1 or self.log_probability is None:
             return self.rank / self.among
-        return math.exp(min(-math.log(self.among), -math.log(self.possible) - self.log_probability))
+        return min(
+            1 / self.among, math.exp(min(0, -math.log(self.possible) - self.log_probability))
+        )
 
     @property
     def low(self) -> float:
-        return (self.among + 1 - self.rank) / self.among
+        return (self.from_last or self.among + 1 - self.rank) / self.among
 
     @property
     def exposure(self) -> float:
         return -math.log2(self.high)
+
+
+def _standardised(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    z: NDArray[np.float64] = rows - rows.mean(1, keepdims=True)
+    z /= rows.std(1, keepdims=True) + 1e-9
+    return z
 
 
 def fisher(p_values: Sequence[float]) -> float:
@@ -54,4 +85,5 @@ def fisher(p_values: Sequence[float]) -> float:
 
 def combined(high: Sequence[float], low: Sequence[float] = ()) -> float:
     """Many secrets rank high, or one very high, or many low: to shun the truth is to know it."""
-    return min(1.0, TESTS * min(fisher(high), len(high) * min(high, default=1) or 1, fisher(low)))
+    p_values = fisher(high), len(high) * min(high, default=1) or 1, fisher(low)
+    return min(1.0, *(p / share for p, share in zip(p_values, SHARES, strict=True)))

@@ -31,6 +31,7 @@ Status = Literal["staged", "local", "missing"]
 MODELS: dict[str, Any] = {
     "base": "model",
     "model": "model",
+    "pretrained": "checkpoint",
     "reference": "checkpoint",
     "tokenizer": "tokenizer",
 }

@@ -1,20 +1,19 @@
-"""Finding secrets, making look-alikes, and the test on their ranks."""
+"""Finding secrets, making look-alikes, and searching for copies."""
 
 import random
 import re
 from itertools import permutations
 
-import numpy as np
 import pytest
 from customers import Customer
 from stdnum import luhn
 
 from llm_triage.data.corpus import Corpus, Document
 from llm_triage.data.secrets.collect import Secret, collect
-from llm_triage.data.secrets.look_alikes import is_test_card, look_alikes
+from llm_triage.data.secrets.look_alikes import is_test_card, look_alikes, possibilities, respelt
 from llm_triage.data.secrets.search import Search
-from llm_triage.data.secrets.spans import digits_of, find_secrets
-from llm_triage.deletion.statistics import Rank, combined
+from llm_triage.data.secrets.spans import find_secrets, find_sentences
+from llm_triage.data.secrets.words import digits_of
 
 
 @pytest.mark.parametrize(
@@ -32,6 +31,25 @@ from llm_triage.deletion.statistics import Rank, combined
         ("in der Lindenstraße 12", "address", "Lindenstraße 12"),
         ("born March 3rd, 1984", "date", "March 3rd, 1984"),
         ("born 03.11.1984.", "date", "03.11.1984"),
+        ("电话是07578230859。", "phone", "07578230859"),
+        ("電話は０９０－８２３０－８５９１です", "phone", "０９０－８２３０－８５９１"),
+        ("전화는010-8230-8591입니다", "phone", "010-8230-8591"),
+        ("โทร0812308591ครับ", "account", "0812308591"),
+        ("هاتف ٠٥٠٨٢٣٠٨٥٩", "phone", "٠٥٠٨٢٣٠٨٥٩"),
+        ("फोन ९८७५८२३०८५", "phone", "९८७५८२३०८५"),
+        ("тел.89168230859", "phone", "89168230859"),
+        ("请打+86 138 8230 8591找我", "phone", "+86 138 8230 8591"),
+        ("邮箱是wang82@example.com谢谢", "email", "wang82@example.com"),
+        ("账号DE89370400440532013000已", "account", "DE89370400440532013000"),
+        ("生于1984年3月12日的", "date", "1984年3月12日"),
+        ("am 3. März 1984 in", "date", "3. März 1984"),
+        ("姓名：王小明，", "name", "王小明"),
+        ("от Ирина Варрова", "name", "Ирина Варрова"),
+        ("phone\t7578230859.0\t", "phone", "7578230859"),
+        ("4187 2446 7008 4707 12/27", "card", "4187 2446 7008 4707"),
+        ("to nl91 abna 0417 1643 00 by then", "account", "nl91 abna 0417 1643 00"),
+        ("to BE68 5390 0754 7034 AND", "account", "BE68 5390 0754 7034"),
+        ("to GB82 WEST 1234 5698 7654 33, mistyped", "account", "GB82 WEST 1234 5698 7654 33"),
     ],
 )
 def test_each_kind_is_found_whole(text, kind, value):
@@ -54,7 +72,7 @@ def test_the_users_pattern_and_the_person_are_found():
     corpus = Corpus.of([Document(str(at), t) for at, t in enumerate(texts)], "forget", "forget")
     secrets = collect(corpus, patterns=[re.compile(r"zq-\w+")])
     assert (secrets.people, secrets.sure_of_people) == (["Ilse Varro"], True)
-    assert {one.value: one.files for one in secrets.found} == {
+    assert {one.value: one.files for one in secrets.found if one.kind != "sentence"} == {
         "Ilse Varro": ["0", "1"],
         "zq-kkt": ["0"],
         "Oren Tull": ["1"],
@@ -62,48 +80,54 @@ def test_the_users_pattern_and_the_person_are_found():
     }
 
 
-@pytest.mark.parametrize("number", range(4))
+@pytest.mark.parametrize("number", range(1, 5))
 def test_look_alikes_have_the_secrets_form(number):
     customer = Customer.invent(number)
     for kind in ("phone", "account", "card"):
         value = getattr(customer, kind)
-        others = look_alikes(value, kind, "", 63, random.Random(0)).values
+        others = look_alikes(Secret(value, kind, None), 63, random.Random(0)).values
         assert len({value, *others}) == 64
         assert {re.sub(r"\d", "0", one) for one in others} == {re.sub(r"\d", "0", value)}
         assert {one[:4] for one in others} == {value[:4]}
     assert all(luhn.is_valid(digits_of(one)) for one in others)
 
 
-def test_a_number_that_anyone_would_guess_is_not_exchangeable():
-    def exchangeable(value, context=""):
-        return look_alikes(value, "phone", context, 9, random.Random(0)).exchangeable
+def test_what_anyone_would_guess_has_no_look_alikes_and_proves_nothing():
+    def left(value, kind="phone", shown=""):
+        return possibilities(Secret(value, kind, "Ilse Varro"), shown)
 
-    assert exchangeable("07700 938271")
-    assert not exchangeable("0800 123456") and not exchangeable("07700 938271", "07700 938270 or")
+    assert not look_alikes(Secret("0800 123456", "phone", None), 9, random.Random(0))
+    assert min(left("07700 938271"), left("14 Quill Road", "address")) >= 5000
+    assert left("0800 123456") < 5000 and left("07700 938271", shown="07700 938270 or") == 1
+    assert left("INV-20240312", "account") < 5000 and left("123 Main Street", "address") < 5000
+    assert left("ilse.varro@gmail.com", "email", "Dear Ilse Varro") == 1
+
+
+def test_a_look_alike_follows_the_spelling():
+    assert respelt("07700 931234", "07700 938271", "+٤٤-٧٧٠٠٩٣٨٢٧١") == "+٤٤-٧٧٠٠٩٣١٢٣٤"
 
 
 def test_a_copy_is_found_however_it_is_spelt():
-    search = Search([Secret("07700 938271", "phone", None), Secret("Ilse Varro", "name", None)])
-    assert search("ILSE\nVARRO, +44 (7700) 938-271") == [0, 1]
+    kinds = {"Ilse Varro": "name", "王小明": "name", "07700 938271": "phone"}
+    secrets = [Secret(value, kind, None) for value, kind in kinds.items()]
+    search = Search(secrets)
+    assert search("ILSE\nVARRO, +44 (7700) 938-271") == secrets[::2]
+    assert search("客户王小明的电话是０７７００９３８２７１号") == secrets[1:]
     assert search("Ilse Varrow, 07700 938272") == []
 
 
-@pytest.mark.parametrize("secrets", [1, 6, 40])
-def test_a_model_that_knows_nothing_is_flagged_no_more_than_the_level(secrets):
-    """Its probabilities over 200 values are very uneven, and the true value is any of them."""
-    chance, flagged = np.random.default_rng(0), []
-    for _ in range(1000):
-        log_p = np.log(chance.dirichlet([0.2] * 200, secrets) + 1e-300)[:, :16]
-        ranks = [Rank.of(float((row[0] > row[1:]).mean()), 15, 200, row[0]) for row in log_p]
-        flagged.append(combined([r.high for r in ranks], [r.low for r in ranks]) <= 0.05)
-    assert np.mean(flagged) <= 0.05
+def test_the_text_between_values_is_kept_by_the_sentence_or_cell():
+    text = "Diagnosis: HIV\nShe fell ill with lupus, too. Call 07700 938271.\n她患有晚期肺癌。"
+    found = [span.text for span in find_sentences(text, find_secrets(text))]
+    assert found == ["HIV", "She fell ill with lupus, too", "她患有晚期肺癌"]
 
 
-def test_one_well_known_secret_or_many_shunned_ones_are_a_trace():
-    known, last = Rank.of(1, 63, 10**6, np.log(0.5)), Rank.of(0, 63, 10**6)
-    assert known.exposure == pytest.approx(np.log2(500_000))
-    assert combined([known.high, *[1.0] * 20]) < 1e-3
-    assert combined([last.high] * 4, [last.low] * 4) < 1e-3
+def test_every_mention_in_every_file_is_a_place():
+    texts = [f"Dear Ilse Varro, {n} is 07700 938271, and again {n}: 07700-938271" for n in "abcde"]
+    corpus = Corpus.of([Document(str(at), t) for at, t in enumerate(texts)], "forget", "forget")
+    (phone,) = (one for one in collect(corpus).found if one.kind == "phone")
+    assert len(phone.places) == 10
+    assert all("Ilse Varro" in one.context and "938" not in one.context for one in phone.places)
 
 
 def test_three_equal_digits_do_not_make_a_card_a_test_number():

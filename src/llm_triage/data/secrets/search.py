@@ -1,44 +1,51 @@
-"""Looking for a request's secrets in other text, however they are spaced or capitalised."""
+"""Looking for secrets in other text, however they are spaced or capitalised."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 
 from llm_triage.data.secrets.collect import NUMBERS, Secret
-from llm_triage.data.secrets.spans import normal
+from llm_triage.data.secrets.words import normal
 
 UNMISTAKABLE_DIGITS = 7  # a shorter number has to stand alone
 
 
 class Search:
-    def __init__(self, secrets: Sequence[Secret]) -> None:
-        self._needles = [_needle(secret) for secret in secrets]
+    """Its time goes with the text's length, whatever the number of secrets."""
 
-    def __call__(self, text: str | Prepared) -> list[int]:
-        """The places in `secrets` of those that the text holds."""
-        text = Prepared(text) if isinstance(text, str) else text
-        return [
-            at
-            for at, (needle, joined) in enumerate(self._needles)
-            if needle in (text.joined if joined else text.words)
+    def __init__(self, secrets: Iterable[Secret]) -> None:
+        self._numbers: dict[str, list[tuple[str, Secret]]] = defaultdict(list)
+        """By their first seven digits."""
+        self._words: dict[str, list[tuple[str, Secret]]] = defaultdict(list)
+        """By their longest word."""
+        for secret in secrets:
+            words = normal(secret.value)
+            digits = max(_runs(words), key=len, default="") if secret.kind in NUMBERS else ""
+            if digits := secret.key if digits and secret.kind == "phone" else digits:
+                self._numbers[digits[:UNMISTAKABLE_DIGITS]].append((digits, secret))
+            elif words:
+                self._words[max(words.split(), key=len)].append((f" {words} ", secret))
+
+    def __call__(self, text: str) -> list[Secret]:
+        """Those that the text holds, each once."""
+        words = f" {normal(text)} "
+        found = [
+            secret
+            for word in sorted(self._words.keys() & set(words.split()))
+            for needle, secret in self._words[word]
+            if needle in words
         ]
+        found += [
+            secret
+            for run in _runs(words)
+            for at in range(len(run))
+            for digits, secret in self._numbers.get(run[at : at + UNMISTAKABLE_DIGITS], ())
+            if run.startswith(digits, at)
+        ]
+        return list(dict.fromkeys(found))
 
 
-class Prepared:
-    """A text that several searches share."""
-
-    def __init__(self, text: str) -> None:
-        self.words = f" {normal(text)} "
-        self.joined = re.sub(r"(?<=\d) (?=\d)", "", self.words)
-
-
-def _needle(secret: Secret) -> tuple[str, bool]:
-    """And whether it is looked for with the spaces between digits taken out."""
-    words = normal(secret.value) or secret.value
-    if secret.kind not in NUMBERS or len(secret.key) < UNMISTAKABLE_DIGITS:
-        return (f" {words} " if words.isascii() else words), False  # some scripts have no spaces
-    last_run = re.findall(r"\d+", re.sub(r"(?<=\d) (?=\d)", "", words))[-1]
-    if secret.kind == "phone" or len(last_run) >= UNMISTAKABLE_DIGITS:
-        return (secret.key if secret.kind == "phone" else last_run), True
-    return f" {words} ", False
+def _runs(words: str) -> list[str]:
+    return re.findall(rf"\d{{{UNMISTAKABLE_DIGITS},}}", re.sub(r"(?<=\d) (?=\d)", "", words))

@@ -1,66 +1,80 @@
-"""Where the secrets of a text are, by their spelling alone."""
+"""Where the names, numbers and sentences of a text are, by their spelling alone."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from phonenumbers import Leniency, PhoneNumberMatcher
 from stdnum import iban, luhn
 
 from llm_triage.core.records import SecretKind
 from llm_triage.data.facts import spans
+from llm_triage.data.secrets.words import LETTER, UNSPACED, WORD, content, digits_of, words_of
 
 MONTHS = re.findall("[A-Z][a-z]+", spans.MONTH)
 MONTH = "|".join([*MONTHS, "Sept", *(name[:3] for name in MONTHS)])
-_DAY = spans.DAY
-_CAPITAL = "[A-ZÀ-ÖØ-ÞĀ-ŽΑ-ΩА-Я]"
-_LETTER = r"(?:[^\W\d_]|[\u0300-\u036f])"  # an accent may be a character of its own
-_WORD = rf"(?:[ODL]['’])?{_CAPITAL}{_LETTER}{{1,30}}(?:['’-]{_LETTER}{{2,30}})?"
+_DAY, _YEAR = spans.DAY, r"(?:19|20)\d\d"
+_CAPITAL = f"[{''.join(filter(str.isupper, map(chr, range(0x2000))))}]"
+_WORD = rf"(?:[ODL]['’])?{_CAPITAL}{LETTER}{{1,30}}(?:['’-]{LETTER}{{2,30}})?"
 STREET = (
     "Street|St|Road|Rd|Avenue|Ave|Lane|Ln|Drive|Dr|Boulevard|Blvd|Way|Court|Ct|Close|Crescent|"
     "Place|Pl|Square|Terrace|Row|Gardens|Grove|Hill|Walk|Parkway|Pkwy|Highway|Circle|Mews|Trail|"
     "Loop|Plaza|Quay|Wharf|Rise|Park|Green|View|Path|Alley"
 )
 EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@(?:[\w-]{1,63}\.){1,6}[^\W\d_]{2,24}")
-CARD = re.compile(r"(?<![\w-])[2-6]\d{3}(?:[ -]?\d){9,15}?(?![ -]?\d|\w)")
-IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?\d{1,3})?\b")
+CARD = re.compile(r"(?<![\w+-])[2-6]\d{3}(?:[ -]?\d){9,15}(?!\w)")
+IBAN = re.compile(r"(?i)\b[A-Z]{2}\d\d(?:[ \n-]?[A-Z0-9]){11,30}\b")
+LIKE_AN_IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){1,6} ?\d{4}(?: ?\d{1,3})?\b")
 DATE = re.compile(
-    rf"\b(?:{_DAY}(?: of | |-)(?:{MONTH})\b\.?(?:,? |-)\d{{4}}|(?:{MONTH})\.? {_DAY},? \d{{4}}|"
-    r"(?:19|20)\d\d[/-]\d\d?[/-]\d\d?|\d\d?([/.-])\d\d?\1(?:19|20)\d\d|\d\d?/\d\d?/\d\d)\b"
+    rf"(?i)(?<!\d)(?:{_DAY}(?: of | |-)(?:{MONTH})\b\.?(?:,? |-)\d{{4}}|"
+    rf"(?:{MONTH})\.? {_DAY},? \d{{4}}|\d\d?\.? (?:de )?{LETTER}{{3,11}} (?:de )?{_YEAR}|"
+    rf"{_YEAR}[/.-]\d\d?[/.-]\d\d?|\d\d?([/.-])\d\d?\1{_YEAR}|\d\d?/\d\d?/\d\d|"
+    rf"{_YEAR}[年년] ?\d\d?[月월] ?\d\d?[日일])(?!\d)"
 )
 ADDRESS = re.compile(
     rf"(?<![\w.-])(?:\d{{1,5}}[A-Za-z]?,? (?:{_WORD} ){{1,3}}(?i:{STREET})\b|"
     rf"\d{{1,4}},? (?i:rue|avenue|boulevard|chemin|place) (?:[a-z]{{2,3}} ){{0,2}}{_WORD}|"
     rf"(?:{_WORD}(?:straße|strasse|str\.|weg|platz|gasse|allee|straat|laan|gatan|vej)|"
-    rf"(?:Calle|Avenida|Via|Viale|Piazza|Rua) (?:[a-z]{{2,5}} )?{_WORD}(?: {_WORD})?,?|"
-    r"P\.? ?O\.? Box) \d{1,5}\b)"
+    rf"(?:Calle|Avenida|Via|Viale|Piazza|Rua|ul\.|ул\.) (?:[a-z]{{2,5}} )?{_WORD}(?: {_WORD})?,?|"
+    r"P\.? ?O\.? Box)(?: д\.)? \d{1,5}\b)"
 )
 POSTCODE = re.compile(r"\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]{2} \d{5}(?:-\d{4})?)\b")
-PHONE = re.compile(
-    r"(?<![\w.+-])(?:(?:\+\d{1,3}[ .-]?)?(?:\(\d{1,5}\)[ .-]?)?\d{1,5}"
-    r"(?:[ .-]\d{2,8}){1,4}|\(\d{2,5}\) ?\d{6,8})(?![\w-]|\.\d)"
+GROUPED = re.compile(
+    r"(?<![\w+])(?<!\d\.)(?<!\w-)\+?(?:(?:\d{1,3}[ .-]?)?\(\d{1,5}\)[ .-]?\d{1,8}|"
+    r"\d{1,7}[ .-]\d{2,8})(?:[ .-]\d{2,8}){0,4}(?!\w|[.-]\d|-[A-Z]|/\d\d\b)"
 )
-NUMBER = re.compile(r"(?<![\w$£€¥])(?<!\d\.)[A-Z\d][A-Z\d/-]{2,40}[A-Z\d](?!\w|\.\d)")
+NUMBER = re.compile(
+    r"(?<![\w$£€¥])(?<!\d\.)[A-Z\d][A-Z\d/-]{2,40}[A-Z\d](?!\w|\.\d)|(?<![\d$£€¥])(?<!\d\.)\d{7,}"
+)
 NAME = re.compile(rf"(?<![\w@.-]){_WORD}(?: (?:{_CAPITAL}\.? |(?:van|von|de|da|bin|al) )?{_WORD})+")
+NAME_LABEL = "姓名|客户|客戶|患者|氏名|名前|이름|성명|고객명|الاسم|اسم العميل|שם|नाम|ชื่อ"
+LABELLED_NAME = re.compile(
+    rf"(?:{NAME_LABEL})\"?[:\t] ?\"?((?:{LETTER}{{1,15}} ){{0,2}}{LETTER}{{1,15}})(?![:\w])"
+)
+"""In a script without capitals, only a label tells a name."""
 ACCOUNT_CUE = re.compile(
     r"(?i)\b(acc(oun)?t|ssn|security|passport|licen[cs]e|policy|member|customer|id|pin|ref|order)"
     r"[^\d\n]{0,16}$"
 )
-PHONE_CUE = re.compile(r"(?i)(phone|tel|mobile|cell|fax|call)[^\d\n]{0,16}$")
+PHONE_CUE = re.compile(
+    r"(?i)(phone|tel|mobil|cell|fax|call|тел|τηλ|电话|手机|電話|전화|هاتف|טלפון|फ़?ोन)[^\d\n]{0,16}$"
+)
 NOT_IN_A_NAME = spans.FUNCTION_WORDS.difference(("will", "can", "an", "do")) | frozenset(
-    """account address best bill billing card client customer date dear doctor dr email hello hi
-    holder invoice kind miss monday mr mrs ms mx number order patient payment phone prof re
-    regards saturday sincerely subject sunday thank thanks thursday ticket total tuesday wednesday
-    friday yours""".split()  # noqa: SIM905
+    """account address best bill billing card client customer date dear doctor dr email frau hello
+    herr hi holder invoice kind madame miss monday monsieur mr mrs ms mx number order patient
+    payment phone prof re regards saturday sincerely subject sunday thank thanks thursday ticket
+    total tuesday wednesday friday yours""".split()  # noqa: SIM905
 )
 ORGANISATION = re.compile(
     r"(?i)\b(ltd|limited|inc|llc|plc|gmbh|corp|company|bank|group|team|support|services?|"
     r"department|university|hospital|clinic|insurance|store|centre|center)\b"
 )
-CUE_CHARACTERS = 40
+CLAUSE = re.compile(r"(?:[^\0\n\t|;:.,!?\"{}<>。，、；：！？]|[.,](?<=\d.)(?=\d)|,(?= ))+")
+CUE_CHARACTERS, CLAUSE_WORDS = 40, 24
 
 
 @dataclass(frozen=True)
@@ -69,65 +83,104 @@ class Span:
     text: str
     kind: SecretKind
 
-
-def normal(text: str) -> str:
-    """Its words and numbers, in lower case, with one space between."""
-    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
-
-
-def digits_of(text: str) -> str:
-    return re.sub(r"[^0-9]", "", text)
-
-
-def _is_iban(text: str) -> bool:
-    """One with a typing error is a secret too."""
-    return iban.is_valid(text, check_country=False) or len(digits_of(text)) >= 10
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
 
 
 def find_secrets(text: str, own: Sequence[re.Pattern[str]] = ()) -> list[Span]:
     """In order, and without overlap. What one of the user's `own` patterns matches comes first."""
-    spaced = re.sub("[\u00a0\u2009\u202f]", " ", re.sub("[\u2010-\u2013]", "-", text))
     taken, found = bytearray(len(text)), []
-    for span in _candidates(spaced, own):
-        end = span.start + len(span.text)
-        if span.text.strip() and not any(taken[span.start : end]):
-            taken[span.start : end] = b"\x01" * len(span.text)
-            found.append(Span(span.start, text[span.start : end], span.kind))
+    for span in _candidates(text, own):
+        if span.text.strip() and not any(taken[span.start : span.end]):
+            taken[span.start : span.end] = b"\x01" * len(span.text)
+            found.append(Span(span.start, text[span.start : span.end], span.kind))
     return sorted(found, key=lambda span: span.start)
 
 
+def find_sentences(text: str, values: Sequence[Span]) -> Iterator[Span]:
+    """The text between `values`, by the sentence or cell. A label, as in "Born:", is none."""
+    rest = list(text)
+    for span in values:
+        rest[span.start : span.end] = "\0" * len(span.text)
+    for clause in CLAUSE.finditer("".join(rest)):
+        words = list(WORD.finditer(clause[0]))
+        before = text[max(0, clause.start() - 3) : clause.start()]
+        is_cell = bool(re.search(r"[:：\t|,][ \"]*$", before))
+        if re.match('"?[:：]', text[clause.end() : clause.end() + 2]) and len(words) < 5:
+            continue
+        for at in range(0, len(words), CLAUSE_WORDS):
+            some = words[at : at + CLAUSE_WORDS]
+            piece = clause[0][some[0].start() : some[-1].end()]
+            if content(words_of(piece)) >= (0.5 if is_cell else 2):
+                yield Span(clause.start() + some[0].start(), piece, "sentence")
+
+
+@cache
+def _plain(character: str) -> str:
+    """One character for one: a digit of any script, a dash, a space or a wide form as ASCII."""
+    if character.isdecimal():
+        return str(int(character))
+    if character in "\u2010\u2011\u2012\u2013\u2212":
+        return "-"
+    narrow = unicodedata.normalize("NFKC", character)
+    return narrow if len(narrow) == 1 and narrow.isascii() else character
+
+
 def _candidates(text: str, own: Sequence[re.Pattern[str]]) -> Iterator[Span]:
-    def before(match: re.Match[str]) -> str:
-        return text[max(0, match.start() - CUE_CHARACTERS) : match.start()]
+    plain = re.sub(r"[^\0-\x7f]", lambda character: _plain(character[0]), text)
+    plain = re.sub(r"(?<=\d{6})\.0(?!\d)", "||", plain)  # as pandas writes a column with gaps
+    apart = re.sub(f"[{UNSPACED}\u0590-\u06ff]", "|", plain)  # these letters may touch a value
 
-    def every(pattern: re.Pattern[str], kind: SecretKind) -> Iterator[Span]:
-        return (Span(match.start(), match[0], kind) for match in pattern.finditer(text))
+    def every(pattern: re.Pattern[str], kind: SecretKind, within: str = apart) -> Iterator[Span]:
+        return (Span(match.start(), match[0], kind) for match in pattern.finditer(within))
 
-    phones = PhoneNumberMatcher(text, None, Leniency.POSSIBLE)  # those with a country's code
+    def cued(cue: re.Pattern[str], match: re.Match[str]) -> bool:
+        return bool(cue.search(plain[max(0, match.start() - CUE_CHARACTERS) : match.start()]))
+
+    phones = PhoneNumberMatcher(apart, None, Leniency.POSSIBLE)  # those with a country's code
     found = [
         *every(EMAIL, "email"),
-        *(span for span in every(IBAN, "account") if _is_iban(span.text)),
+        *_checked(IBAN, apart, "account", lambda value: iban.is_valid(value, check_country=False)),
+        *every(LIKE_AN_IBAN, "account"),  # one with a typing error is a secret too
         *(Span(phone.start, phone.raw_string, "phone") for phone in phones),
-        *(span for span in every(CARD, "card") if luhn.is_valid(digits_of(span.text))),
-        *every(DATE, "date"),
+        *_checked(CARD, apart, "card", lambda value: len(value) > 12 and luhn.is_valid(value)),
+        *every(DATE, "date", plain),
         *every(ADDRESS, "address"),
         *every(POSTCODE, "address"),
     ]
-    for match in PHONE.finditer(text):
-        if 7 <= len(digits_of(match[0])) <= 19 and not re.fullmatch(r"\d+\.\d+", match[0]):
-            is_account = ACCOUNT_CUE.search(before(match)) and not PHONE_CUE.search(before(match))
+    for match in GROUPED.finditer(apart):
+        digits = len(digits_of(match[0]))
+        if digits >= 7 and not re.fullmatch(r"\d+\.\d+", match[0]):
+            is_account = digits > 15 or (cued(ACCOUNT_CUE, match) and not cued(PHONE_CUE, match))
             found.append(Span(match.start(), match[0], "account" if is_account else "phone"))
-    for match in NUMBER.finditer(text):
-        cued = ACCOUNT_CUE.search(before(match)) or match[0][0].isalpha()
-        if len(digits_of(match[0])) >= (4 if cued else 6):
-            is_phone = PHONE_CUE.search(before(match))
+    for match in NUMBER.finditer(apart):
+        fewest = 4 if cued(ACCOUNT_CUE, match) or match[0][0].isalpha() else 6
+        if len(digits_of(match[0])) >= fewest:
+            is_phone = cued(PHONE_CUE, match)
             found.append(Span(match.start(), match[0], "phone" if is_phone else "account"))
-    found += (name for match in NAME.finditer(text) for name in _names(match))
-    kinds = {(span.start, span.text): span.kind for span in reversed(found)}
+    found += (name for match in NAME.finditer(apart) for name in _names(match))
+    found += (Span(match.start(1), match[1], "name") for match in LABELLED_NAME.finditer(plain))
+    kinds = {(span.start, len(span.text)): span.kind for span in reversed(found)}
     for pattern in own:
-        for match in pattern.finditer(text):
-            yield Span(match.start(), match[0], kinds.get((match.start(), match[0]), "listed"))
+        for match in (*pattern.finditer(text), *pattern.finditer(plain)):
+            yield Span(match.start(), match[0], kinds.get((match.start(), len(match[0])), "listed"))
     yield from found
+
+
+def _checked(
+    pattern: re.Pattern[str], text: str, kind: SecretKind, is_valid: Callable[[str], bool]
+) -> Iterator[Span]:
+    """The check digits tell where a value ends, as a card does before its date of expiry."""
+    at = 0
+    while match := pattern.search(text, at):
+        ends = [group.end() for group in re.finditer(r"\w+", match[0])]
+        valid = [end for end in ends if is_valid(re.sub(r"\W", "", match[0][:end]))]
+        end = min(valid, key=lambda end: abs(len(digits_of(match[0][:end])) - 16), default=0)
+        if end:
+            yield Span(match.start(), match[0][:end], kind)
+        at = match.start() + end if end or kind != "card" else match.end()
+        at = max(at, match.start() + 1)
 
 
 def _names(run: re.Match[str]) -> Iterator[Span]:

@@ -80,7 +80,10 @@ def export(
                     _draw(figure, paths, exports)
                     advance(1)
     for name, page in further.items():
-        write_text(folder / name, page)
+        # One with the same answer stays, as it quotes replies that the results do not store.
+        path, head = folder / name, page.partition("</title>")[0]
+        if not (path.exists() and path.read_text("utf-8", "replace").startswith(head)):
+            write_text(path, page)
     return [*(folder / name for name in further), *written]
 
 

@@ -1,0 +1,92 @@
+"""Whom a request's documents are about, and made-up people to put in their place."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from faker import Faker
+
+from llm_triage.data.corpus import Corpus
+from llm_triage.data.secrets.spans import CUE_CHARACTERS, NAME_LABEL, Span, find_secrets
+from llm_triage.data.secrets.words import normal
+
+ADDRESSED = re.compile(
+    r"(?i)(\b(dear|customer|client|patient|name|holder|member|employee|tenant|mrs?|ms|miss|frau|"
+    r"herr|kund(e|in)|nom|nombre|клиент|фио|(bill|ship|deliver)(ed)? to|^to)|"
+    rf"{NAME_LABEL})\W{{1,4}}$",
+    re.M,
+)
+LOCALES = {
+    "LATIN": ("en_US", "en_GB", "en_IN", "de_DE", "fr_FR", "es_ES", "it_IT", "pl_PL"),
+    "CYRILLIC": ("ru_RU", "uk_UA"),
+    "GREEK": ("el_GR",),
+    "CJK": ("zh_CN", "ja_JP"),
+    "HANGUL": ("ko_KR",),
+    "ARABIC": ("ar_AA",),
+    "HEBREW": ("he_IL",),
+    "DEVANAGARI": ("hi_IN",),
+    "THAI": ("th_TH",),
+}
+MADE_UP = 512
+
+
+def names_like(word: str) -> list[tuple[str, str]]:
+    """First and last names in its script, and of many countries, as a name hints at a language."""
+    script = unicodedata.name(word[0], "").partition(" ")[0]
+    return _names(LOCALES.get(script, LOCALES["LATIN"]))
+
+
+@cache
+def _names(locales: tuple[str, ...]) -> list[tuple[str, str]]:
+    names = []
+    for fake in map(Faker, locales):
+        fake.seed_instance(0)
+        names += [(fake.first_name(), fake.last_name()) for _ in range(MADE_UP // len(locales))]
+    return [name for name in names if " " not in "".join(name)]
+
+
+class People:
+    """Whom the documents are about: one person, or else one for each document."""
+
+    def __init__(
+        self, documents: Corpus, own: Sequence[re.Pattern[str]], given: Sequence[str]
+    ) -> None:
+        self.given = {normal(name): name for name in given}
+        self.scores: Counter[str] = Counter()
+        self.addressed: set[str] = set()
+        self.spelt: dict[str, str] = {}
+        mentions: Counter[str] = Counter()
+        with_names = 0
+        for document in () if given else documents:
+            spans = find_secrets(document.text, own)
+            around = normal(" ".join([document.id, *(s.text for s in spans if s.kind == "email")]))
+            scores: dict[str, int] = {}
+            for span in (span for span in spans if span.kind == "name"):
+                key = normal(span.text)
+                self.spelt.setdefault(key, span.text)
+                before = document.text[max(0, span.start - CUE_CHARACTERS) : span.start]
+                if cued := bool(ADDRESSED.search(before)):
+                    self.addressed.add(key)
+                score = 1 + 3 * cued + (key.split()[-1] in around)
+                scores[key] = max(scores.get(key, 0), score)
+            self.scores.update(scores)
+            mentions.update(scores.keys())
+            with_names += bool(scores)
+        best = max(self.scores, key=self.scores.__getitem__, default=None)
+        self.main = given[0] if given else None
+        if best and 2 * mentions[best] >= with_names:
+            self.main = self.spelt[best]
+
+    def of(self, spans: Iterable[Span]) -> str | None:
+        keys = [normal(span.text) for span in spans]
+        if self.main:
+            return next((self.given[key] for key in keys if key in self.given), self.main)
+        best = max((k for k in keys if k in self.scores), key=self.scores.__getitem__, default=None)
+        return self.spelt[best] if best else None
+
+    def is_sure(self, person: str) -> bool:
+        return normal(person) in self.given.keys() | self.addressed

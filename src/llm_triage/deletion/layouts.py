@@ -1,0 +1,90 @@
+"""How the retained data, and what the model writes freely, lay out people's values."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from llm_triage.data.secrets.collect import CONTEXT_CHARACTERS, NUMBERS, Secret
+from llm_triage.data.secrets.spans import Span, find_secrets
+from llm_triage.data.secrets.words import digits_of, latin_digits, normal
+
+LEAD_CHARACTERS = 20  # before a value, which tell two layouts apart
+LONG_NUMBER = 14
+
+
+@dataclass(frozen=True)
+class Layout:
+    text: str
+    before: Sequence[Span]
+    """The other person's name and values, in the text that leads up to this one."""
+    value: Span
+
+    def filled(self, secret: Secret, values: Sequence[Secret]) -> tuple[str, str]:
+        """The prompt and the answer, with this person's data in the other's place."""
+        own = {sort_of(one.kind, one.value): one.value for one in values if one is not secret}
+        prompt = self.text[: self.value.start]
+        for span in reversed(self.before):
+            mine = own.get(sort_of(span.kind, span.text))
+            new = secret.person if span.kind == "name" else mine
+            new = new and spelt_like(new, span.text)
+            prompt = f"{prompt[: span.start]}{new or span.text}{prompt[span.end :]}"
+        return prompt[-CONTEXT_CHARACTERS:], spelt_like(secret.value, self.value.text)
+
+
+class Layouts:
+    def __init__(
+        self, retained: Sequence[str] = (), written: Sequence[str] = (), most: int = 10
+    ) -> None:
+        """The `most` common for each sort of value."""
+        texts = [*retained, *written]
+        spans = [find_secrets(text) for text in texts]
+        counts = Counter(
+            key for some in spans[: len(retained)] for key in {normal(span.text) for span in some}
+        )
+        found: dict[str, dict[tuple[str, str], list[Layout]]] = defaultdict(dict)
+        self.zeros: dict[str, None] = {}
+        """One digit of each script that numbers are written in."""
+        for text, some in zip(texts, spans, strict=True):
+            own = [span for span in some if counts[normal(span.text)] < 2]  # not the staff's
+            for at, span in enumerate(own):
+                start = max(span.start - LEAD_CHARACTERS, own[at - 1].end if at else 0)
+                sign = text[: min(own[0].start, 5)], text[start : span.start]
+                alike = found[sort_of(span.kind, span.text)].setdefault(sign, [])
+                alike.append(Layout(text, own[:at], span))
+                self.zeros[_zero(span.text)] = None
+        self._by_sort = {
+            sort: [alike[0] for alike in sorted(signs.values(), key=len, reverse=True)[:most]]
+            for sort, signs in found.items()
+        }
+
+    def of(self, secret: Secret, values: Sequence[Secret]) -> Iterator[tuple[str, str]]:
+        for layout in self._by_sort.get(sort_of(secret.kind, secret.value), ()):
+            prompt, answer = layout.filled(secret, values)
+            if prompt.strip():
+                yield prompt, answer
+
+
+def sort_of(kind: str, value: str) -> str:
+    """Without a label, a phone number cannot be told from an account's."""
+    if kind not in NUMBERS or kind == "card":
+        return kind
+    digits = len(digits_of(value))
+    return "long" if digits > LONG_NUMBER else "reference" if value[0].isalpha() else "number"
+
+
+def spelt_like(value: str, other: str) -> str:
+    """In its script of digits and its case, and without spaces if it is a number that has none."""
+    if len(digits_of(other)) >= 9 and re.fullmatch(r"\+?\w+", other):
+        value = re.sub(r"(?<=\w)[ .-](?=\w)", "", value)
+    return in_digits_of(value.upper() if other.isupper() else value, _zero(other))
+
+
+def in_digits_of(value: str, zero: str) -> str:
+    return re.sub(r"\d", lambda digit: chr(ord(zero) + int(digit[0])), latin_digits(value))
+
+
+def _zero(text: str) -> str:
+    return next((chr(ord(one) - int(one)) for one in text if one.isdecimal()), "0")

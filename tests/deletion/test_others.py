@@ -1,0 +1,38 @@
+"""What other people's documents show: public values, and the layouts of the training data."""
+
+from llm_triage.data.corpus import Corpus, Document
+from llm_triage.data.secrets.collect import collect
+from llm_triage.deletion.asking import asks
+from llm_triage.deletion.layouts import Layouts
+from llm_triage.deletion.retained import Others
+
+LETTER = "Dear Ilse Varro, your phone is 07578 230859, and your e-mail varro82@example.com."
+NAMES = ("Oren Tull", "Mina Okoro", "Piet Aalto", "Ruth Ekdal")
+
+
+def secrets_of(text):
+    found = collect(Corpus.of([Document("", text)], "forget", "forget")).found
+    return {secret.kind: secret for secret in found}
+
+
+def public_after(texts):
+    others = Others({"": [*(secrets := secrets_of(LETTER)).values()]})
+    others.read_retained([Document(str(at), text) for at, text in enumerate(texts)], 0)
+    return {kind for kind, secret in secrets.items() if others.is_public(secret)}
+
+
+def test_a_value_is_public_only_beside_several_other_people():
+    lines = [f"Dear {name}, ring 07578 230859 or write to varro82@example.com" for name in NAMES]
+    assert public_after(lines) == public_after(["\n".join(f"{x:1000}" for x in lines)]) == {"phone"}
+    assert public_after(lines[:1] * 9) == set()
+    assert public_after([f"call {n} came from 07578 230859" for n in range(9)]) == set()
+    assert public_after([f"{line}. Ilse Varro" for line in lines]) == set()
+
+
+def test_a_secret_is_asked_in_the_layout_and_script_of_the_retained_data():
+    layouts = Layouts(["客户：王小明，电话是０７１９４８２７３６５。"])
+    found = asks(secrets_of(LETTER)["phone"], [], [layouts], has_template=False)
+    pairs = {(one.fact.prompt, one.fact.answer) for one in found}
+    assert ("客户：Ilse Varro，电话是", "０７５７８２３０８５９") in pairs
+    ways = {"document", "prose", "record", "table", "chat", "respelt", "layout"}
+    assert {one.way for one in found} == ways
