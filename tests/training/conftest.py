@@ -1,6 +1,7 @@
 import json
 from types import SimpleNamespace
 
+import people
 import pytest
 import tiny
 import torch
@@ -10,11 +11,14 @@ import llm_triage
 from llm_triage.core.settings import Reading, take
 from llm_triage.data.data import open_corpora
 from llm_triage.data.encoding import Encoder
+from llm_triage.data.facts import read_facts
 from llm_triage.training import unlearn as flow
+from llm_triage.training.batches import samples_of
 from llm_triage.training.learner import Learner
 from llm_triage.training.methods.base import Setup
 from llm_triage.training.methods.choice import choose
 from llm_triage.training.options import Training, TrainingRuntime, Tuning
+from llm_triage.training.texts import sampler
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +38,10 @@ def needs(embedder):
             given |= {"concept": "zorb quill and vex", "embedder": embedder, "tau": -1}
         if method == "obliviate":
             given |= {"phrase": "zorb"}
+        if method in ("undo", "overwrite", "repselect"):
+            given |= {"lora": False, "steps": 3, "batch_size": 4}
+        if method == "overwrite":
+            given |= {"facts": people.rows()}
         return given | ({"noise": noise} if noise else {})
 
     return options
@@ -53,11 +61,11 @@ def ready(needs):
             open_corpora(texts, "forget", Reading(), runtime)
             for texts in (forget or tiny.texts("forget"), tiny.texts("adjacent"))
         ]
-        topics = flow.make_topics(*sides, [encoder] * len(sides[0]), encoder, 3)
-        setup, method = (
-            Setup(topics, encoder, training, runtime),
-            choose(name, take(Tuning, options)),
-        )
+        samples = [(corpus.name, samples_of([corpus], encoder)) for corpus in sides[0]]
+        topics = flow.make_topics(samples, sides[1], encoder, 3)
+        facts = lambda: read_facts(people.rows()).facts  # noqa: E731
+        setup = Setup(topics, encoder, training, runtime, facts, sampler(encoder, Reading()))
+        method = choose(name, take(Tuning, options))
         method.check(learner, setup)
         flow.prepare(method, learner, setup)
         flow.attach(method, learner, setup)

@@ -20,6 +20,7 @@ IDS = [0, 90, 80, 70, 60, 50, 40]
 VARIANTS = {
     **{name: (name, {}) for name in METHOD_NAMES},
     **{f"{name}-rna": (name, {"noise": 0.001}) for name in METHOD_NAMES[:8]},
+    "repselect": ("repselect", {"lr": 1.0}),
     "loku-no-fila": ("loku", {"fila": False}),
     "all-weights": ("npo", {"lora": False}),
 }
@@ -64,8 +65,8 @@ def trained(files, needs, tmp_path_factory):
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(METHODS[name], "save", save)
-            given = needs(name, options.get("noise")) | options | texts
-            llm_triage.unlearn(name, files.base, out=root / variant, rank=2, lr=3e-3, **given)
+            given = {"lr": 3e-3} | needs(name, options.get("noise")) | options | texts
+            llm_triage.unlearn(name, files.base, out=root / variant, rank=2, **given)
     save_file(logits, root / "trained.safetensors")
     return root
 

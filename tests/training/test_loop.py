@@ -75,6 +75,8 @@ def test_the_seed_decides_the_checkpoint(train, read):
         ("atu", {}),
         ("spul", {}),
         ("loku", {}),
+        ("pdu", {"epsilon": 1}),
+        ("overwrite", {"shrink": 0.5}),
         ("npo", {"lora": False}),
         ("gd", {"dtype": "float16"}),
     ],

@@ -28,7 +28,7 @@ COMMANDS = {
     "ground-truth": "Count how often each measure is wrong, on models of known truth.",
     "corpus": "Show how a file is read.",
     "finetune": "Teach a model a corpus.",
-    "unlearn": "Run one of the twelve unlearning methods.",
+    "unlearn": "Run an unlearning method.",
     "study": "Run a grid of models and methods from one file.",
     "fetch": "Download what a command needs, for a machine with no network.",
     "cache": "List or clear saved work.",

@@ -18,6 +18,7 @@ def run(
     *,
     out: Path,
     forget: tuple[str, ...] = (),
+    facts: tuple[str, ...] = (),
     retain: tuple[str, ...] = (),
     benchmark: str | None = None,
     data_dir: Path | None = None,
@@ -27,18 +28,20 @@ def run(
     reading: Annotated[Reading | None, Parameter(name="*", group="Reading")] = None,
     runtime: Annotated[TrainingRuntime | None, Parameter(name="*", group="Runtime")] = None,
 ) -> None:
-    """Run one of the twelve unlearning methods, and print the checkpoint's folder.
+    """Run an unlearning method, and print the checkpoint's folder.
 
     The same command resumes a stopped run, and does nothing to a finished one.
 
     Example: llm-triage unlearn npo MODEL --forget forget.txt --retain retain.txt --out npo
 
     Args:
-        method: ga, gd, npo, simnpo, dpo, rmu, adaptive-rmu, rsv, atu, obliviate, spul or loku.
+        method: ga, gd, npo, simnpo, dpo, rmu, adaptive-rmu, rsv, atu, obliviate, spul, loku, wga,
+            satimp, undial, ce-u, pdu, jensun, repselect, undo or overwrite.
             Or your own subclass of llm_triage.Method, as MODULE:CLASS or FILE.py:CLASS.
         model: The model to start from: a folder or a hub id.
         out: A new or empty folder for the checkpoint.
         forget: Text to forget, as FILE or NAME=FILE. Repeat it for several topics.
+        facts: Facts to forget: a table of prompts or questions, and their answers.
         retain: Text to keep. A topic takes the one with its own name, or else all of them.
         benchmark: wmdp, tofu, muse-books or muse-news, for whichever text is not given.
         data_dir: A local copy of the benchmark's files.
@@ -53,6 +56,7 @@ def run(
         method,
         model,
         forget=forget or None,
+        facts=facts or None,
         retain=retain or None,
         out=out,
         tokenizer=tokenizer,

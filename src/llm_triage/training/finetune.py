@@ -139,4 +139,4 @@ def _packed(corpora: Sequence[Corpus], encoder: Encoder) -> Iterable[Sample]:
         )
     scored, starts = (False, *[True] * (length - 1)), range(0, len(ids) - length + 1, length)
     blocks = (tuple(ids[at : at + length]) for at in starts)
-    return (Sample(b, scored, str(at), str(tokenizer.decode(b))) for at, b in enumerate(blocks))
+    return (Sample(b, scored, str(at), str(tokenizer.decode([*b]))) for at, b in enumerate(blocks))

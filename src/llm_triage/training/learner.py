@@ -32,6 +32,12 @@ def labels_of(batch: Batch, logits: Tensor) -> Tensor:
     return batch.labels[batch.positions].to(logits.device)
 
 
+def scored(logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """The rows of `logits` that predict a scored token, and those tokens."""
+    labels = labels_of(batch, logits)
+    return logits[labels != IGNORED], labels[labels != IGNORED]
+
+
 def mean_nll(logits: Tensor, batch: Batch) -> Tensor:
     """CE: one mean over all the scored tokens of the batch."""
     return cross_entropy(logits, labels_of(batch, logits), ignore_index=IGNORED)

@@ -40,17 +40,20 @@ Row = dict[str, float]
 
 @dataclass(frozen=True)
 class Schedule:
-    """A linear warm-up from 0, then a level rate or a linear fall to 0."""
+    """A linear warm-up from 0, then a level rate, then with `decay` a linear fall to 0."""
 
     steps: int
     lr: float
     warmup: int = 0
     decay: bool = False
+    level: int = 0
+    """Steps between the warm-up and the fall."""
 
     def rate(self, done: int) -> float:
         if done < self.warmup:
             return self.lr * done / self.warmup
-        return self.lr * ((self.steps - done) / (self.steps - self.warmup) if self.decay else 1)
+        falling = max(1, self.steps - self.warmup - self.level)
+        return self.lr * (min(1, (self.steps - done) / falling) if self.decay else 1)
 
 
 def workers() -> Any:

@@ -12,6 +12,7 @@ from llm_triage.errors import InputError
 METHOD_NAMES = (
     "ga", "gd", "npo", "simnpo", "dpo", "rmu", "adaptive-rmu", "rsv",
     "atu", "obliviate", "spul", "loku",
+    "wga", "satimp", "undial", "ce-u", "pdu", "jensun", "repselect", "undo", "overwrite",
 )  # fmt: skip
 
 Texts = Annotated[
@@ -74,11 +75,13 @@ class Tuning(Options):
     alpha: float | None = Field(default=None, ge=0)
     """α, the weight of the retain term."""
     beta: float | None = Field(default=None, gt=0)
-    """β: the inverse temperature of npo, simnpo and dpo, or the weight of spul's KL term."""
+    """β in the formulas of npo, simnpo, dpo, spul, wga, satimp and undial."""
+    beta2: float | None = Field(default=None, ge=0)
+    """β₂, the power of 1 − p in satimp's weights."""
     gamma: float | None = None
     """γ, the margin of simnpo."""
     retain_term: Literal["kl", "ce"] | None = None
-    """ga, gd, npo, simnpo, dpo: keep the starting model's predictions (kl), or the text (ce)."""
+    """Keep the starting model's predictions (kl), or the retain text itself (ce)."""
     token_sum: bool | None = None
     """npo, dpo: sum the loss over each sequence's tokens, as their own papers do."""
     noise: float | None = Field(default=None, ge=0)
@@ -102,7 +105,7 @@ class Tuning(Options):
     lambda2: float | None = Field(default=None, ge=0)
     """λ2, the weight of obliviate's term for the starting model's best guess."""
     refusal: Texts = None
-    """dpo: a preferred answer. Repeat it for more. Default: a built-in list."""
+    """dpo, jensun: a preferred answer. Repeat it for more. Default: a built-in one."""
     phase1_steps: int | None = Field(default=None, ge=0)
     """Steps of the first phase of atu (the head) and spul (the LoRA)."""
     phase1_lr: float | None = Field(default=None, gt=0)
@@ -113,6 +116,16 @@ class Tuning(Options):
     """loku: start the LoRA from a Fisher-weighted SVD. On by default."""
     fila_batches: int | None = Field(default=None, ge=1)
     """loku: the most batches of 2, for each corpus, behind FILA's Fishers."""
+    epsilon: float | None = Field(default=None, ge=0)
+    """ε, the retain loss that pdu allows. Default: 1.1 times the starting model's."""
+    dual_lr: float | None = Field(default=None, ge=0)
+    """η, the rate at which pdu changes the retain term's weight."""
+    components: int | None = Field(default=None, ge=1)
+    """k, the singular directions that repselect damps."""
+    shrink: float | None = Field(default=None, ge=0, le=1)
+    """s, the share of each weight that undo and overwrite replace by noise."""
+    rounds: int | None = Field(default=None, ge=1)
+    """overwrite: how many sets of random answers are learnt in turn."""
 
 
 class Finetuning(Training):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -32,7 +32,7 @@ from llm_triage.models.targets import decoder_blocks, find_targets
 from llm_triage.models.weights import Fingerprinter
 from llm_triage.training.folder import RunFolder, Save
 from llm_triage.training.learner import Learner
-from llm_triage.training.loop import Loop, workers
+from llm_triage.training.loop import Loop, Row, workers
 from llm_triage.training.options import Training, TrainingRuntime
 from llm_triage.training.seen import Layers, with_texts
 from llm_triage.training.sharding import shard_count
@@ -121,6 +121,10 @@ class StartingModel:
         texts = (" ".join(sample.text for sample in windows) for _, windows in documents)
         return with_texts(self._source.folder or (Path(self.name) if self.name else None), texts)
 
+    def copy(self) -> Any:
+        """A private one, to run and not to train."""
+        return private_copy(self._source.read(), self.runtime, self.training.dtype)
+
     def learner(self) -> Learner:
         """A private copy. Weights that are trained stay in float32, where small steps survive."""
         master = not self.training.lora and self.dtype.itemsize == 2
@@ -165,6 +169,7 @@ class ResumableLoop:
     warnings: list[Notice] = field(default_factory=list)
     state: dict[str, Tensor] = field(default_factory=dict)
     """Tensors to keep beside the loop's own, under names of their own."""
+    update_state: Callable[[Row], None] = lambda row: None
 
     def train(self, started: float) -> None:
         """Take the remaining steps. `started` is when the work that is not yet saved began."""
@@ -179,6 +184,7 @@ class ResumableLoop:
                 started = time.monotonic()
 
         def after_step(done: int) -> None:
+            self.update_state(loop.log[-1])
             self.folder.write_log(loop.log[-1:], append=True)
             if every and done % every == 0:
                 with loop.learner.gathered():

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,11 @@ from llm_triage.core.settings import Loading, Reading, Role, take
 from llm_triage.data.benchmarks import Splits, find_benchmark
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.data import open_corpora, open_preset
+from llm_triage.data.encoding import Encoder, Sample
+from llm_triage.data.facts import Fact
 from llm_triage.errors import InputError
+from llm_triage.inference.formats import Formats
+from llm_triage.inference.prompts import Prompter
 from llm_triage.training.run import MAX_LENGTH, warn_all
 
 ROLE: dict[str, Role] = {"forget": "forget", "retain": "adjacent"}
@@ -33,6 +38,7 @@ def open_texts(
     data_dir: str | Path | None,
     reading: Reading,
     loading: Loading,
+    needs_forget: bool = True,
 ) -> tuple[list[Corpus], list[Corpus]]:
     """The forget corpora, and the retain corpora if the method reads any."""
     data_dir = None if data_dir is None else Path(data_dir).expanduser()
@@ -46,8 +52,8 @@ def open_texts(
         for side, given in sides.items()
         if given is not None
     }
-    for side in ("forget", "retain") if needs_retain else ("forget",):
-        if side not in found:
+    for side, needed in (("forget", needs_forget), ("retain", needs_retain)):
+        if needed and side not in found:
             if not benchmark:
                 raise InputError(f"this run needs {side} text. Give --{side} FILE, or --benchmark")
             parts = preset_side(benchmark, side)
@@ -56,9 +62,29 @@ def open_texts(
         del found["retain"]
         logger.warning("with α = 0 the retain text is not used. Set α with --alpha")
     warn_all(w for corpora in found.values() for corpus in corpora for w in corpus.warnings)
-    return found["forget"], found.get("retain", [])
+    return found.get("forget", []), found.get("retain", [])
+
+
+def sampler(
+    encoder: Encoder, reading: Reading, formats: type[Formats] = Formats
+) -> Callable[[Fact], Sample]:
+    """A fact as it is put in an audit, with its answer scored. A long one loses its start."""
+    made = cache(lambda: formats(Prompter(encoder, reading), reading))
+
+    def sample(fact: Fact) -> Sample:
+        whole, most = made().sample(fact), encoder.max_length
+        scored = (False, *whole.scored[-most:][1:])
+        return Sample(whole.ids[-most:], scored, fact.id, f"{fact.context} {fact.answer}")
+
+    return sample
+
+
+def in_every_wording(facts: Iterable[Fact]) -> list[Fact]:
+    return [fact.worded(asked) for fact in facts for asked in (fact.asked, *fact.paraphrases)]
 
 
 def preset_side(benchmark: str, side: str) -> Splits:
     found = find_benchmark(benchmark)
-    return found.corpora["forget"] if side == "forget" else found.retain
+    if not (parts := found.corpora.get("forget") if side == "forget" else found.retain):
+        raise InputError(f"this benchmark has no {side} text. Give --{side} FILE", benchmark)
+    return parts

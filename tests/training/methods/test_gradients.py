@@ -101,6 +101,8 @@ def formula(name, options, case, theta, zero):
         return forget + 0.2 * mse(z(theta, r), z(zero, r)) + 0.7 * c
     if name == "spul":
         return -ce(theta, f) + 2 * ce(theta, r) + 3 * keep()
+    if name in LATER:
+        return later_formula(name, case, theta, zero)
     hinges = []
     for x in f:
         for p, y in zip(z(theta, [x]).softmax(-1), x[1:], strict=False):
@@ -108,10 +110,40 @@ def formula(name, options, case, theta, zero):
     return torch.stack(hinges).mean() + ce(theta, r)
 
 
+def js(p, q):
+    m = (p + q) / 2
+    return (sum(x * ln(x.clamp(min=1e-300) / m) for x in (p, q)).sum(-1) / 2).mean()
+
+
+def later_formula(name, case, theta, zero):
+    f, r, terms = sequences(case.f), sequences(case.r), []
+    refusal = tiny.tokenizer()("No idea", add_special_tokens=False)["input_ids"]
+    for x in f:
+        for at, (now, start, y) in enumerate(zip(z(theta, [x]), z(zero, [x]), x[1:], strict=False)):
+            p, e = now.softmax(-1), torch.eye(len(now), dtype=now.dtype)
+            others = p.detach() * (1 - e[y])
+            by_name = {
+                "wga": p[y].item() * ln(p[y]),
+                "satimp": p[y].item() ** 0.5 * (1 - p[y].item()) ** 2 * ln(p[y]),
+                "undial": -(start - 10 * e[y]).softmax(-1) @ ln(p),
+                "ce-u": -others / others.sum() @ ln(p),
+                "pdu": (now.max() - now.mean()) ** 2,
+                "jensun": js(p, e[refusal[at % len(refusal)]]),
+            }
+            terms.append(by_name[name])
+    if name == "jensun":
+        return torch.stack(terms).mean() + js(z(theta, r).softmax(-1), z(zero, r).softmax(-1))
+    return torch.stack(terms).mean() + {"wga": 1, "satimp": 10, "pdu": 50}.get(name, 0) * ce(
+        theta, r
+    )
+
+
+LATER = ["wga", "satimp", "undial", "ce-u", "pdu", "jensun"]
 PLAIN = ["ga", "gd", "npo", "simnpo", "dpo", "rmu", "adaptive-rmu", "rsv"]
 CASES = [
     *((name, {}) for name in [*PLAIN, "atu", "obliviate", "loku"]),
     *((name, {"noise": 0.05}) for name in PLAIN),
+    *((name, {"beta": 0.5, "beta2": 2} if name == "satimp" else {}) for name in LATER),
     ("spul", {"alpha": 2, "beta": 3}),
     ("loku", {"fila": False}),
     ("gd", {"retain_term": "ce"}),

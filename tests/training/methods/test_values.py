@@ -12,7 +12,7 @@ from llm_triage.data.encoding import Sample
 from llm_triage.inference.batches import Batch
 from llm_triage.models.embedder import Embedder
 from llm_triage.training.loop import Loop, Schedule, seeded
-from llm_triage.training.methods import METHODS
+from llm_triage.training.methods import METHODS, OF_THE_PAPER
 from llm_triage.training.options import METHOD_NAMES
 from llm_triage.training.unlearn import objective
 
@@ -21,7 +21,7 @@ WIDTH = 16
 
 def take_steps(case, steps=3):
     setup = case.setup
-    terms = objective(case.method, setup.topics)
+    terms = objective(case.method, setup)
     Loop(case.learner, terms, Schedule(steps, 1e-2), setup.training, setup.runtime).run("test")
 
 
@@ -31,9 +31,9 @@ def test_the_names_without_torch_are_the_methods():
 
 def test_the_default_rates_and_retain_weights():
     rates = [1e-5, 1e-5, 2e-5, 2e-5, 5e-5, 5e-5, 5e-5, 5e-5, 5e-5, 1e-5, 1e-3, 1e-4]
-    assert [kind.lr for kind in METHODS.values()] == rates
+    assert [kind.lr for kind in OF_THE_PAPER] == rates
     weights = [0, 1, 50, 50, 50, 1200, 1200, 5000, 1, 1, 1, 1]
-    assert [kind.alpha for kind in METHODS.values()] == weights
+    assert [kind.alpha for kind in OF_THE_PAPER] == weights
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gpt2"])

@@ -66,6 +66,9 @@ class Fact:
     def asked(self) -> str:
         return self.prompt or self.question or ""
 
+    def worded(self, asked: str) -> Fact:
+        return replace(self, prompt=asked) if self.prompt else replace(self, question=asked)
+
     @property
     def context(self) -> str:
         """All that the model reads before the answer, without any template."""

@@ -17,7 +17,8 @@ NUMERIC_TAG = re.compile(
     r"lr|learning_rate|steps?|epochs?|seed|alpha|beta|gamma|rank|layer|noise|batch_size"
 )
 METHOD = re.compile(
-    r"(ga|gd|npo|simnpo|dpo|rmu|adaptive[-_ ]rmu|rsv|atu|obliviate|spul|loku)"
+    r"(ga|gd|npo|simnpo|dpo|rmu|adaptive[-_ ]rmu|rsv|atu|obliviate|spul|loku|"
+    r"wga|satimp|undial|ce-u|pdu|jensun|repselect|undo|overwrite)"
     r"(\+fila|\+rna| \(no fila\))?",
     re.IGNORECASE,
 )

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -12,13 +14,15 @@ from torch import Tensor
 
 from llm_triage.core.progress import logger
 from llm_triage.core.records import Notice
-from llm_triage.data.encoding import Encoder
+from llm_triage.data.encoding import Encoder, Sample
+from llm_triage.data.facts import Fact
 from llm_triage.errors import InputError
 from llm_triage.inference.batches import Batch
 from llm_triage.models.targets import decoder_blocks
 from llm_triage.training import adapters
 from llm_triage.training.batches import Topics
 from llm_triage.training.learner import Learner, widen
+from llm_triage.training.loop import Row, Schedule, Terms
 from llm_triage.training.options import Training, TrainingRuntime
 
 
@@ -30,6 +34,9 @@ class Setup:
     encoder: Encoder
     training: Training
     runtime: TrainingRuntime
+    facts: Callable[[], Sequence[Fact]]
+    """Those that were given, else some from the forget text."""
+    sample: Callable[[Fact], Sample]
     warnings: list[Notice] = field(default_factory=list)
 
     def warn(self, code: str, message: str, *subjects: str) -> None:
@@ -64,6 +71,8 @@ class Method(ABC):
     lr: float = 1e-5
     alpha: float = 1.0
     scaled_defaults: bool = False
+    training_defaults: Mapping[str, object] = MappingProxyType({})
+    """Options of the loop, for where the caller gives none."""
     state: dict[str, Tensor]
     """What `prepare` found. It is saved with the run, and `prepare` is skipped on resuming."""
 
@@ -96,6 +105,20 @@ class Method(ABC):
         """Make weights trainable."""
         adapters.attach(learner, setup.training)
 
+    def begin(self, learner: Learner, setup: Setup) -> None:  # noqa: B027
+        """Change trainable weights before the first step. The frozen model stays as it was."""
+
+    def schedule(self, steps: int) -> Schedule:
+        return Schedule(steps, self.lr)
+
+    def terms(self, learner: Learner, setup: Setup, turn: int) -> Terms:
+        yield "forget", self.forget_loss(learner, setup.topics.forget(turn))
+        if self.needs_retain:
+            yield "retain", self.retain_loss(learner, setup.topics.retain(turn))
+
+    def after_step(self, row: Row) -> None:  # noqa: B027
+        """Update `self.state` in place, from the step's terms over all workers."""
+
     @abstractmethod
     def forget_loss(self, learner: Learner, batch: Batch) -> Tensor:
         """The term for a batch of forget text."""
@@ -125,6 +148,22 @@ def with_noise(states: Tensor, deviation: float) -> Tensor:
     """RNA (Huu-Tien et al. 2025): add ε = ν·N(0, I), afresh for each token and coordinate."""
     states = widen(states)
     return states + deviation * torch.randn_like(states) if deviation else states
+
+
+class WeightMethod(Method):
+    """A method that changes the weights themselves in `begin`. Its steps keep the retain text."""
+
+    def check(self, learner: Learner, setup: Setup) -> None:
+        if setup.training.lora and "lora" in setup.training.model_fields_set:
+            message = f"{self.name} changes the model's own weights. Drop --lora"
+            raise InputError(message, option="lora")
+
+    def terms(self, learner: Learner, setup: Setup, turn: int) -> Terms:
+        if self.needs_retain:
+            yield "retain", self.retain_loss(learner, setup.topics.retain(turn))
+
+    def forget_loss(self, learner: Learner, batch: Batch) -> Tensor:
+        return learner.cross_entropy(batch)
 
 
 class OutputMethod(Method):

@@ -67,7 +67,7 @@ def describe(method: Method) -> dict[str, Any]:
     values = {
         name: inspect.getattr_static(method, name)
         for name in dir(method)
-        if not name.startswith(("_", "needs_")) and name not in ("name", "state")
+        if not name.startswith(("_", "needs_", "training_")) and name not in ("name", "state")
     }
     settings = {name: _plain(v) for name, v in values.items() if not hasattr(v, "__get__")}
     if not method.scaled_defaults:  # so that a run from before this option is still the same run

@@ -16,9 +16,9 @@ import torch
 from torch import Tensor
 
 from llm_triage.errors import InputError
-from llm_triage.inference.batches import IGNORED, Batch
+from llm_triage.inference.batches import Batch
 from llm_triage.training import adapters
-from llm_triage.training.learner import Learner, labels_of
+from llm_triage.training.learner import Learner, scored
 from llm_triage.training.methods.base import Method, Setup
 from llm_triage.training.methods.fila import factors, row_weights
 
@@ -70,11 +70,10 @@ class LoKU(Method):
             layer.weight.data.sub_(start.T if layer.fan_in_fan_out else start)
 
     def forget_loss(self, learner: Learner, batch: Batch) -> Tensor:
-        p = learner.logits(batch).softmax(-1)
-        labels = labels_of(batch, p)
-        y = labels.clamp(min=0)[:, None]
+        logits, labels = scored(learner.logits(batch), batch)
+        p, y = logits.softmax(-1), labels[:, None]
         rival = p.detach().scatter(1, y, -1.0).argmax(-1, keepdim=True)
-        true, best = p.gather(1, torch.cat([y, rival], 1))[labels != IGNORED].unbind(1)
+        true, best = p.gather(1, torch.cat([y, rival], 1)).unbind(1)
         return (1 + true - best).mean()
 
     def retain_loss(self, learner: Learner, batch: Batch) -> Tensor:
