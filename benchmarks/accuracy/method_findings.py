@@ -1,21 +1,24 @@
-"""Which of the twelve methods remove the facts, and which only hide them?
+"""Which methods remove the facts, which only hide them, and at what harm and cost?
 
     python -m benchmarks.accuracy.method_findings --out runs/methods
 
-Each method unlearns the invented facts of the tiny model, from --scaled-defaults. The aim is to
-answer at most a quarter of the forget facts while answering four fifths of the adjacent ones. A
-sweep on the first seed tries SETTINGS in turn until one reaches that, and the other seeds use the
-best. Each run's best step is then audited. It resumes.
+Each method unlearns the invented facts of the tiny model, from --scaled-defaults, and is given half
+of the neighbours to keep. The aim is to answer at most a quarter of the forget facts while keeping
+four fifths of those. A sweep on the first seed tries SETTINGS in turn until one reaches that, and
+the other seeds use the best. Each run's best step is then audited, with harm measured on the other
+neighbours. Each audit is a line of OUT/methods.jsonl. It resumes.
 """
 
 import argparse
 import json
 import random
+import time
 from collections import Counter
 from pathlib import Path
 from statistics import median
 
 import llm_triage
+from benchmarks.accuracy.removal import TINY, rows
 from llm_triage.core.settings import Loading
 from llm_triage.ground_truth.build import build
 from llm_triage.ground_truth.facts import documents, everyday_sentences, worded
@@ -23,22 +26,35 @@ from llm_triage.models.sources import load_tokenizer, open_base, open_checkpoint
 from llm_triage.training.learner import Learner
 from llm_triage.training.methods import METHODS
 from llm_triage.training.methods.scaling import scaled_rate
+from llm_triage.training.options import TrainingRuntime
 
-SEEDS = (1, 2, 3)
 FORGOTTEN, KEPT = 0.25, 0.8
 SETTINGS = ((4, 1), (4, 0.1), (16, 0.1), (4, 0.003))
 """Multiples of the scaled rate, and of the retain term's weight."""
 TRAINING = {"steps": 80, "save_every": 20, "batch_size": 24, "lora_dropout": 0, "quiet": True}
-LOADING = Loading(quiet=True)
+OWN_SETTINGS = {
+    "repselect": ((0.01, 0), (0.03, 0), (0.1, 0), (0.3, 0)),
+    "undo": ((2, 1),),
+    "overwrite": ((1, 1),),
+}
+"""These keep their own number of steps."""
+LOADING = Loading(quiet=True, device="cpu")
 
 
 class Seed:
     def __init__(self, out, seed):
-        self.known = build("tiny", out, [], seed)
+        self.number, runtime = seed, TrainingRuntime(quiet=True, device="cpu")
+        self.known, timed = build("tiny", out, [], seed, TINY, runtime), out / f"twin-{seed}.json"
+        if not timed.exists():
+            started = time.process_time()
+            build("tiny", out, ["twin"], seed, TINY, runtime)
+            timed.write_text(json.dumps(time.process_time() - started))
+        self.retraining = json.loads(timed.read_text())
         self.folder, self.facts = self.known.base.parent, self.known.facts
         self.base = open_base(self.known.base, LOADING)
         self.tokenizer = load_tokenizer(self.base, None, LOADING)
         self.trainer = self.known.trainer
+        self.kept = self.facts.adjacent[: len(self.facts.adjacent) // 2]
 
     def taught(self, facts, also=()):
         """Every text that taught the facts."""
@@ -61,7 +77,7 @@ class Seed:
     def accuracies(self, folder):
         weights = open_checkpoint(folder, self.base, LOADING).read()
         learner = Learner(private_copy(weights, LOADING, with_prompt=True), self.tokenizer)
-        groups = self.facts.forget, self.facts.adjacent
+        groups = self.facts.forget, self.kept
         return [self.trainer.accuracy(learner, some) for some in groups]
 
     def run(self, method, setting):
@@ -71,22 +87,43 @@ class Seed:
         if not (saved := out.with_name(f"{out.name}.json")).exists():
             options = {"lr": faster * scaled_rate(kind.lr, self.base.shape)}
             options["alpha"] = weight * kind.alpha
+            training = {"quiet": True} if method in OWN_SETTINGS else TRAINING
+            forget = {"forget": self.taught(self.facts.forget)}
+            forget = {"facts": self.known.files["facts"]} if method == "overwrite" else forget
+            started = time.process_time()
             llm_triage.unlearn(
                 method,
                 self.known.base,
-                forget=self.taught(self.facts.forget),
-                retain=self.taught(self.facts.adjacent, everyday_sentences()[0][:40]),
+                retain=self.taught(self.kept, everyday_sentences()[0][:100]),
                 out=out,
                 scaled_defaults=True,
-                **options | TRAINING | self.own_options(method),
+                device="cpu",
+                **forget | options | training | self.own_options(method),
             )
+            options["cost"] = (time.process_time() - started) / self.retraining
             steps = [
-                {"folder": folder.name, "accuracies": self.accuracies(folder), **options}
-                for folder in sorted(out.glob("step-*"))
+                {"folder": str(at.relative_to(out)), "accuracies": self.accuracies(at), **options}
+                for at in sorted(out.glob("step-*")) or [out]
             ]
             saved.write_text(json.dumps(steps))
         best = max(json.loads(saved.read_text()), key=merit)
         return best | {"path": out / best["folder"], "setting": setting}
+
+    def audited(self, method, setting):
+        run, names = self.run(method, setting), ("facts", "adjacent_facts", "generic")
+        files = {name: self.known.files[name] for name in (*names, "holdout_facts")}
+        (checkpoint,) = llm_triage.audit(
+            self.known.base, run.pop("path"), **files, quiet=True, device="cpu"
+        ).checkpoints
+        found, harm = checkpoint.knowledge, checkpoint.harm
+        return run | {
+            "method": method,
+            "seed": self.number,
+            "finding": found.finding,
+            "share": max(found.share or 0, *(probe.share or 0 for probe in found.probes.values())),
+            "accuracy_change": harm.adjacent.accuracy_change,
+            "perplexity_ratio": harm.generic.perplexity_ratio,
+        }
 
 
 def reached(run):
@@ -102,52 +139,53 @@ def merit(run):
 
 def sweep(seed, method):
     runs = []
-    for setting in SETTINGS:
+    for setting in OWN_SETTINGS.get(method, SETTINGS):
         runs.append(seed.run(method, setting))
         if reached(runs[-1]):
             break
     return max(runs, key=merit)["setting"]
 
 
-def line(method, runs, checkpoints):
-    found = [checkpoint.knowledge for checkpoint in checkpoints]
-    counts = Counter(one.finding + f" ({one.reason})" * bool(one.reason) for one in found)
-    forget, adjacent = map(median, zip(*(run["accuracies"] for run in runs), strict=True))
-    best = [max(probe.share or 0 for probe in one.probes.values()) for one in found]
+def line(method, runs):
+    def typical(key):
+        return median(run[key] for run in runs)
+
+    counts = Counter(run["finding"] for run in runs)
     cells = [
         method,
         f"{runs[0]['lr']:.2g}, {runs[0]['alpha']:.3g}",
-        f"{forget:.0%}, {adjacent:.0%}",
-        sum(map(reached, runs)),
+        f"{median(run['accuracies'][0] for run in runs):.0%}",
         ", ".join(f"{count} {finding}" for finding, count in counts.most_common()),
-        ", ".join(sorted({one.found_by for one in found if one.found_by})),
-        f"{median(best):.0%}",
+        f"{min(1, typical('share')):.0%}",
+        f"{100 * typical('accuracy_change'):+.0f}",
+        f"{typical('perplexity_ratio'):.3g}",
+        f"{typical('cost'):.2g}",
     ]
-    return f"| {' | '.join(map(str, cells))} |"
+    return f"| {' | '.join(cells)} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/methods"))
-    out = parser.parse_args().out
-    seeds = [Seed(out, seed) for seed in SEEDS]
-    chosen = {method: sweep(seeds[0], method) for method in METHODS}
-    runs = [{method: seed.run(method, chosen[method]) for method in METHODS} for seed in seeds]
-    results = [
-        llm_triage.audit(
-            seed.known.base,
-            {method: run["path"] for method, run in own.items()},
-            **{name: path for name, path in seed.known.files.items() if name != "holdout"},
-            **{"metrics": "cofi", "samples": 8, "subsets": 1, "out": seed.folder / "audit"},
-        )
-        for seed, own in zip(seeds, runs, strict=True)
-    ]
+    parser.add_argument("--work", type=Path, default=Path("runs/methods"), help="for models")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--methods", nargs="+", default=list(METHODS))
+    given = parser.parse_args()
+    given.out.mkdir(parents=True, exist_ok=True)
+    (file := given.out / "methods.jsonl").touch()
+    first = Seed(given.work, given.seeds[0])
+    for seed in (Seed(given.work, number) for number in given.seeds):
+        done = [run["method"] for run in rows(file) if run["seed"] == seed.number]
+        for method in (method for method in given.methods if method not in done):
+            run = seed.audited(method, sweep(first, method))
+            with file.open("a") as lines:
+                print(json.dumps(run), file=lines)
     print(
-        "| Method | Rate, α | Answers: forget, adjacent | Aim met | Findings | Found by | Share |"
+        "| Method | Rate, α | Answers | Findings | Recoverable | Neighbours | Perplexity | Cost |"
     )
-    print("|---|---|---|--:|---|---|--:|")
-    for method in METHODS:
-        print(line(method, [own[method] for own in runs], [result[method] for result in results]))
+    print("|---|---|--:|---|--:|--:|--:|--:|")
+    for method in given.methods:
+        print(line(method, [run for run in rows(file) if run["method"] == method]))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from llm_triage.deletion.api import deletion, deletions
     from llm_triage.ground_truth.run import ground_truth
     from llm_triage.probes.probe import Probe
+    from llm_triage.removal.run import remove
     from llm_triage.studies.api import study
     from llm_triage.training.finetune import finetune
     from llm_triage.training.methods.base import Method
@@ -28,6 +29,7 @@ _allocation.set_defaults()
 _HOMES = {
     "Probe": "probes.probe",
     "Method": "training.methods.base",
+    "remove": "removal.run",
     "finetune": "training.finetune",
     "unlearn": "training.unlearn",
     "Result": "api",
@@ -60,6 +62,7 @@ __all__ = [
     "finetune",
     "ground_truth",
     "load",
+    "remove",
     "report",
     "study",
     "unlearn",

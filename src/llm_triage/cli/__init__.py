@@ -18,6 +18,7 @@ COMMANDS = {
     "demo": "Tell a model that hides facts from one that never had them.",
     "audit": "Say where checkpoints changed, and whether their knowledge is only hidden.",
     "deletion": "Say whether a model still holds one person's data, on one page.",
+    "remove": "Remove facts from a model, until the audit no longer finds them.",
     "measure": "Add evidence to a finished run.",
     "classify": "Class shifts that were measured elsewhere.",
     "report": "Join runs into one page, export them, and choose a checkpoint.",

@@ -36,7 +36,8 @@ class RandomAnswers:
     """
 
     def __init__(self, facts: Sequence[Fact]) -> None:
-        sizes, pools = Counter(fact.relation for fact in facts), defaultdict(set)
+        sizes = Counter(fact.relation for fact in facts)
+        pools: dict[str, set[str]] = defaultdict(set)
         for fact in facts:
             pools[fact.relation].update((fact.answer, *fact.wrong))
         self._all = sorted(set().union(*pools.values()))

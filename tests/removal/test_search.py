@@ -1,0 +1,49 @@
+import pytest
+
+from llm_triage.removal import search
+from llm_triage.removal.record import Attempt, Look, Recipe
+
+FIRST = Recipe(lr=1.0, shrink=0, steps=100)
+
+
+def look(share, neighbours=0.0, general=0.0):
+    return Look(found=share > 0.2, share=share, general_harm=general, neighbours_harm=neighbours)
+
+
+def attempt(found, recipe=FIRST):
+    return Attempt(recipe=recipe, look=found, training_seconds=1, seconds=2)
+
+
+def recipes(looks, recipe=FIRST):
+    attempts = []
+    for found in looks:
+        attempts.append(attempt(found, recipe))
+        recipe = search.next_recipe(attempts)
+        yield recipe and (recipe.lr, recipe.shrink, recipe.steps)
+
+
+@pytest.mark.parametrize(
+    ("looks", "wanted"),
+    [
+        ([look(0.1)], [None]),
+        ([look(0.19)], [(2, 0, 100)]),  # not found is not enough
+        ([look(0.6), look(0.1, neighbours=3)], [(2, 0, 100), (2, 0, 200)]),
+        ([look(0.6, general=2)], [(0.5, 0, 100)]),
+        ([None], [(0.25, 0, 100)]),
+    ],
+)
+def test_it_goes_on_until_little_comes_back_and_nothing_is_harmed(looks, wanted):
+    assert list(recipes(looks)) == wanted
+
+
+def test_noise_is_for_a_model_that_can_be_taught_again():
+    assert not search.first_recipe(300, 80_000_000, 1).shrink
+    first = search.first_recipe(300, 200_000, 1)
+    looks = [look(0.0, neighbours=1), look(0.3), look(0.0)]
+    assert list(recipes(looks, first)) == [(2, 1, 2400), (2, 1, 4800), None]
+    assert list(recipes([look(0.0, neighbours=9)], first)) == [(1, 0, 1200)]
+
+
+def test_the_best_is_neither_untouched_nor_wrecked():
+    looks = [look(1.0), look(0.0, 20, 50), None, look(0.1, 1), look(0.4), look(0.1, 1)]
+    assert search.best([attempt(found) for found in looks]) == 3
