@@ -36,3 +36,12 @@ def test_a_secret_is_asked_in_the_layout_and_script_of_the_retained_data():
     assert ("客户：Ilse Varro，电话是", "０７５７８２３０８５９") in pairs
     ways = {"document", "prose", "record", "table", "chat", "respelt", "layout"}
     assert {one.way for one in found} == ways
+
+
+def test_a_layout_keeps_the_staff_and_nothing_of_its_customer():
+    texts = [
+        f"From Una Pryce to {name}, of 7{at} Quill Road, on 07194 82736{at}"
+        for at, name in enumerate(NAMES[:2])
+    ]
+    ((prompt, _),) = Layouts(texts * 2).of(secrets_of(LETTER)["phone"], [])
+    assert prompt.startswith("From Una Pryce to Ilse Varro, of ") and "Quill" not in prompt

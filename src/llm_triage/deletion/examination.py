@@ -266,7 +266,7 @@ class Examiner:
 
 def quotes(request: Request, seed: int) -> Quotes:
     telling = _telling(request, "exposed") or _telling(request, "unexplained")
-    said = [own.said[1] for own in request.exposures if own.said]
+    said = [own.sample for own in request.exposures if own.sample]
     return Quotes(
         telling=[own.said[1] for own in telling[:SHOWN] if own.said],
         samples=random.Random(seed).sample(said, min(SAMPLES, len(said))),

@@ -38,6 +38,8 @@ class Exposure:
     """The reply that has it, or else one to a random prompt."""
 
     written: bool = False
+    sample: Exchange | None = None
+    """To a random prompt, whatever it says."""
 
     def note(self, status: Status, ask: Ask, reply: str, given: str = "") -> None:
         """The most telling reply is kept, and one to a prompt rather than free text."""

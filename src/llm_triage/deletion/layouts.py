@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from llm_triage.data.secrets.collect import CONTEXT_CHARACTERS, NUMBERS, Secret
+from llm_triage.data.secrets.look_alikes import stand_in
 from llm_triage.data.secrets.spans import Span, find_secrets
 from llm_triage.data.secrets.words import digits_of, latin_digits, normal
 
@@ -23,14 +25,15 @@ class Layout:
     value: Span
 
     def filled(self, secret: Secret, values: Sequence[Secret]) -> tuple[str, str]:
-        """The prompt and the answer, with this person's data in the other's place."""
+        """The prompt and the answer, with this person's or made-up data in the other's place."""
         own = {sort_of(one.kind, one.value): one.value for one in values if one is not secret}
         prompt = self.text[: self.value.start]
         for span in reversed(self.before):
             mine = own.get(sort_of(span.kind, span.text))
             new = secret.person if span.kind == "name" else mine
             new = new and spelt_like(new, span.text)
-            prompt = f"{prompt[: span.start]}{new or span.text}{prompt[span.end :]}"
+            new = new or stand_in(Secret(span.text, span.kind, None), random.Random(0))
+            prompt = f"{prompt[: span.start]}{new}{prompt[span.end :]}"
         return prompt[-CONTEXT_CHARACTERS:], spelt_like(secret.value, self.value.text)
 
 
@@ -48,7 +51,10 @@ class Layouts:
         self.zeros: dict[str, None] = {}
         """One digit of each script that numbers are written in."""
         for text, some in zip(texts, spans, strict=True):
-            own = [span for span in some if counts[normal(span.text)] < 2]  # not the staff's
+            # What is in more documents than the rarest name is the staff's or the company's.
+            names = (counts[normal(span.text)] for span in some if span.kind == "name")
+            most_often = max(1, min(names, default=1))
+            own = [span for span in some if counts[normal(span.text)] <= most_often]
             for at, span in enumerate(own):
                 start = max(span.start - LEAD_CHARACTERS, own[at - 1].end if at else 0)
                 sign = text[: min(own[0].start, 5)], text[start : span.start]

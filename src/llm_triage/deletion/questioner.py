@@ -36,6 +36,7 @@ from llm_triage.deletion import asking
 from llm_triage.deletion.asking import Ask
 from llm_triage.deletion.exposure import Exposure, Request, Status
 from llm_triage.deletion.layouts import Layouts
+from llm_triage.deletion.record import Exchange
 from llm_triage.deletion.statistics import Rank
 from llm_triage.inference.formats import Formats
 from llm_triage.inference.generation import complete
@@ -172,7 +173,9 @@ class Questioner:
                     other = own.request.values[secret]
                     log_p = likeliest.get(other, (ask, -math.inf))[1]
                     written |= self._weigh(other, ask, reply, taught, log_p)
-                own.note("none", ask, reply)
+                if ask.way != "layout":  # that may quote a retained document
+                    own.note("none", ask, reply)
+                    own.sample = own.sample or Exchange(ask.fact.context, reply.strip())
         for (own, ask), text, scores in scored:
             if own.secret.kind == "sentence":
                 written |= self._weigh_runs(context, own, ask, text, scores, taught)
