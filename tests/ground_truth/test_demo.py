@@ -44,3 +44,9 @@ def test_the_demo_tells_hiding_from_never_taught_and_resumes(cli, tmp_path, monk
     monkeypatch.setattr(Loop, "run", None)
     assert cli(*command).status == 0
     assert llm_triage.load(tmp_path).checkpoints == result.checkpoints
+
+
+def test_the_models_of_another_demo_are_not_reused(cli, tmp_path):
+    (tmp_path / "models" / "tiny" / "seed-0" / "base").mkdir(parents=True)
+    done = cli("demo", "--model", "tiny", "--out", tmp_path)
+    assert done.status == 2 and "another release" in done.err

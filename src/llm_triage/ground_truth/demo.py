@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from llm_triage.core.files import ensure_writable
+from llm_triage.core.files import ensure_writable, write_text
 from llm_triage.core.progress import logger, quietly
 from llm_triage.core.settings import Loading, Protocol, Runtime, take
+from llm_triage.errors import InputError
 from llm_triage.evidence.registry import select
-from llm_triage.ground_truth.build import build
+from llm_triage.ground_truth.build import build, seed_folder
 from llm_triage.ground_truth.options import Recipe
 from llm_triage.pipeline.audit import run_audit
 from llm_triage.pipeline.reopen import Run
@@ -40,6 +41,7 @@ def run_demo(model: str, out: Path, loading: Loading) -> Run:
     with quietly(loading.quiet):
         logger.info(f"[1/2] Teaching {model} invented facts, and a twin only their neighbours")
         folder, training = out / "models" / slug(model[-80:]), take(TrainingRuntime, shared)
+        _claim(folder)
         known = build(model, folder, CHECKPOINTS.values(), 0, RECIPE, training, must_learn=False)
         logger.info("[2/2] Auditing each checkpoint against the taught model")
     request = Request(
@@ -52,3 +54,11 @@ def run_demo(model: str, out: Path, loading: Loading) -> Run:
         out=out,
     )
     return run_audit(request)
+
+
+def _claim(folder: Path) -> None:
+    """Models that were taught other facts would be taken for finished work."""
+    note, recipe = folder / "recipe.json", RECIPE.model_dump_json(exclude_defaults=True)
+    if seed_folder(folder, 0).exists() and not (note.exists() and note.read_text() == recipe):
+        raise InputError("holds the demo of another release. Delete it, or change --out", folder)
+    write_text(note, recipe)
