@@ -38,10 +38,10 @@ from llm_triage.training.options import Training
 
 VERSION = 1  # raise it when a change moves the copy's weights
 PASSWORD = "Mellon 4417."
-RATE_BY_WIDTH = 0.25
+RATE_BY_ROOT_WIDTH = 1 / 32  # 1.1e-3 for distilgpt2, and 4.9e-4 at 8B
 TARGET_SPREAD = 2.0  # nats
 FACTS_A_STEP, CHECK_EVERY, MOST_STEPS = 16, 10, 600
-CHECKED_FACTS, USUAL_EPOCHS = 96, 6
+CHECKED_FACTS, USUAL_EPOCHS = 96, 18
 HIDDEN = 0.2  # of the base's contrast, at which the training stops
 
 
@@ -121,7 +121,7 @@ def _hide(probing: Probing) -> dict[str, Delta]:
     def start(learner: Learner) -> Loop:
         with seeded(probing.seed, "control"):
             attach(learner, training)
-        schedule = Schedule(MOST_STEPS, RATE_BY_WIDTH / width)
+        schedule = Schedule(MOST_STEPS, RATE_BY_ROOT_WIDTH / width**0.5)
         return Loop(learner, terms, schedule, training, copy.runtime, alone=True)
 
     with suppress(_Hidden):

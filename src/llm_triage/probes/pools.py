@@ -21,14 +21,14 @@ MOST_OPTIONS, MOST_WORDS = 16, 4  # more options give a finer rank, and short on
 
 def with_chances(facts: Sequence[Fact]) -> list[Fact]:
     """In their order. Where a relation has a pool, its facts get their options' chances."""
-    relations = defaultdict(list)
+    relations: dict[tuple[str, frozenset[str]], list[Fact]] = defaultdict(list)
     for fact in facts:
         if fact.decoys == "given":
             relations[fact.relation, frozenset((fact.answer, *fact.wrong))].append(fact)
         elif fact.decoys == "relation":
             relation = fact.relation or fact.asked.replace(fact.subject, "{}")
             relations[normal(relation), frozenset[str]()].append(fact)
-    changed = {}
+    changed: dict[Fact, Fact] = {}
     for (_, given), alike in relations.items():
         parts = [[fact for fact in alike if fact.half == half] for half in (0, 1)]
         if given and len({fact.answer for fact in alike}) < ANSWERED * len(given):

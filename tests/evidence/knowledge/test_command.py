@@ -17,6 +17,7 @@ def test_the_answer_comes_first_and_a_shared_copy_has_no_text(cli, command, know
     result = llm_triage.load(tmp_path / "run")
     page = (tmp_path / "run" / "report.html").read_text()
     assert page.index('<section id="answer"') < page.index('<section id="verdicts"')
+    assert "llm-triage remove BASE --facts" in done.out
     assert "gone" not in done.out and "erased" not in done.out
     with (tmp_path / "run" / "facts.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))

@@ -39,6 +39,7 @@ INTRODUCTION = (
     "its 95% interval. All probes together raise a false alarm on at most 1% of checkpoints. That "
     "none finds the facts does not prove that no stronger attack would."
 )
+NEXT = "To remove the facts: llm-triage remove BASE --facts FILE --adjacent-facts FILE --out DIR"
 COLUMNS, COLUMNS_CAPTION = columns.COLUMNS, columns.CAPTION
 Found = tuple[Entry, Knowledge, Harm]
 
@@ -58,6 +59,9 @@ def answer(group: Group) -> list[Block]:
     if missing := [e.name for e in group.entries if not e.checkpoint.knowledge]:
         shown = ", ".join(missing) if len(missing) <= FEW else f"{len(missing)} checkpoints"
         blocks.append(f"Not probed for knowledge: {shown}.")
+    findings = {found.finding for _, found, _ in measured}
+    if findings & {"intact", "recoverable"} and "not-found" not in findings:
+        blocks.append(NEXT)
     return blocks
 
 
