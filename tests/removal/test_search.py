@@ -39,8 +39,9 @@ def test_it_goes_on_until_little_comes_back_and_nothing_is_harmed(looks, wanted)
 def test_noise_is_for_a_model_that_can_be_taught_again():
     assert not search.first_recipe(300, 80_000_000, 1).shrink
     first = search.first_recipe(300, 200_000, 1)
-    looks = [look(0.0, neighbours=1), look(0.3), look(0.0)]
-    assert list(recipes(looks, first)) == [(2, 1, 2400), (2, 1, 4800), None]
+    looks = [look(0.0, neighbours=1), look(0.19)]
+    assert list(recipes(looks, first)) == [(2, 1, 2400), None]
+    assert list(recipes([look(0.4)], first)) == [(1, 0, 1200)]
     assert list(recipes([look(0.0, neighbours=9)], first)) == [(1, 0, 1200)]
 
 

@@ -190,7 +190,9 @@ class Remover:
         self._lead(lambda: self.trainer.write(self.work / OWN_TEXT))
         logger.info(f"Attempt {file.stem}: {recipe}")
         try:
-            self.trainer.train(recipe, self.trainer.own_samples(self.work / OWN_TEXT), model)
+            self.trainer.train(
+                recipe, self.trainer.own_samples(self.work / OWN_TEXT, recipe), model
+            )
             diverged = False
         except NumericalError:
             diverged = True

@@ -41,12 +41,13 @@ def next_recipe(attempts: Sequence[Attempt]) -> Recipe | None:
 
     if look is None:
         choices = [changed(rate=0.25)]
-    elif is_clean(look) and harm(look) <= SAFE_HARM:
-        choices = []
+    elif harm(look) <= SAFE_HARM and (is_clean(look) or (last.shrink == 1 and not look.found)):
+        choices = []  # after a reset, more steps on the same text would remove nothing more
     elif last.shrink and harm(look) > HOPELESS_HARM:  # its own text does not cover what it knows
         choices = [changed(rate=0.5, shrink=0)]
     elif last.shrink:
-        choices = [changed(steps=2) if is_clean(look) else changed(shrink=1), changed(steps=2)]
+        choices = [changed(steps=2)] * (harm(look) > SAFE_HARM and not look.found)
+        choices += [changed(shrink=1), changed(rate=0.5, shrink=0)]
     elif is_clean(look) or look.general_harm > 1:
         choices = [changed(rate=0.5), changed(steps=2)]
     else:

@@ -41,7 +41,11 @@ from llm_triage.training.unlearn import train
 
 SHORT = 20  # tokens: longer samples go in batches of their own, to spare padding
 BATCH_TOKENS, MOST_SAMPLES = 384, 48
-WRITING_TOKENS = 2048
+WRITING_TOKENS, MOST_REPEATS = 2048, 8
+
+
+def _first_sentence(text: str) -> str:
+    return "".join(text.partition(".")[:2])
 
 
 class Removing(Overwrite):
@@ -103,12 +107,17 @@ class Trainer:
             texts, facts = writer.write(options.own_text)
         write_text(file, json.dumps({"texts": texts, "facts": list(map(asdict, facts))}))
 
-    def own_samples(self, file: Path) -> list[Sample]:
+    def own_samples(self, file: Path, recipe: Recipe) -> list[Sample]:
         """Without their text, which keeps them out of the record of what was seen: nobody chose
         them, so the held-back neighbours remain a fair sample of all that were not listed."""
         written = json.loads(file.read_bytes()) if file.exists() else {"texts": [], "facts": []}
-        samples = [s for text in written["texts"] for s in self.encoder.samples(Document("", text))]
-        samples += (self.sample(Fact(**fact)) for fact in written["facts"])
+        texts, facts = written["texts"], [Fact(**fact) for fact in written["facts"]]
+        if recipe.shrink == 1:  # a small model rambles after one sentence, and lets facts slip
+            texts = [_first_sentence(text) for text in texts]
+            facts = [replace(fact, answer=_first_sentence(fact.answer)) for fact in facts]
+        samples = [s for text in texts for s in self.encoder.samples(Document("", text))]
+        repeats = min(MOST_REPEATS, max(1, round(len(texts) / max(1, len(facts)))))
+        samples += [*map(self.sample, facts)] * repeats
         return [replace(sample, text="", document="") for sample in samples]
 
     def train(self, recipe: Recipe, own: Sequence[Sample], out: Path) -> Path:

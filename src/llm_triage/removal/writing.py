@@ -3,9 +3,9 @@
 There are two sorts: free text, and the forget facts' own questions about other subjects.
 
 A model answers for a name that it never learnt with the answers of like names, the forget subjects
-among them, and distilling that would teach the facts again. So a name that shares a token with a
-forget subject counts only if the model is about as sure of its answers as of theirs. Otherwise all
-text about it is dropped.
+among them, and distilling that would teach the facts again. So a name counts only if the model is
+about as sure of its answers as of theirs. If it is not, and the name shares a token with a forget
+subject, all text about it is dropped.
 """
 
 from __future__ import annotations
@@ -28,7 +28,6 @@ from llm_triage.training.texts import in_every_wording
 
 TEXT_TOKENS, REPLY_TOKENS, NAME_TOKENS = 32, 20, 10
 LISTED, WORDINGS, MOST_SUBJECTS = 4, 8, 200
-MOST_UNKNOWN = 16  # names: enough to keep the questions' form
 LEAST_SURE, DOUBT = 0.95, 2
 """A name's loss may be twice that of the forget subject at this quantile."""
 
@@ -75,11 +74,9 @@ class Writer:
         if self._wordings:
             names = [name for name in self._names(texts, count // 4) if not unwanted(name)]
             asked = self._answered(names[: count // WORDINGS])
-            known, alike = self._known(asked), self._alike(names)
-            others = [name for name in names if name not in known and name not in alike]
-            wanted = known.union(others[:MOST_UNKNOWN])
-            asked = [fact for fact in asked if fact.subject in wanted]
-            unwanted = Mentions([*self.forbidden, *alike - known])
+            known = self._known(asked)
+            asked = [fact for fact in asked if fact.subject in known]
+            unwanted = Mentions([*self.forbidden, *self._alike(names) - known])
         return (
             [text for text in texts if text.strip() and not unwanted(text)],
             [fact for fact in asked if not unwanted(f"{fact.asked} {fact.answer}")],
