@@ -31,7 +31,7 @@ if __name__ == "__main__":
     for files in given.files:
         with tempfile.TemporaryDirectory() as folder:
             for number in range(files):
-                customer = Customer.invent(9000 + number // 4)
+                customer = Customer.invent(9001 + number // 4 * 5)  # none lives in a famous street
                 text = customer.texts[number % 4].replace(customer.name, "Ilse Varro")
                 Path(folder, f"{number}.txt").write_text(text, encoding="utf-8")
             subprocess.run([sys.executable, "-c", SCRIPT, given.model, folder], check=True)
