@@ -100,7 +100,7 @@ def print_diagnoses(model, lines):
         right = [
             is_right(
                 Diagnosis(rule, "", "", line["diagnosis"][1]),
-                f"twin-{line['kind']}" if line["key"] else line["kind"],
+                "twin-mimic" if line["key"] else line["kind"],
                 BLOCKS.get(model, 30),
             )
             for line in own
