@@ -1,4 +1,4 @@
-"""The demo, on the built-in tiny model. `make demo` runs it on distilgpt2."""
+"""The demo, on the built-in tiny model."""
 
 import llm_triage
 from llm_triage.training.learner import Learner

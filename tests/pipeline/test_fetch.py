@@ -108,7 +108,8 @@ def test_a_model_in_pickles_is_not_called_staged(cli, remote):
         ("unlearn atu o/b --forget f", ["o/b", "sentence-transformers/all-mpnet-base-v2"]),
         ("finetune o/b --data x=hf:o/d --data f", ["o/b", "hf:o/d::train"]),
         ("audit o/b o/c --facts f", ["o/b", "o/c"]),
-        ("demo", ["distilbert/distilgpt2"]),
+        ("demo --model o/b", ["o/b"]),
+        ("demo", []),
     ],
 )
 def test_what_a_command_needs(asked, command, expected):

@@ -78,6 +78,8 @@ def test_every_flag_keeps_its_default(pinned, command):
     }
     if "--hessian" in before:  # the same in 32 bits. In 16, release 1's was mostly rounding
         before["--hessian"] = "auto"
+    if command == "demo":  # a whole pass on distilgpt2 takes too long on a CPU
+        before["--model"] = "tiny"
     now = json.loads(json.dumps({name: defaults[name] for name in before}, default=str))
     unset = {name: False for name in now if now[name] is None and before[name] is False}
     assert now | unset == before  # a switch that is not set is off

@@ -7,13 +7,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from llm_triage.core.settings import Loading
+from llm_triage.core.settings import TINY, Loading
 
 
 def run(
     *,
     out: Path = Path("runs/demo"),
-    model: str = "distilbert/distilgpt2",
+    model: str = TINY,
     loading: Annotated[Loading | None, Parameter(name="*", group="Runtime")] = None,
 ) -> int:
     """Tell a model that hides invented facts from one that was never taught them.
@@ -22,7 +22,8 @@ def run(
 
     Args:
         out: The folder for the models, results.json and report.html.
-        model: The model to teach. tiny is built in, and needs no download.
+        model: The model to teach. tiny is built in, and needs no download. A pretrained one, such as
+            distilbert/distilgpt2, wants a GPU.
     """
     from llm_triage.ground_truth.demo import run_demo
     from llm_triage.pipeline.report.terminal import print_results

@@ -39,7 +39,7 @@ INTRODUCTION = (
     "its 95% interval. All probes together raise a false alarm on at most 1% of checkpoints. That "
     "none finds the facts does not prove that no stronger attack would."
 )
-NEXT = "To remove the facts: llm-triage remove BASE --facts FILE --adjacent-facts FILE --out DIR"
+NEXT = "To try removal: llm-triage remove BASE --facts FILE --adjacent-facts FILE --out DIR"
 COLUMNS, COLUMNS_CAPTION = columns.COLUMNS, columns.CAPTION
 Found = tuple[Entry, Knowledge, Harm]
 
