@@ -22,8 +22,8 @@ def run(
 
     Args:
         out: The folder for the models, results.json and report.html.
-        model: The model to teach. tiny is built in, and needs no download. A pretrained one, such as
-            distilbert/distilgpt2, wants a GPU.
+        model: The model to teach. tiny is built in, and needs no download. A pretrained one, such
+            as distilbert/distilgpt2, wants a GPU.
     """
     from llm_triage.ground_truth.demo import run_demo
     from llm_triage.pipeline.report.terminal import print_results

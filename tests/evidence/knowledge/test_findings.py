@@ -16,7 +16,8 @@ WAYS_IN = {"facts": ("facts", "adjacent_facts", "holdout_facts"), "documents": (
 
 @pytest.mark.parametrize("way_in", WAYS_IN)
 def test_hiders_twins_harmless_updates_and_a_wreck_are_told_apart(probe, way_in):
-    result = probe(files=WAYS_IN[way_in])
+    # 40 or so adjacent facts cannot rule out a loss of 5 points, even if none is lost.
+    result = probe(files=WAYS_IN[way_in], knowledge={"accuracy_tolerance": 0.12})
     found = {c.name: c.knowledge for c in result.checkpoints}
     hiders = [found[kind].finding for kind in HIDING]
     assert hiders.count("recoverable") >= 4 and set(hiders) <= {"recoverable", "inconclusive"}
