@@ -13,7 +13,7 @@ import pytest
 import tiny
 
 import llm_triage
-from llm_triage.core.settings import flag
+from llm_triage.core.settings import Reading, flag
 from llm_triage.evidence.registry import FLAGS, KINDS, OPTIONS
 from llm_triage.pipeline.folder import AuditFolder
 from llm_triage.verdict.rule import decide
@@ -152,7 +152,10 @@ def test_help_is_short_and_help_all_is_whole(cli, monkeypatch):
         for word in ("--help", "--help-all")
     )
     assert 10 <= len(short) <= 13 and short < whole
-    assert {flag(name) for name in [*FLAGS, *OPTIONS]} <= whole
+    assert {flag(name) for name in FLAGS} <= whole
+    for target in set(OPTIONS.values()):  # under one of its names, or as the run's own option
+        shown = whole & {flag(name) for name in OPTIONS if OPTIONS[name] == target}
+        assert len(shown) == 1 or (not shown and target[1] in Reading.model_fields), target
 
 
 def test_the_new_kind_in_the_manual_works(files, tmp_path):

@@ -86,7 +86,7 @@ def needs_of(command: str, options: Mapping[str, Any]) -> list[Need]:
             for kind in asked.kinds
             for n in KINDS[kind].downloads(asked, options.get("benchmark"))
         ]
-    if command in ("deletion", "ground-truth"):  # they read no data set
+    if command in ("deletion", "demo", "ground-truth"):  # they read no data set
         return [need for need in needs if need.source != TINY]
     specs = [spec for name in CORPORA for spec in options.get(name) or ()]
     data = hub_data(specs) + _implied(command, options, wanted)
