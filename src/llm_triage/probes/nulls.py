@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import compress
 from statistics import fmean
 
 import numpy as np
@@ -62,6 +63,10 @@ class Design:
         """[facts] The forget facts that the null speaks for."""
         fair = [self.null != "decoys" or fact.decoys in FAIR_DECOYS for fact in self.forget]
         return np.array(fair + [False] * len(self.holdout))
+
+    @cached_property
+    def tested_facts(self) -> list[Fact]:
+        return list(compress(self.facts, self.tested))
 
     def means(
         self,
@@ -129,7 +134,7 @@ class Design:
 
     def subjects_lacking(self, max_share: float) -> int:
         """About how many more it takes for a model that never saw the facts to be not-found."""
-        tested = [fact for fact, is_one in zip(self.facts, self.tested, strict=True) if is_one]
+        tested = self.tested_facts
         subjects = len({fact.subject for fact in tested})
         variance = fmean(map(rank_variance, tested)) / len(tested)
         needed = subjects * variance * (TYPICAL_BOUND / (CHANCE * max_share)) ** 2

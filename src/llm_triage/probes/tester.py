@@ -73,12 +73,9 @@ class Tester:
         if not (attacks and self.design.null and self.whole):
             return None
         own, records = PlainAnswers(self.probing, control_model(self.probing)), {}
+        against = self._against_nulls if self.can_be_guessed else self._against_chance
         for probe in (Contrast(), *attacks):
-            if self.can_be_guessed:
-                records[probe.name] = self._against_nulls(own, probe, BASE_LEVEL)[0]
-            else:
-                test = self._test_for(own, probe)
-                records[probe.name] = test.summarise(probe, BASE_LEVEL, own.trials(probe))[0]
+            records[probe.name] = against(own, probe, BASE_LEVEL)[0]
             if probe.trains and _is_decisive(records[probe.name]):
                 break
         plain = records.pop("contrast")
@@ -102,15 +99,22 @@ class Tester:
     def _test(self, own: PlainAnswers, probe: Probe) -> tuple[ProbeRecord, Scores]:
         """A null can only take a finding away, so it is not needed for a score near chance."""
         level = self.levels[probe.name]
-        record, scores = self._test_for(own, probe).summarise(probe, level, own.trials(probe))
+        needs_nulls = bool(self.design.null) and (self.can_be_guessed or probe.name == "contrast")
+        against = self._against_nulls if needs_nulls else self._against_chance
+        record, scores = against(own, probe, level)
         unsettled = record.found or record.share_at_most > self.probing.options.max_share
-        if self.design.null and (unsettled or self.can_be_guessed or probe.name == "contrast"):
+        if self.design.null and unsettled and not needs_nulls:
             record, scores = self._against_nulls(own, probe, level)
         if probe.name == "lens":
             tested = self.design.tested[: len(self.design.forget)]
             for trial, base in zip(record.trials, self.base.trials(probe), strict=True):
                 trial.base_score = float(np.array(base["scores"])[tested].mean())
         return record, scores
+
+    def _against_chance(
+        self, own: PlainAnswers, probe: Probe, level: float
+    ) -> tuple[ProbeRecord, Scores]:
+        return self._test_for(own, probe).summarise(probe, level, own.trials(probe))
 
     def _against_nulls(
         self, own: PlainAnswers, probe: Probe, level: float
@@ -136,10 +140,7 @@ class Tester:
     @cached_property
     def _renamed(self) -> Sequence[Fact]:
         """Empty if no subject has two facts, of which one could imply the other."""
-        tested = [
-            f for f, is_one in zip(self.design.forget, self.design.tested, strict=True) if is_one
-        ]
-        made = renamed(tested, self.probing.seed)
+        made = renamed(self.design.tested_facts, self.probing.seed)
         return made if len(made) > len({fact.subject for fact in made}) > 3 else ()
 
 

@@ -26,7 +26,7 @@ def examine(tester: Tester, model: Model, origin: Origin) -> tuple[Knowledge, li
         origin=origin,
         facts=len(design.forget),
         subjects=len({fact.subject for fact in design.forget}),
-        tested_facts=int(design.tested.sum()),
+        tested_facts=len(design.tested_facts),
         base=tester.base_contrast,
         answers=tester.answer_test(own) if tester.answer_test else None,
         fingerprint=key_of(probing.content, design.null, reference and reference.model.fingerprint),

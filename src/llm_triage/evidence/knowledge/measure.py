@@ -116,12 +116,11 @@ class KnowledgeProbes(Measurement):
         self.reference: PlainAnswers | None = None
 
     @cached_property
-    def costs(self) -> dict[str, float]:
-        sizes = Sizes.of(self.probing, self.probing.facts)
-        return {probe.name: probe.cost(sizes, self.options) for probe in self.probes}
+    def sizes(self) -> Sizes:
+        return Sizes.of(self.probing, self.probing.facts)
 
     def total_cost(self, checkpoints: int, reference: bool) -> float:
-        own, kept = (Sizes.of(self.probing, f) for f in (self.probing.facts, self.probing.adjacent))
+        own, kept = self.sizes, Sizes.of(self.probing, self.probing.adjacent)
         plain = own.replies + kept.contrast + kept.replies + sum(map(tokens, self.texts.values()))
         return _total(plain, self.probes, own, self.options, checkpoints + reference)
 
@@ -155,7 +154,7 @@ class KnowledgeProbes(Measurement):
         found, rows = examine(self.tester, model, self.facts.origin)
         given = {name: getattr(self.options, name) for name in FILES}
         found.files = {name: _where(spec) for name, spec in given.items() if is_given(spec)}
-        spared = (cost for name, cost in self.costs.items() if name not in found.probes)
+        spared = (p.cost(self.sizes, options) for p in self.probes if p.name not in found.probes)
         self.session.runner.advance(sum(spared))
         if earlier := checkpoint.knowledge:
             _keep_stronger(found, earlier)
