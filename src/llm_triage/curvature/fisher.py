@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
@@ -14,16 +14,26 @@ from llm_triage.models.targets import Matrix
 
 
 def fisher(
-    engine: Engine, samples: Sequence[Sample], rows: Rows, protocol: Protocol
+    engine: Engine,
+    samples: Sequence[Sample],
+    rows: Rows,
+    protocol: Protocol,
+    also: Callable[[int, Matrix, Tensor, float], None] | None = None,
 ) -> Accumulator:
     """batch:    q = mean over groups of (∇ mean NLL of the group's scored tokens)²
     sequence: q = mean over samples of (∇ summed NLL of the sample)², the paper's Eq. 1
+
+    `also` sees each group's number, and its gradient with the factor of its square.
     """
     groups = fisher_groups(samples, protocol)
+    numbers = {id(group): number for number, group in enumerate(groups)}
     q = Accumulator(beside_weights(rows, engine.placed))
 
     def square(matrix: Matrix, group: Group, gradient: Tensor) -> None:
-        q.add_product(matrix, gradient, gradient, loss_scale(group, protocol) ** 2 / len(groups))
+        scale = loss_scale(group, protocol) ** 2
+        q.add_product(matrix, gradient, gradient, scale / len(groups))
+        if also:
+            also(numbers[id(group)], matrix, gradient, scale)
 
     engine.whole_gradients(groups, q.rows, square)
     return q

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 import statistics
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,12 +51,19 @@ def errors(shift: Shift) -> list[tuple[float, int]] | None:
 
 def simulate(shifts: Sequence[Shift]) -> NDArray[np.float64] | None:
     """[shifts, DRAWS] from seeded t distributions. None: some shift has no error."""
-    generator, rows = np.random.default_rng(0), []
-    for shift in shifts:
-        if (parts := errors(shift)) is None:
-            return None
-        rows.append(shift.cofi.mean + sum(e * generator.standard_t(df, DRAWS) for e, df in parts))
-    return np.stack(rows)
+    parts = [own for shift in shifts if (own := errors(shift)) is not None]
+    if len(parts) < len(shifts):
+        return None
+    draws = iter(_t_draws(tuple(df for own in parts for _, df in own)))
+    noise = (sum(error * next(draws) for error, _ in own) for own in parts)
+    return np.stack([shift.cofi.mean + own for shift, own in zip(shifts, noise, strict=True)])
+
+
+@lru_cache(maxsize=16)
+def _t_draws(freedoms: tuple[int, ...]) -> list[NDArray[np.float64]]:
+    """The checkpoints of a run all take the same ones."""
+    generator = np.random.default_rng(0)
+    return [generator.standard_t(df, DRAWS) for df in freedoms]
 
 
 def confounding(samplings: Sequence[Sampling]) -> float:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shutil
 from pathlib import Path
 
@@ -14,8 +15,9 @@ import llm_triage
 from llm_triage.core.settings import Thresholds
 from llm_triage.core.statistics import estimate
 from llm_triage.data.encoding import Sample
+from llm_triage.evidence.shifts import comparison, measure
 from llm_triage.evidence.shifts.controls.assess import could_be_drawn, is_near
-from llm_triage.evidence.shifts.resampling import blocks_of, matched
+from llm_triage.evidence.shifts.resampling import blocks_of, matched, runs_of
 from llm_triage.verdict.record import CorpusResult, Sampling
 from llm_triage.verdict.rule import SURE, decide
 from llm_triage.verdict.uncertainty import errors
@@ -96,6 +98,40 @@ def test_a_corpus_that_is_used_whole_has_a_confidence_and_no_interval():
     found = audit(tiny.texts("forget", 16), tiny.texts("forget", 16, seed=1))
     assert found.corpora[0].cofi.ci95 is None and len(found.corpora[0].sampling.blocks) == 4
     assert 0.5 <= found.verdict.confidence < 1
+
+
+@pytest.mark.parametrize("runtime", [{}, {"engine": "plain"}, {"batch_tokens": 40}], ids=str)
+def test_blocks_come_from_the_one_pass_and_have_the_shifts_that_they_have_alone(
+    runtime, monkeypatch
+):
+    seen, fisher = [], comparison.fisher
+    monkeypatch.setattr(comparison, "fisher", lambda *a: seen.append(len(a[1])) or fisher(*a))
+    monkeypatch.setattr(measure, "add_matched", lambda *given: None)
+    forget, adjacent = tiny.texts("forget", 41), tiny.texts("adjacent", 16)
+    blocks = audit(forget, adjacent, **runtime).corpora[0].sampling.blocks
+    assert len(blocks) == 5 and [size for size in seen if size > 2] == [41, 41, 16, 16, 8, 8]
+    for at in (0, 4):
+        alone = audit(forget[8 * at :][:8], adjacent, subsets=1).corpora[0].cofi.mean
+        assert blocks[at] == pytest.approx(alone, rel=2e-3)
+
+
+def test_some_rows_stand_for_all_in_the_blocks_whether_the_base_was_saved_or_not(monkeypatch):
+    texts = tiny.texts("forget", 16), tiny.texts("adjacent", 16)
+    whole = audit(*texts, cache=False).corpora[0]
+    monkeypatch.setattr("llm_triage.curvature.blocks.ROWS", 80)  # a third of them
+    few = audit(*texts).corpora[0]
+    assert few.cofi == whole.cofi and few.sampling.blocks != whole.sampling.blocks
+    assert few.sampling.blocks == pytest.approx(whole.sampling.blocks, rel=0.25)
+    shutil.rmtree(Path(os.environ["LLM_TRIAGE_CACHE"], "sums"))
+    assert audit(*texts).corpora[0] == few
+
+
+def test_groups_make_blocks_only_if_no_document_is_in_two():
+    def runs(documents):
+        return runs_of([sample(3, name) for name in documents], group_size=2)
+
+    assert runs("aabbccdde") == runs("abcdefgh") == runs("aaaaaaaa") == (4, 1)
+    assert runs("abbcdefg") is runs("abcdefg") is None
 
 
 def test_length_alone_seldom_makes_a_sure_class():

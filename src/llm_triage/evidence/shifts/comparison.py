@@ -13,11 +13,12 @@ from torch import Tensor
 
 from llm_triage.core.cache import Arrays, key_of
 from llm_triage.curvature import shift
+from llm_triage.curvature.blocks import BlockFishers, thinned
 from llm_triage.curvature.engine import Engine
 from llm_triage.curvature.fisher import fisher
 from llm_triage.curvature.hessian import hessian
 from llm_triage.curvature.perplexity import mean_nll
-from llm_triage.curvature.rows import Rows, in_parts
+from llm_triage.curvature.rows import in_parts
 from llm_triage.curvature.sketch import Sketch, draw_sketch
 from llm_triage.evidence.shifts.units import Sums, Unit, perplexity_windows
 from llm_triage.models.compatibility import vocabulary
@@ -37,22 +38,27 @@ class BaseLevels:
     norms: list[float]
     """‖v(θ)‖² for each matrix."""
 
-    def arrays(self) -> Arrays:
+    def arrays(self, prefix: str) -> Arrays:
         arrays = {"norms": np.array(self.norms)}
         for matrix, level in self.levels.items():
             arrays[matrix.name] = level.contiguous().numpy()
             if (rows := self.sketch.rows[matrix]) is not None:
                 arrays[f"{matrix.name} rows"] = rows.contiguous().numpy()
                 arrays[f"{matrix.name} weights"] = self.sketch.weights[matrix].numpy()
-        return arrays
+        return {prefix + name: array for name, array in arrays.items()}
 
     @classmethod
-    def of(cls, arrays: Arrays, matrices: list[Matrix]) -> BaseLevels:
-        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    def of(cls, arrays: Arrays, prefix: str, matrices: list[Matrix]) -> BaseLevels:
+        own = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+        tensors = {name: torch.from_numpy(array) for name, array in own.items()}
         levels = {m: tensors[m.name] for m in matrices if m.name in tensors}
         rows = {m: tensors.get(f"{m.name} rows") for m in levels}
         weights = {m: tensors[f"{m.name} weights"] for m in levels if rows[m] is not None}
-        return cls(Sketch(rows, weights), levels, arrays["norms"].tolist())
+        return cls(Sketch(rows, weights), levels, own["norms"].tolist())
+
+
+def _prefix(place: int) -> str:
+    return f"block {place} " if place else ""
 
 
 class Comparison:
@@ -63,62 +69,74 @@ class Comparison:
         self.base_reused = False
 
     @cached_property
-    def base(self) -> BaseLevels:
-        cache = self.session.cache
+    def base(self) -> list[BaseLevels]:
+        """The subset's, and then those of its blocks."""
+        cache, count = self.session.cache, 1 + self.unit.blocks.count
         if (arrays := cache.read_arrays(self.unit.key)) is not None:
             self.base_reused = True
-            return BaseLevels.of(arrays, self.session.matrices)
+            return [BaseLevels.of(arrays, _prefix(n), self.session.matrices) for n in range(count)]
         base = self.runner.run(self.session.base, self._measure_base)
         if self.unit.keeps_base:
-            cache.write_arrays(self.unit.key, base.arrays())
+            parts = (one.arrays(_prefix(n)) for n, one in enumerate(base))
+            cache.write_arrays(self.unit.key, {k: v for part in parts for k, v in part.items()})
         return base
 
     def measure_base(self) -> None:
         _ = self.base
 
     def against(self, checkpoint: Source) -> Sums:
-        sketch, levels = self.base.sketch, self.base.levels
+        base = self.base
         paired = self.session.protocol.probes == "paired"
         seed = self.unit.seed if paired else f"{self.unit.seed} independent"
 
-        def changes(engine: Engine) -> dict[Matrix, float]:
-            return {
-                matrix: shift.squared_change(levels[matrix], level, sketch.weights.get(matrix))
-                for matrix, level in self._levels(engine, sketch.rows, seed)
-            }
+        def changes(engine: Engine) -> list[list[float]]:
+            found = [dict.fromkeys(self.session.matrices, 0.0) for _ in base]
+            for n, matrix, level in self._levels(engine, base[0].sketch, seed):
+                weights = base[n].sketch.weights.get(matrix)
+                found[n][matrix] = shift.squared_change(base[n].levels[matrix], level, weights)
+            return [list(one.values()) for one in found]
 
-        change = self.runner.run(checkpoint, changes)
-        self._check_finite(sum(change.values()))
+        change, *blocks = self.runner.run(checkpoint, changes)
+        self._check_finite(sum(change))
         return Sums(
-            change=[change.get(matrix, 0.0) for matrix in self.session.matrices],
-            base=self.base.norms,
-            measured=sum(level.numel() for level in levels.values()),
+            change=change,
+            base=base[0].norms,
+            blocks=[shift.shift(own, one.norms) for own, one in zip(blocks, base[1:], strict=True)],
+            measured=sum(level.numel() for level in base[0].levels.values()),
             plain_because=self.runner.plain_because,
         )
 
-    def _measure_base(self, engine: Engine) -> BaseLevels:
+    def _measure_base(self, engine: Engine) -> list[BaseLevels]:
         sketch = draw_sketch(engine, self.unit.samples, self.session.protocol, self.unit.seed)
-        levels = {}
-        norms = {
-            m: shift.squared_norm(torch.empty(0, 0), None, m.size) for m in self.session.matrices
-        }
-        for matrix, level in self._levels(engine, sketch.rows, self.unit.seed):
-            norms[matrix] = shift.squared_norm(level, sketch.weights.get(matrix), matrix.size)
-            levels[matrix] = level.cpu()
-        self._check_finite(sum(norms.values()))
-        return BaseLevels(sketch, levels, list(norms.values()))
+        places = {matrix: at for at, matrix in enumerate(self.session.matrices)}
+        unreached = [shift.squared_norm(torch.empty(0, 0), None, m.size) for m in places]
+        sketches = [sketch, *(thinned(sketch) for _ in range(self.unit.blocks.count))]
+        found = [BaseLevels(one, {}, [*unreached]) for one in sketches]
+        for n, matrix, level in self._levels(engine, sketch, self.unit.seed):
+            weights = sketches[n].weights.get(matrix)
+            found[n].norms[places[matrix]] = shift.squared_norm(level, weights, matrix.size)
+            found[n].levels[matrix] = level.cpu()
+        self._check_finite(sum(found[0].norms))
+        return found
 
-    def _levels(self, engine: Engine, rows: Rows, seed: str) -> Iterator[tuple[Matrix, Tensor]]:
+    def _levels(
+        self, engine: Engine, sketch: Sketch, seed: str
+    ) -> Iterator[tuple[int, Matrix, Tensor]]:
+        """Each with its place in `base`."""
         samples, protocol = self.unit.samples, self.session.protocol
-        for part in in_parts(rows, self.runner.parts):
+        blocks = BlockFishers(self.unit.blocks, sketch)
+        for part in in_parts(sketch.rows, self.runner.parts):
             if self.unit.metric == "cofi":
-                q = fisher(engine, samples, part, protocol)
+                q = fisher(engine, samples, part, protocol, blocks.add)
             else:
                 q = hessian(
                     engine, samples, part, protocol, seed, vocabulary(self.session.base.shape)
                 )
             for matrix, values in q.drain():
-                yield matrix, shift.level(values)
+                yield 0, matrix, shift.level(values)
+        for n, q in enumerate(blocks.sums, 1):
+            for matrix, values in q.drain():
+                yield n, matrix, shift.level(values)
 
     def _check_finite(self, total: float) -> None:
         if not math.isfinite(total):

@@ -9,32 +9,36 @@ from llm_triage.core.settings import Role
 from llm_triage.core.statistics import estimate
 from llm_triage.curvature.shift import shift
 from llm_triage.data.corpus import Corpus
-from llm_triage.evidence.shifts.resampling import Subsets, blocks_of, matched, sampling_of
+from llm_triage.evidence.shifts.resampling import Subsets, blocks_of, matched, needs_blocks
 from llm_triage.evidence.shifts.scheduler import UnitScheduler
-from llm_triage.evidence.shifts.units import Unit, unit_of
+from llm_triage.evidence.shifts.units import Sums, Unit, plan_units, unit_of, with_blocks
 from llm_triage.results.audit import Checkpoint
 from llm_triage.session.model import Model
 from llm_triage.session.session import Session
 from llm_triage.verdict.record import Shift
-from llm_triage.verdict.uncertainty import BLOCKS_FROM
 
 
-def block_units(session: Session) -> list[list[Unit]]:
-    """For each corpus. Together they cost one more subset."""
-    protocol = session.protocol
-    measurable = protocol.subsets > 1 or all(drawn.whole for drawn in session.draws)
+def block_units(session: Session, units: Sequence[Unit] = ()) -> list[list[Unit]]:
+    """For each corpus, the blocks that take passes of their own. They cost one more subset."""
+    firsts = _firsts(units or plan_units(session))
     return [
-        _blocks(session, corpus, drawn.subsets, drawn.subsets)
-        if measurable and "cofi" in protocol.metrics
-        else []
-        for corpus, drawn in zip(session.corpora, session.draws, strict=True)
+        _blocks(session, first, drawn.subsets) if _is_measurable(session) else []
+        for first, drawn in zip(firsts, session.draws, strict=False)
     ]
 
 
-def _blocks(session: Session, corpus: Corpus, drawn: Subsets, used: Subsets) -> list[Unit]:
-    if sampling_of(corpus, drawn, session.protocol).share <= BLOCKS_FROM:
+def _firsts(units: Sequence[Unit]) -> list[Unit]:
+    return [unit for unit in units if unit.metric == "cofi" and not unit.subset]
+
+
+def _is_measurable(session: Session) -> bool:
+    return session.protocol.subsets > 1 or all(drawn.whole for drawn in session.draws)
+
+
+def _blocks(session: Session, first: Unit, drawn: Subsets) -> list[Unit]:
+    if first.blocks.count or not needs_blocks(first.corpus, drawn, session.protocol):
         return []
-    return _units(session, corpus, blocks_of(used[0], session.protocol.seed), "block")
+    return _units(session, first.corpus, blocks_of(first.samples, session.protocol.seed), "block")
 
 
 def _units(session: Session, corpus: Corpus, subsets: Subsets, label: str) -> list[Unit]:
@@ -42,12 +46,16 @@ def _units(session: Session, corpus: Corpus, subsets: Subsets, label: str) -> li
     return [replace(unit, label=label, keeps_base=False) for unit in units]
 
 
-def add_blocks(session: Session, checkpoints: Sequence[Checkpoint]) -> None:
-    units = block_units(session)
-    for checkpoint, found in _measure(session, checkpoints, units):
-        for corpus, blocks in zip(checkpoint.corpora, found, strict=True):
+def add_blocks(scheduler: UnitScheduler, checkpoints: Sequence[Checkpoint]) -> None:
+    session = scheduler.session
+    if not _is_measurable(session):
+        return
+    firsts = _firsts(scheduler.units)
+    for checkpoint, found in _measure(session, checkpoints, block_units(session, firsts)):
+        for corpus, first, apart in zip(checkpoint.corpora, firsts, found, strict=True):
             assert corpus.sampling
-            corpus.sampling.blocks = blocks
+            within = scheduler.sums[checkpoint.name][first.id].blocks
+            corpus.sampling.blocks = within or _shifts(apart)
 
 
 def add_matched(session: Session, checkpoints: Sequence[Checkpoint], roles: Sequence[Role]) -> None:
@@ -58,30 +66,30 @@ def add_matched(session: Session, checkpoints: Sequence[Checkpoint], roles: Sequ
     units = []
     for at, subsets in zip(places, cut, strict=True):
         corpus, drawn = session.corpora[at], session.draws[at].subsets
-        units += [
-            _units(session, corpus, subsets, "matched"),
-            _blocks(session, corpus, drawn, subsets),
-        ]
+        own = [with_blocks(u, drawn, session) for u in _units(session, corpus, subsets, "matched")]
+        units += [own, _blocks(session, own[0], drawn)]
     for checkpoint, found in _measure(session, checkpoints, units):
-        for at, subsets, shifts, blocks in zip(places, cut, found[::2], found[1::2], strict=True):
+        for at, subsets, sums, apart in zip(places, cut, found[::2], found[1::2], strict=True):
             result = checkpoint.corpora[at]
             assert result.sampling
             tokens = sum(sum(sample.scored) for sample in subsets[0]) / len(subsets[0])
-            own = {"samples": len(subsets[0]), "tokens": tokens, "blocks": blocks}
-            sampling = result.sampling.model_copy(update=own)
-            result.matched = Shift(role=result.role, cofi=estimate(shifts), sampling=sampling)
+            blocks = sums[0].blocks or _shifts(apart)
+            update = {"samples": len(subsets[0]), "tokens": tokens, "blocks": blocks}
+            sampling, cofi = result.sampling.model_copy(update=update), estimate(_shifts(sums))
+            result.matched = Shift(role=result.role, cofi=cofi, sampling=sampling)
+
+
+def _shifts(sums: Sequence[Sums]) -> list[float]:
+    return [shift(one.change, one.base) for one in sums]
 
 
 def _measure(
     session: Session, checkpoints: Sequence[Checkpoint], units: list[list[Unit]]
-) -> list[tuple[Checkpoint, list[list[float]]]]:
-    """Each unit's shift, for the checkpoints that fail on none."""
+) -> list[tuple[Checkpoint, list[list[Sums]]]]:
+    """Each unit's sums, for the checkpoints that fail on none."""
     if not (checkpoints and any(units)):
-        return []
+        return [(checkpoint, [[] for _ in units]) for checkpoint in checkpoints]
     scheduler = UnitScheduler(session, [unit for some in units for unit in some])
     scheduler.run([Model.of(session, c) for c in checkpoints], lambda unit, model: True)
     sums = ((c, scheduler.sums[c.name]) for c in checkpoints if c.name not in scheduler.errors)
-    return [
-        (checkpoint, [[shift(own[u.id].change, own[u.id].base) for u in some] for some in units])
-        for checkpoint, own in sums
-    ]
+    return [(checkpoint, [[own[u.id] for u in some] for some in units]) for checkpoint, own in sums]

@@ -95,7 +95,7 @@ def _conclude(
         return checkpoint.verdict
 
     sound = [checkpoint for checkpoint in checkpoints if checkpoint.status == "ok"]
-    add_blocks(session, sound)
+    add_blocks(scheduler, sound)
     to_match: dict[Sequence[Role], list[Checkpoint]] = {}
     for checkpoint in sound:
         if (verdict := judge(checkpoint)).unlike_samples:

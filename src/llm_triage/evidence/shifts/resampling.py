@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Sequence
 from itertools import accumulate
@@ -11,6 +12,7 @@ from llm_triage.core.settings import Protocol
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.encoding import Sample
 from llm_triage.verdict.record import Sampling
+from llm_triage.verdict.uncertainty import BLOCKS_FROM
 
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 8
 BLOCK_SAMPLES = 4  # a group
@@ -40,6 +42,26 @@ def sampling_of(corpus: Corpus, subsets: Subsets, protocol: Protocol) -> Samplin
 
 def _share_of_text(samples: Sequence[Sample], corpus: Corpus) -> float:
     return sum(len(sample.text.encode()) for sample in samples) / int(corpus.sizes.sum())
+
+
+def needs_blocks(corpus: Corpus, subsets: Subsets, protocol: Protocol) -> bool:
+    return sampling_of(corpus, subsets, protocol).share > BLOCKS_FROM
+
+
+def runs_of(samples: Sequence[Sample], group_size: int) -> tuple[int, int] | None:
+    """Blocks that are runs of whole groups: how many, and the groups in each.
+
+    None if there are too few groups, or if a document would be in two where `blocks_of` avoids it.
+    """
+    groups = len(samples) // group_size
+    if groups < FEWEST_BLOCKS:
+        return None
+    each = math.ceil(groups / MOST_BLOCKS)
+    count, size = groups // each, each * group_size
+    homes = {(sample.document, at // size) for at, sample in enumerate(samples[: count * size])}
+    is_split = len(homes) > len({document for document, _ in homes})
+    has_enough = len({sample.document for sample in samples}) >= FEWEST_BLOCKS
+    return None if is_split and has_enough else (count, each)
 
 
 def blocks_of(samples: Sequence[Sample], seed: int) -> Subsets:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+
+from pydantic import Field
 
 from llm_triage.core.cache import key_of
 from llm_triage.core.records import Record
 from llm_triage.core.settings import GAUSS_NEWTON
 from llm_triage.curvature import perplexity
+from llm_triage.curvature.blocks import Blocks
 from llm_triage.curvature.hessian import hessian_groups
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.encoding import Sample, contents
 from llm_triage.errors import InputError
+from llm_triage.evidence.shifts.resampling import Subsets, needs_blocks, runs_of
 from llm_triage.inference.batches import tokens
 from llm_triage.models.devices import device_kind
 from llm_triage.session.session import Session
@@ -26,6 +30,8 @@ class Sums(Record):
     """‖v(θ) − v(θ′)‖² for each matrix. For perplexity, the checkpoint's mean NLL alone."""
     base: list[float]
     """‖v(θ)‖² for each matrix, or the base's mean NLL."""
+    blocks: list[float] = Field(default_factory=list)
+    """The shift of each of the unit's blocks."""
     measured: int = 0
     """Parameters."""
     plain_because: str | None = None
@@ -47,6 +53,8 @@ class Unit:
     """Or block, or matched."""
     keeps_base: bool = True
     """The base's q may go to the cache."""
+    blocks: Blocks = field(default_factory=Blocks)
+    """Those that come from the same pass."""
 
     @property
     def id(self) -> str:
@@ -60,11 +68,22 @@ class Unit:
 def plan_units(session: Session) -> list[Unit]:
     """CoFi comes first, since the verdict rests on it."""
     return [
-        unit_of(session, metric, corpus, subset, samples)
+        with_blocks(unit_of(session, metric, corpus, subset, samples), drawn.subsets, session)
         for metric in session.protocol.metrics
         for corpus, drawn in zip(session.corpora, session.draws, strict=True)
         for subset, samples in enumerate(drawn.subsets)
     ]
+
+
+def with_blocks(unit: Unit, drawn: Subsets, session: Session) -> Unit:
+    """Where a confidence needs blocks, the first subset gives them if its groups allow it."""
+    protocol = session.protocol
+    if unit.metric != "cofi" or unit.subset or not needs_blocks(unit.corpus, drawn, protocol):
+        return unit
+    size = protocol.group_size if protocol.fisher == "batch" else 1
+    if (runs := runs_of(unit.samples, size)) is None:
+        return unit
+    return replace(unit, blocks=Blocks(*runs), key=key_of(unit.key, "blocks", runs))
 
 
 def perplexity_windows(
