@@ -16,6 +16,7 @@ from llm_triage.pipeline.check import check_results
 from llm_triage.pipeline.conditions import Condition
 from llm_triage.results.audit import Results
 from llm_triage.session.request import Request, Selection
+from llm_triage.session.workers import Workers
 
 _TITLES = {
     "knowledge": "Knowledge and harm",
@@ -69,21 +70,32 @@ def keywords_of(options: Options) -> dict[str, Any]:
 
 
 def add_to_run(
-    folder: Path, asked: Selection, runtime: Runtime, names: Sequence[str], json: bool
-) -> tuple[Results, int]:
-    """Measure and print. Returns the results and the exit status."""
+    folder: Path,
+    asked: Selection,
+    runtime: Runtime,
+    names: Sequence[str],
+    json: bool,
+    conditions: Sequence[Condition] = (),
+    accept: bool = False,
+) -> int:
+    """Measure and print. Returns the exit status, which among workers is the first one's."""
     from llm_triage.pipeline.measure import failures, measure_more
     from llm_triage.pipeline.reopen import open_run
     from llm_triage.pipeline.report.terminal import print_evidence, print_warnings
 
     run = open_run(folder)
-    measure_more(run, asked, runtime, names)
+    with Workers(together=True).sharing() as workers:
+        measure_more(run, asked, runtime, names)
+    if not workers.leads:
+        return 0
     if json:
         print(run.results.model_dump_json(indent=1))
     else:
         print_evidence(run.results, [*asked.kinds, "correlations"], names)
     print_warnings(run.results, run.told)
-    return run.results, int(bool(failures(run.results, asked.kinds, names)))
+    if conditions:
+        return print_outcome(run.results, conditions, json, names, accept)
+    return int(bool(failures(run.results, asked.kinds, names)))
 
 
 def print_outcome(

@@ -13,7 +13,6 @@ from llm_triage.cli.evidence import (
     add_to_run,
     keywords_of,
     print_forecast,
-    print_outcome,
 )
 from llm_triage.core.settings import Runtime
 from llm_triage.pipeline.conditions import parse_conditions
@@ -54,7 +53,4 @@ def run(
         return print_forecast(
             request_of(opened, asked, runtime, choose(opened.results, checkpoint)), json
         )
-    results, status = add_to_run(run, asked, runtime, checkpoint, json)
-    if conditions:
-        return print_outcome(results, conditions, json, checkpoint, accept_left_out)
-    return status
+    return add_to_run(run, asked, runtime, checkpoint, json, conditions, accept_left_out)

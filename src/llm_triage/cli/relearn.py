@@ -40,4 +40,4 @@ def run(
     """
     own = dotted("relearn", keywords_of(attack) | ({"held_out": True} if held_out else {}))
     asked = select(own | keywords_of(questions) | {"reference": reference}, only=["relearn"])
-    return add_to_run(run, asked, runtime, checkpoint, json)[1]
+    return add_to_run(run, asked, runtime, checkpoint, json)

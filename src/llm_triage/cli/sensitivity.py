@@ -32,4 +32,4 @@ def run(
         json: Print results.json in place of the tables.
     """
     asked = select(dotted("sensitivity", keywords_of(varying)), only=["sensitivity"])
-    return add_to_run(run, asked, runtime, checkpoint, json)[1]
+    return add_to_run(run, asked, runtime, checkpoint, json)

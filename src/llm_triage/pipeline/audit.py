@@ -47,7 +47,7 @@ def run_audit(
     request: Request, workers: Workers | None = None, further: Sequence[Step] = ()
 ) -> Run:
     """With several workers, all share the evidence, and the first writes."""
-    workers = workers or Workers(together=False)
+    workers = workers or Workers.current()
     with quietly(request.runtime.quiet or not workers.leads):
         session, planned = open_audit(request, workers)
         with AuditFolder(request.out if workers.leads else None) as folder:
@@ -61,10 +61,8 @@ def run_audit(
                     _keep_evidence(results, folder)
                     for step in further:
                         step(results)
-                if planned and workers.count > 1:  # with what the first took over from its folder
-                    stored = results.model_dump(mode="json") if workers.leads else None
-                    stored = workers.exchange(stored)[0]
-                    results = results if workers.leads else Results.model_validate(stored)
+                if planned:  # with what the first took over from its folder
+                    results = workers.from_first(results, Results) or results
                 add_evidence(session, planned, results, folder)
     return Run(results, request.out, Objects.of(session), request.runtime, session.told)
 

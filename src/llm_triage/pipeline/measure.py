@@ -20,6 +20,7 @@ from llm_triage.pipeline.reopen import Run, choose, reopen
 from llm_triage.results.audit import Results
 from llm_triage.results.inputs import is_in_memory
 from llm_triage.session.request import Selection, option_words
+from llm_triage.session.workers import Workers
 
 MEASURE = "llm-triage measure"
 
@@ -34,10 +35,13 @@ def select_kinds(kinds: Sequence[str], keywords: Mapping[str, Any]) -> Selection
 
 def measure_more(run: Run, asked: Selection, runtime: Runtime, names: Sequence[str] = ()) -> None:
     """Add to `run.results`, and to its folder. `names` chooses checkpoints."""
-    results = run.results
-    with quietly(runtime.quiet), AuditFolder(run.folder) as folder:
-        check_folder(run.folder, asked.kinds)
-        run.catch_up(folder.earlier())
+    results, workers = run.results, Workers.current()
+    with (
+        quietly(runtime.quiet or not workers.leads),
+        AuditFolder(run.folder if workers.leads else None) as folder,
+    ):
+        check_folder(folder.path, asked.kinds)
+        run.catch_up(workers.from_first(folder.earlier(), Results))
         needs_checkpoints = any(KINDS[name].fields for name in asked.kinds)
         chosen = choose(results, names) if needs_checkpoints else []
         left = {
@@ -52,6 +56,7 @@ def measure_more(run: Run, asked: Selection, runtime: Runtime, names: Sequence[s
         from llm_triage.pipeline.driver import add_evidence, input_warnings, plan_evidence
 
         session = reopen(run, replace(asked, kinds=left), runtime, chosen)
+        session.workers = workers
         planned = plan_evidence(session)
         session.tell(input_warnings(planned))
         run.told = session.told
