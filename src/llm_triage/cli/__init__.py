@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -83,6 +85,8 @@ def build_app(chosen: str | None = None, all_options: bool = False) -> App:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:
+        _spare_the_collector()
     debug = "--debug" in words
     if not debug:  # our own checks report what these libraries would warn about
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
@@ -92,6 +96,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _status(words, debug)
     with outlasting_readers():
         return _status(words, debug)
+
+
+def _spare_the_collector() -> None:
+    """torch and transformers make a million lasting objects, and each full collection visits all.
+
+    Those during the imports and at the exit take a third of a short command.
+    """
+    gc.set_threshold(*gc.get_threshold()[:2], 500)
+    atexit.register(gc.freeze)
 
 
 def _status(words: list[str], debug: bool) -> int:
