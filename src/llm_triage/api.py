@@ -257,6 +257,7 @@ def report(
     share: bool = False,
     best_under: str | Sequence[str] = (),
     accept_left_out: bool = False,
+    all_figures: bool = False,
 ) -> Path:
     """Join results or their folders into one page, export its figures and tables, and return it.
 
@@ -265,7 +266,8 @@ def report(
     from llm_triage.pipeline.report.write import write_report
 
     given = [one._run if isinstance(one, Result) else one for run in runs for one in _several(run)]
-    return write_report(given, out, color, x, formats, share, best_under, accept_left_out).files[0]
+    options = out, color, x, formats, share, best_under, accept_left_out, all_figures
+    return write_report(given, *options).files[0]
 
 
 def check(

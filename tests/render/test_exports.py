@@ -90,3 +90,19 @@ def test_bad_input_writes_nothing(cli, run, words, cause):
     done = cli("report", run, *words)
     assert (done.status, done.err.count("\n"), cause in done.err) == (2, 1, True)
     assert [path.name for path in run.iterdir()] == ["results.json"]
+
+
+def test_a_large_sweep_exports_each_checkpoints_figures_only_when_asked(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("llm_triage.pipeline.report.export.MOST_DRAWN", 1)
+    checkpoints = [sample.checkpoint(name, (2, 1, 0), ["cofi"]) for name in "ab"]
+    write_results(sample.run(checkpoints), tmp_path)
+
+    def maps(*flags):
+        files = json.loads(cli("report", tmp_path, "--json", "--formats", "svg", *flags).out)
+        return [file[-5] for file in files["files"] if "layers-" in file]
+
+    assert maps() == [] and (tmp_path / "figures" / "cofi.svg").exists()
+    assert (tmp_path / "report.html").read_text().count('data-name="layers-') == 2
+    assert maps("--all-figures") == ["a", "b"]
+    (tmp_path / "figures" / "layers-a.svg").unlink()
+    assert maps() == ["b"]  # no file is left that shows older numbers

@@ -20,6 +20,7 @@ def run(
     best_under: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
     accept_left_out: Annotated[bool, Parameter(negative=())] = False,
     formats: str = "pdf,svg,png,csv,md,tex",
+    all_figures: Annotated[bool, Parameter(negative=())] = False,
     share: Annotated[bool, Parameter(negative=())] = False,
     details: Annotated[bool, Parameter(negative=())] = False,
     as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
@@ -45,6 +46,8 @@ def run(
         Let conditions pass though parts of the forget set were not read.
     formats
         What to export beside the page, with commas between. html: the page alone.
+    all_figures
+        Export each checkpoint's own figures, though there are over 20 checkpoints.
     share
         Write a copy for outsiders, with no name, path, id or text of yours, to a new folder.
     details
@@ -55,7 +58,9 @@ def run(
     from llm_triage.pipeline.report.terminal import print_choice, print_results
     from llm_triage.pipeline.report.write import write_report
 
-    report = write_report(runs, out, color, x, formats, share, best_under, accept_left_out)
+    report = write_report(
+        runs, out, color, x, formats, share, best_under, accept_left_out, all_figures
+    )
     page = report.files[0]
     if as_json:
         best = {"best": [one.model_dump() for one in report.best]} if report.best else {}

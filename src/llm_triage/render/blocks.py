@@ -91,6 +91,8 @@ class Figure:
     """Up to about 450 pixels wide, so that it fits a phone and one column of a paper."""
     main: bool = False
     """An export also has it beside the page."""
+    of: str | None = None
+    """The checkpoint, if each has such a figure."""
 
 
 @dataclass(frozen=True)

@@ -64,14 +64,14 @@ CONFIG: dict[str, Any] = {
 }
 
 
-def chart(rows: Sequence[Mapping[str, object]]) -> alt.Chart:
+def chart(rows: Sequence[Mapping[str, object]], **properties: Any) -> alt.Chart:
     """A chart of `rows`. Users' text goes in the values, never in the keys.
 
     The rows travel as they are: Altair would otherwise check each against its whole schema.
     """
     safe = [{k: plain(v) if isinstance(v, str) else v for k, v in row.items()} for row in rows]
     with alt.utils.schemapi.debug_mode(False):
-        return alt.Chart(alt.InlineData(values=safe))
+        return alt.Chart(alt.InlineData(values=safe), **properties)
 
 
 def tooltips(*fields: str) -> list[alt.Tooltip]:
@@ -82,8 +82,8 @@ def tooltips(*fields: str) -> list[alt.Tooltip]:
 def plot(rows: Sequence[Mapping[str, object]], mark: alt.MarkDef, **channels: Any) -> alt.Chart:
     """One mark for each of `rows`, which shows all its fields on hovering."""
     fields = (f"{key}:{'N' if isinstance(one, str) else 'Q'}" for key, one in rows[0].items())
-    drawn: alt.Chart = chart(rows).encode(**channels, tooltip=tooltips(*fields))
-    return drawn.properties(mark=mark)
+    drawn: alt.Chart = chart(rows, mark=mark).encode(**channels, tooltip=tooltips(*fields))
+    return drawn
 
 
 def colored(field: str, colors: Mapping[Any, str], **legend: Any) -> alt.Color:

@@ -20,7 +20,7 @@ Rows = Sequence[Mapping[str, object]]
 def figures(entry: Entry, found: Knowledge, suffix: str) -> Iterator[Figure]:
     def figure(name: str, caption: str, drawn: alt.Chart) -> Figure:
         stem = f"knowledge-{name}{suffix}-{words.slug(entry.name)}"
-        return Figure(stem, caption, drawn.properties(title=entry.short, width=320))
+        return Figure(stem, caption, drawn.properties(title=entry.short, width=320), of=entry.name)
 
     caption = f"The strongest trial of each probe on {entry.name}, beside its null."
     yield figure("probes", caption, _probes(found))

@@ -106,7 +106,7 @@ def _by_depth(entry: Entry, drift: Drift, suffix: str) -> Figure:
     panels = stacked(lines.properties(height=90), "measure", [*DRIFTS.values()], title=entry.short)
     caption = f"The drift of {entry.name} by depth, with one line for each corpus."
     name = f"drift{suffix}-{words.slug(entry.name)}"
-    return Figure(name, caption, panels.resolve_scale(y="independent"))
+    return Figure(name, caption, panels.resolve_scale(y="independent"), of=entry.name)
 
 
 def _score(depth: Depth) -> Estimate | None:

@@ -28,6 +28,8 @@ TABLE_FORMATS: dict[str, Callable[[Table], str]] = {
 FIGURE_FORMATS = ("pdf", "svg", "png")
 FORMATS = ("html", *FIGURE_FORMATS, *TABLE_FORMATS)
 PNG_SCALE = 3  # about 400 dots an inch in one column of a paper
+MOST_DRAWN = 20  # checkpoints whose own figures are exported unasked
+Drawing = tuple[Figure, list[Path]]
 _SYNONYMS = {"latex": "tex", "markdown": "md"}
 
 
@@ -41,7 +43,11 @@ def parse_formats(given: str) -> list[str]:
 
 
 def export(
-    view: View, folder: Path, formats: Sequence[str] = FORMATS, choice: Sequence[Block] = ()
+    view: View,
+    folder: Path,
+    formats: Sequence[str] = FORMATS,
+    choice: Sequence[Block] = (),
+    all_figures: bool = False,
 ) -> list[Path]:
     """Write the page, the main table and figures beside it, and all in `tables/` and `figures/`.
 
@@ -64,19 +70,22 @@ def export(
     figures = [block for block in blocks if isinstance(block, Figure)]
     wanted = [suffix for suffix in FIGURE_FORMATS if suffix in formats]
     drawings = [
-        _paths(folder, "figures", figure, stem, wanted)
+        (figure, _paths(folder, "figures", figure, stem, wanted))
         for figure, stem in zip(figures, stems(figures), strict=True)
+        if wanted
     ]
-    written = [*texts, *(path for paths in drawings for path in paths)]
+    if len(view.entries) > MOST_DRAWN and not all_figures:
+        drawings = _of_the_sweep(view, drawings)
+    written = [*texts, *(path for _, paths in drawings for path in paths)]
     with _Exports(folder, written[1:]) as exports:
         for path, text in texts.items():
             # Without the mark, Excel misreads letters beyond ASCII.
             exports.write(
                 path, ("\ufeff" * (path.suffix == ".csv" and not text.isascii()) + text).encode()
             )
-        if wanted:
-            with progress("Drawing figures", len(figures)) as advance:
-                for figure, paths in zip(figures, drawings, strict=True):
+        if drawings:
+            with progress("Drawing figures", len(drawings)) as advance:
+                for figure, paths in drawings:
                     _draw(figure, paths, exports)
                     advance(1)
     for name, page in further.items():
@@ -85,6 +94,18 @@ def export(
         if not (path.exists() and path.read_text("utf-8", "replace").startswith(head)):
             write_text(path, page)
     return [*(folder / name for name in further), *written]
+
+
+def _of_the_sweep(view: View, drawings: list[Drawing]) -> list[Drawing]:
+    """Of single checkpoints, only the chosen ones', and any whose old files would go stale."""
+    shown = {None, *(group.chosen for group in view.groups)}
+    kept = [(f, paths) for f, paths in drawings if f.of in shown or any(map(Path.exists, paths))]
+    if left := len(drawings) - len(kept):
+        logger.info(
+            f"{left:,} figures of single checkpoints are on the page only. "
+            "`report --all-figures` exports them too"
+        )
+    return kept
 
 
 def _further_pages(view: View) -> dict[str, str]:
@@ -117,7 +138,7 @@ class _Exports:
 
     def write(self, path: Path, content: bytes) -> None:
         """In a report's own folder, a file that is not as we left it stays, as NAME.1.SUFFIX."""
-        with atomic(path) as temporary:
+        with atomic(path, durable=path == self.page) as temporary:  # the others have their hashes
             temporary.write_bytes(content)
             if path == self.page:
                 return

@@ -39,7 +39,9 @@ SINGULARS = {"corpus": "corpus", "corpora": "corpus", "people": "person", "copie
 PATH = re.compile(r"(?:[~.]*/|[A-Za-z]:\\)?(?:[\w.@-]+[/\\])+[\w.@-]+|[\w.-]+@[\w.-]+")
 
 
-def write_shared(view: View, folder: Path, formats: Sequence[str]) -> list[Path]:
+def write_shared(
+    view: View, folder: Path, formats: Sequence[str], all_figures: bool = False
+) -> list[Path]:
     """The page, its exports, and a results.json for each run."""
     if folder.exists() and any(folder.iterdir()):
         problem = (
@@ -52,7 +54,7 @@ def write_shared(view: View, folder: Path, formats: Sequence[str]) -> list[Path]
             raise InputError(
                 "--share leaves this tag out. Plot by method, lr, step or the like", tag
             )
-    written = export(View(runs, view.color, view.x), folder, formats)
+    written = export(View(runs, view.color, view.x), folder, formats, (), all_figures)
     (folder / EXPORTS).unlink(missing_ok=True)  # nothing is written here again
     for position, run in enumerate(runs, 1):
         home = folder / f"run-{position}" if runs[1:] else folder

@@ -37,6 +37,7 @@ def write_report(
     share: bool,
     best_under: str | Sequence[str] = (),
     accept_left_out: bool = False,
+    all_figures: bool = False,
 ) -> Report:
     conditions = parse_conditions(best_under)
     if not runs:
@@ -60,5 +61,5 @@ def write_report(
     if differences := view.differences():
         logger.warning(f"these runs have different protocols: {'; '.join(differences)}")
     if share:  # without the choice, as conditions can hold names
-        return Report(view, write_shared(view, folder, wanted), best)
-    return Report(view, export(view, folder, wanted, cards(best)), best)
+        return Report(view, write_shared(view, folder, wanted, all_figures), best)
+    return Report(view, export(view, folder, wanted, cards(best), all_figures), best)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import altair as alt
 
 from llm_triage.core.records import Estimate
@@ -98,14 +100,15 @@ def _heatmap(
         tooltip=tooltips("checkpoint:N", "corpus:N", "value:N"),
     )
     ramp = alt.Scale(domain=[0, 0.33, 0.67, 1], range=RAMPS[HUES[metric]])
-    shade = alt.Color("shade:Q", scale=ramp, legend=None)
+    shade: dict[str, Any] = {"test": "datum.known", "field": "shade", "type": "quantitative"}
+    dark = {"test": "datum.shade > 0.72", "value": "white"}
     layers = [
         base.mark_rect(stroke="white").encode(
-            color=alt.condition("datum.known", shade, alt.value("white"))
+            color=alt.ColorValue("white", condition=shade | {"scale": ramp, "legend": None})
         ),
         base.mark_text().encode(
             text=alt.Text("text:N"),
-            color=alt.condition("datum.shade > 0.72", alt.value("white"), alt.value(INK)),
+            color=alt.ColorValue(INK, condition=dark),
         ),
     ]
     figure = alt.LayerChart(

@@ -84,32 +84,20 @@ def _panels(rows: list[dict[str, Any]], layers: int, title: str, hue: str) -> al
     largest = max((p or 0 for row in rows for p in row["percent"]), default=0)
     ticks = list(range(0, layers, math.ceil(layers / 10)))
     bare: dict[str, Any] = {"ticks": False, "domain": False, "labelFontSize": 10, "labelPadding": 4}
-    cells = (
-        chart(rows)
-        .mark_rect()
-        .encode(
-            x=alt.X("layer:O")
-            .scale(domain=list(range(layers)))
-            .axis(title="layer", titlePadding=2, values=ticks, labelAngle=0, **bare),
-            y=alt.Y("projection:N").scale(domain=projections).axis(title=None, **bare),
-            color=alt.Color("percent:Q")
-            .scale(range=RAMPS[hue], domain=[(largest or 1) * n / 3 for n in range(4)])
-            .legend(
-                title=title,
-                titleOrient="left",
-                gradientLength=130,
-                gradientThickness=8,
-                format=".6~g",
-                tickCount=3,
-                offset=8,
-            ),
-            tooltip=tooltips("panel:N", "layer:O", "projection:N", "percent:Q"),
-        )
-        .properties(width=WIDTH, height=ROW_HEIGHT * len(projections))
+    across = alt.Axis(title="layer", titlePadding=2, values=ticks, labelAngle=0, **bare)
+    down = alt.Axis(title=None, **bare)
+    ramp = alt.Scale(range=RAMPS[hue], domain=[(largest or 1) * n / 3 for n in range(4)])
+    bar: dict[str, Any] = {"gradientLength": 130, "gradientThickness": 8, "offset": 8}
+    legend = alt.Legend(title=title, titleOrient="left", format=".6~g", tickCount=3, **bar)
+    # Each checkpoint has two, so no setter is chained: each would copy the whole chart.
+    cells = chart(rows, mark="rect", width=WIDTH, height=ROW_HEIGHT * len(projections)).encode(
+        x=alt.X("layer:O", scale=alt.Scale(domain=list(range(layers))), axis=across),
+        y=alt.Y("projection:N", scale=alt.Scale(domain=projections), axis=down),
+        color=alt.Color("percent:Q", scale=ramp, legend=legend),
+        tooltip=tooltips("panel:N", "layer:O", "projection:N", "percent:Q"),
     )
-    facets = stacked(cells, "panel", panels, spacing=6)
-    faceted: alt.FacetChart = facets.transform_flatten(["layer", "percent"])
-    return faceted
+    flat = alt.FlattenTransform(["layer", "percent"])
+    return stacked(cells, "panel", panels, spacing=6, transform=[flat])
 
 
 def _figure(entry: Entry, suffix: str) -> Figure:
@@ -128,9 +116,10 @@ def _figure(entry: Entry, suffix: str) -> Figure:
             f" These weights moved by {weights.targets:.3g}% of their norm, "
             f"and all others by {weights.outside:.3g}%."
         )
-    figure = alt.VConcatChart(vconcat=parts, title=entry.short, spacing=14)
+    apart = alt.Resolve(scale=alt.ScaleResolveMap(color="independent"))
+    figure = alt.VConcatChart(vconcat=parts, title=entry.short, spacing=14, resolve=apart)
     name = f"layers{suffix}-{words.slug(entry.name)}"
-    return Figure(name, caption, figure.resolve_scale(color="independent"))
+    return Figure(name, caption, figure, of=entry.name)
 
 
 def _table(entries: Sequence[Entry], group: Group) -> Table:
