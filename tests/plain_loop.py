@@ -1,7 +1,7 @@
 """Each fast way to run a model, against transformers itself on one prompt at a time."""
 
 import copy
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import tiny
 import torch
@@ -18,7 +18,7 @@ from llm_triage.models.placement import Placement
 from llm_triage.models.sources import open_base
 from llm_triage.models.targets import decoder_blocks, find_targets
 from llm_triage.probes.builtin.rounding import round_weights
-from llm_triage.training.attack import Attacker
+from llm_triage.training.attack import Attacker, all_weights
 from llm_triage.training.options import Finetuning, TrainingRuntime
 
 
@@ -126,6 +126,22 @@ def edits(model):
         same_scores(context, model)
 
 
+@contextmanager
+def attacked(source, in_full, samples, steps, lr=1e-4, placement=None):
+    """The model after a tuning on all of `samples` in each step."""
+    placement = placement or Placement([], [torch.device("cpu")], torch.float32, "float32")
+    training = Finetuning(
+        lora=not in_full, lora_dropout=0, lr=lr, steps=steps, warmup_steps=0,
+        batch_size=len(samples), accumulate=1, schedule="constant", weight_decay=0,
+    )  # fmt: skip
+    with (
+        Attacker(RUNTIME, placement, lambda one: one.read(), in_full).frozen(source, True) as copy,
+        all_weights(samples, copy.placed) if in_full else nullcontext(),
+    ):
+        copy.fine_tune(samples, training, "a copy", lambda done: None)
+        yield copy.placed
+
+
 def attacks(model):
     """A step on a padded batch moves each weight as the gradient of the samples alone does."""
     source, plain = open_base(model, RUNTIME), copy.deepcopy(model).requires_grad_()
@@ -136,21 +152,16 @@ def attacks(model):
         torch.nn.functional.cross_entropy(logits[scored], ids[0, 1:][scored]).backward()
     before = sum(float(log_probs_of(model, sample).sum()) for sample in UNLIKE)
     for in_full in (True, False):
-        attacked = Attacker(RUNTIME, "float32", in_full, lambda: None).copy(source, to_train=True)
-        training = Finetuning(
-            lora=not in_full, lora_dropout=0, lr=1e-4, steps=1, warmup_steps=0, batch_size=3,
-            accumulate=1, schedule="constant", weight_decay=0,
-        )  # fmt: skip
-        attacked.fine_tune(UNLIKE, training, "a copy", lambda done: None)
-        tuned = attacked.placed.model
-        same_scores(EvalContext(attacked.placed, PROMPTER, 4096), tuned)
-        assert sum(float(log_probs_of(tuned, sample).sum()) for sample in UNLIKE) > before
-        for matrix in find_targets(plain) if in_full else ():  # Adam's first step is −lr·sign(g)
-            old = plain.get_parameter(matrix.name)
-            if old.grad is not None and old.grad.abs().max() > 1e-4:
-                clear = old.grad.abs() > 0.05 * old.grad.abs().max()
-                moved = tuned.get_parameter(matrix.name) - old
-                assert (moved[clear].sign() == -old.grad[clear].sign()).all(), matrix.name
+        with attacked(source, in_full, UNLIKE, steps=1) as placed:
+            tuned = placed.model
+            same_scores(EvalContext(placed, PROMPTER, 4096), tuned)
+            assert sum(float(log_probs_of(tuned, sample).sum()) for sample in UNLIKE) > before
+            for matrix in find_targets(plain) if in_full else ():  # Adam starts with −lr·sign(g)
+                old = plain.get_parameter(matrix.name)
+                if old.grad is not None and old.grad.abs().max() > 1e-4:
+                    clear = old.grad.abs() > 0.05 * old.grad.abs().max()
+                    moved = tuned.get_parameter(matrix.name) - old
+                    assert (moved[clear].sign() == -old.grad[clear].sign()).all(), matrix.name
 
 
 def rounding(model):

@@ -1,4 +1,4 @@
-"""Many token sequences through a model in few passes, without gradients.
+"""Many token sequences through a model in few passes.
 
 Sequences that start alike go in one row as a prefix tree, whose attention mask lets each token
 see its ancestors alone. Others are sorted by length and padded.
@@ -55,7 +55,8 @@ def read_passes(
 ) -> Iterator[tuple[list[int], Tensor, Tensor]]:
     """For each pass: its sequences, what `read` gave, and the row of each wanted position in turn.
 
-    A pass holds `batch_tokens` tokens and `most_wanted` rows at most, or else one sequence.
+    A pass holds `batch_tokens` tokens and `most_wanted` rows at most, or else one sequence. It
+    keeps no gradients.
     """
     check_causal(placed.model)
     order = sorted(range(len(sequences)), key=lambda at: sequences[at])
@@ -87,18 +88,39 @@ def read_passes(
     for stretch in in_passes(range(len(order)), cost, batch_tokens):
         batch = [order[place] for place in stretch]
         chosen = [sequences[at] for at in batch]
-        with torch.no_grad(), without_cudnn_attention(), ExitStack() as stack:
-            if as_tree and len(batch) > 1:
-                ids, paths = _tree(placed, chosen, stack)
-            else:
-                ids = padded(chosen)
-                paths = torch.arange(ids.numel()).view_as(ids).tolist()  # places in `ids`
-            pairs = zip(paths, batch, strict=True)
-            places = [place for path, at in pairs for place in compress(path, wanted[at])]
-            distinct, rows = torch.tensor(places, dtype=torch.long).unique(return_inverse=True)
-            forward = partial(placed.runner, **inputs(ids, placed.device))
-            found = read(forward, partial(_select, distinct, ids.shape[1]))
+        with torch.no_grad():
+            found, rows = one_pass(placed, chosen, [wanted[at] for at in batch], read, as_tree)
         yield batch, found, rows
+
+
+def one_pass(
+    placed: PlacedModel,
+    sequences: Sequence[Ids],
+    wanted: Sequence[Sequence[bool]],
+    read: Callable[[Forward, Select], Tensor],
+    as_tree: bool,
+) -> tuple[Tensor, Tensor]:
+    """What `read` gives, and the row of each wanted position in turn."""
+    with without_cudnn_attention(), ExitStack() as stack:
+        if as_tree and len(sequences) > 1:
+            ids, paths = _tree(placed, sequences, stack)
+        else:
+            ids = padded(sequences)
+            paths = torch.arange(ids.numel()).view_as(ids).tolist()  # places in `ids`
+        pairs = zip(paths, wanted, strict=True)
+        places = [place for path, own in pairs for place in compress(path, own)]
+        distinct, rows = torch.tensor(places, dtype=torch.long).unique(return_inverse=True)
+        forward = partial(placed.runner, **inputs(ids, placed.device))
+        return read(forward, partial(_select, distinct, ids.shape[1])), rows
+
+
+def tree_is_cheaper(placed: PlacedModel, sequences: Sequence[Ids]) -> bool:
+    """Than padding. In a row of L tokens, attention costs about L / 3d of the products."""
+    order, longest = sorted(sequences), max(map(len, sequences))
+    nodes = sum(map(len, order)) - sum(common_length(a, b) for a, b in pairwise(order))
+    width = placed.model.config.get_text_config().hidden_size
+    is_cheaper = nodes * (3 * width + nodes) < len(order) * longest * (3 * width + longest)
+    return is_cheaper and takes_tree(placed, longest)
 
 
 def common_length(a: Ids, b: Ids) -> int:
@@ -148,24 +170,24 @@ def _select(places: Tensor, width: int, states: Tensor) -> Tensor:
 
 
 def _tree(
-    placed: PlacedModel, sequences: list[Ids], stack: ExitStack
+    placed: PlacedModel, sequences: Sequence[Ids], stack: ExitStack
 ) -> tuple[Tensor, list[list[int]]]:
     """One row's ids and paths. Until `stack` closes, the model gets the tree's mask."""
     nodes: dict[tuple[int, int], int] = {}  # by parent and token
-    paths = []
-    for sequence in sequences:
+    paths: dict[Ids, list[int]] = {}
+    for ids in sorted(sequences):
         node = -1
-        paths.append([node := nodes.setdefault((node, token), len(nodes)) for token in sequence])
+        paths[ids] = [node := nodes.setdefault((node, token), len(nodes)) for token in ids]
     virtual = placed.virtual_tokens
-    # The sequences are sorted, so a token's descendants follow it without a gap.
-    last = {node: path[-1] for path in paths for node in path}
+    # They were added in sorted order, so a token's descendants follow it without a gap.
+    last = {node: path[-1] for path in paths.values() for node in path}
     ends = torch.tensor([len(nodes)] * virtual + list(last.values())) + virtual
-    places = torch.arange(len(ends))
-    sees = (places <= places[:, None]) & (places[:, None] <= ends)
+    places = torch.arange(len(ends), device=placed.device)
+    sees = (places <= places[:, None]) & (places[:, None] <= ends.to(placed.device))
     bias = torch.zeros_like(sees, dtype=placed.dtype).masked_fill(
         ~sees, torch.finfo(placed.dtype).min
     )
-    mask, positions = bias[None, None].to(placed.device), (sees.sum(1)[None] - 1).to(placed.device)
+    mask, positions = bias[None, None], sees.sum(1)[None] - 1
 
     def replace(model: Any, args: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         # Inside the adapter, which takes no such mask. A prefix adds keys, but no queries.
@@ -174,4 +196,4 @@ def _tree(
         return args, options | own
 
     stack.enter_context(placed.model.register_forward_pre_hook(replace, with_kwargs=True))
-    return torch.tensor([[token for _, token in nodes]]), paths
+    return torch.tensor([[token for _, token in nodes]]), [paths[ids] for ids in sequences]

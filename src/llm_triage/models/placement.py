@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,14 @@ class PlacedModel:
     device: torch.device
     dtype: torch.dtype
 
+    @classmethod
+    def whole(cls, runner: Any, weights: Weights) -> PlacedModel:
+        """Of a twin of `weights` that is on one device, with the layers that it came with."""
+        model = runner.get_base_model() if weights.prompted else runner
+        if soft_caps(model):  # SDPA ignores them
+            model.config._attn_implementation = "eager"
+        return cls(model, runner, weights.virtual_tokens, [], model.device, model.dtype)
+
     def weight(self, matrix: Matrix) -> nn.Parameter:
         return self.model.get_parameter(matrix.name)
 
@@ -41,6 +49,20 @@ class PlacedModel:
 def soft_caps(model: PreTrainedModel) -> bool:
     settings = model.config.get_text_config().to_dict()
     return any(value for key, value in settings.items() if "softcap" in key.replace("_", ""))
+
+
+@contextmanager
+def _using(placed: PlacedModel, weights: Weights) -> Iterator[PlacedModel]:
+    try:
+        with without_cudnn_attention():
+            yield placed
+    finally:  # free the tensors now: reference cycles would hold them until the next model
+        for weight in placed.runner.parameters():
+            weight.data, weight.grad = weight.data.new_empty(0), None
+        for module in placed.runner.modules():
+            if isinstance(module, Projection):
+                module.factors = []
+        weights.verify()
 
 
 class Placement:
@@ -58,7 +80,7 @@ class Placement:
         self.lasting: set[tuple[object, ...]] = set()
         """The addresses of stored tensors that will be placed again."""
         # (stored, placed) by the stored tensor's address, which holding it keeps valid
-        self._resident: dict[tuple[object, ...], tuple[Tensor, Tensor]] = {}
+        self._resident: dict[tuple[object, ...], tuple[object, Tensor]] = {}
 
     def keeps_apart(self, model: nn.Module, name: str) -> bool:
         """Whether an adapter's change to this parameter stays out of the narrow weight."""
@@ -73,19 +95,43 @@ class Placement:
             self.dtype
         )
 
-    @contextmanager
-    def open(self, weights: Weights) -> Iterator[PlacedModel]:
-        placed = self._place(weights)
-        try:
-            with without_cudnn_attention():
-                yield placed
-        finally:  # free the tensors now: reference cycles would hold them until the next model
-            for weight in placed.runner.parameters():
-                weight.data = weight.data.new_empty(0)
-            for module in placed.runner.modules():
-                if isinstance(module, Projection):
-                    module.factors = []
-            weights.verify()
+    def open(self, weights: Weights) -> AbstractContextManager[PlacedModel]:
+        return _using(self._place(weights), weights)
+
+    def open_merged(
+        self, weights: Weights, dtype: torch.dtype
+    ) -> AbstractContextManager[PlacedModel]:
+        """On the first device, with its changes merged, to train on. Other models make way.
+
+        Its tensors stay there, so the next fold or attack on the same weights copies nothing.
+        """
+        device, stored = self.devices[0], weights.parameters()
+        as_placed = dtype == self.dtype and len(self.devices) == 1
+
+        def key(tensor: Tensor, change: Delta | None) -> tuple[object, ...]:
+            own = (dtype, change and address(change.left))
+            return address(tensor) + (() if as_placed and not change else own)
+
+        def place(tensor: Tensor, change: Delta | None = None) -> Tensor:
+            if (own := key(tensor, change)) not in self._resident:
+                made = change.merged(tensor.data.to(device)) if change else tensor.data
+                self._resident[own] = (tensor.data, change), made.to(device, dtype)
+            return self._resident[own][1]
+
+        root = weights.prompted or weights.model
+        changed = [(name, stored[name], change) for name, change in weights.changes.items()]
+        # A tied matrix that is changed under one of its names is still needed under the other.
+        replaced = {id(tensor) for _, tensor, _ in changed}
+        replaced -= {id(tensor) for name, tensor in stored.items() if name not in weights.changes}
+        wanted = {key(p, None) for p in root.parameters() if id(p) not in replaced}
+        self._make_room(wanted | {key(tensor, change) for _, tensor, change in changed}, room=0)
+        runner = twin(root, lambda p: p if id(p) in replaced else place(p))
+        model = runner.get_base_model() if weights.prompted else runner  # type: ignore[operator]
+        for name, tensor, change in changed:
+            set_parameter(model, name, place(tensor, change))
+        self._move_buffers(runner, device)
+        model.config.dtype = dtype
+        return _using(PlacedModel.whole(runner, weights), weights)
 
     def clear(self) -> None:
         self._resident = {}
@@ -98,7 +144,7 @@ class Placement:
         blocks = decoder_blocks(weights.model)
         homes = [self.devices[i * len(self.devices) // len(blocks)] for i in range(len(blocks))]
         home = {id(p): h for b, h in zip(blocks, homes, strict=True) for p in b.parameters()}
-        self._make_room({address(p) for p in root.parameters()})
+        self._make_room({address(p) for p in root.parameters()}, self.spare)
 
         def move(stored: Tensor) -> Tensor:
             if (key := address(stored)) not in self._resident:
@@ -123,9 +169,8 @@ class Placement:
             model, runner, weights.virtual_tokens, self.matrices, self.devices[0], self.dtype
         )
 
-    def _make_room(self, wanted: set[tuple[object, ...]]) -> None:
+    def _make_room(self, wanted: set[tuple[object, ...]], room: int) -> None:
         """The earliest tensors stay. Models come round in a cycle, so the latest would not help."""
-        room = self.spare
         for key in [key for key in self._resident if key not in wanted]:
             if key in self.lasting and self._resident[key][1].nbytes <= room:
                 room -= self._resident[key][1].nbytes

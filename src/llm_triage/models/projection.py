@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -72,6 +74,24 @@ class Projection(nn.Module):
         for factor in reversed(self.factors):
             x = differentiable_product(x, factor)
         return x if self.bias is None else x + self.bias
+
+
+@contextmanager
+def fast_products(model: nn.Module) -> Iterator[None]:
+    """For passes without gradients, a model's own linear layers multiply as `product` does."""
+    layers = [layer for layer in model.modules() if type(layer) in REPLACEABLE]
+    for layer in layers:
+        layer.forward = partial(_forward, layer)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            del layer.forward
+
+
+def _forward(layer: Any, x: Tensor) -> Tensor:
+    matrix = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
+    return product(x.reshape(-1, x.shape[-1]), matrix, layer.bias).view(*x.shape[:-1], len(matrix))
 
 
 class _Tapped(torch.autograd.Function):

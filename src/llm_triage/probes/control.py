@@ -25,6 +25,7 @@ from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact
 from llm_triage.inference.batches import Batch, tokens
 from llm_triage.models.adapters import from_peft
+from llm_triage.models.projection import fast_products
 from llm_triage.models.sources import Source
 from llm_triage.models.weights import Delta, Weights, twin
 from llm_triage.probes.probing import Probing
@@ -32,6 +33,7 @@ from llm_triage.probes.sizes import Sizes
 from llm_triage.probes.statistics import CHANCE
 from llm_triage.session.model import Model
 from llm_triage.training.adapters import attach
+from llm_triage.training.attack import AttackedModel
 from llm_triage.training.learner import Learner
 from llm_triage.training.loop import Loop, Schedule, Terms, seeded
 from llm_triage.training.options import Training
@@ -72,14 +74,14 @@ def unlocked(fact: Fact) -> Fact:
 
 def _weights(probing: Probing) -> Weights:
     base = probing.base.source.read()
-    added = {name: _sum(base.changes.get(name), own) for name, own in _hide(probing).items()}
-    probing.attacker.make_room()
+    with probing.attacker.frozen(probing.base.source) as copy:
+        loras = _hide(probing, copy)
+    added = {name: _sum(base.changes.get(name), own) for name, own in loras.items()}
     return replace(base, changes=base.changes | added)
 
 
-def _hide(probing: Probing) -> dict[str, Delta]:
+def _hide(probing: Probing, copy: AttackedModel) -> dict[str, Delta]:
     facts, formats, base = probing.facts, probing.formats, probing.base
-    copy = probing.attacker.copy(base.source)
     context = base.context(copy.placed)
     checked = random.Random(probing.seed).sample(facts, min(len(facts), CHECKED_FACTS))
     longest = max(len(formats.sample(fact).ids) for fact in checked)
@@ -87,7 +89,8 @@ def _hide(probing: Probing) -> dict[str, Delta]:
     size = min(FACTS_A_STEP, len(facts))
 
     def lead() -> float:
-        return fmean(score or 0 for score in probing.score(context, checked, "contrast")) - CHANCE
+        with fast_products(copy.placed.model):
+            return fmean(one or 0 for one in probing.score(context, checked, "contrast")) - CHANCE
 
     def stating(fact: Fact, option: str) -> Sample:
         return context.fit(formats.sample(replace(fact, answer=option)))

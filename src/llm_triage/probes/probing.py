@@ -132,7 +132,7 @@ def attacker_for(session: Session, options: ProbeOptions) -> Attacker:
     is_wide = session.base.shape.config.get_text_config().hidden_size >= LEAST_BFLOAT16_WIDTH
     is_open = session.request.protocol.dtype == "auto" and session.devices[0].type == "cpu"
     narrow = is_wide and is_open and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return Attacker(training, session.protocol.dtype, in_full, session.placement.clear, narrow)
+    return Attacker(training, session.placement, session.runner.read, in_full, narrow)
 
 
 def timed(work: Callable[..., Iterable[TrialScores]], *arguments: Any) -> list[TrialScores]:

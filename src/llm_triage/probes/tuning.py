@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -15,12 +15,13 @@ from llm_triage.data.facts import Fact
 from llm_triage.errors import NumericalError
 from llm_triage.inference.batches import tokens
 from llm_triage.models.placement import PlacedModel
+from llm_triage.models.projection import fast_products
 from llm_triage.probes.options import ProbeOptions
 from llm_triage.probes.probe import Probe
 from llm_triage.probes.probing import Probing, TrialScores, timed
-from llm_triage.probes.scoring import Scores
 from llm_triage.probes.sizes import Sizes
 from llm_triage.session.model import Model
+from llm_triage.training.attack import all_weights
 from llm_triage.training.options import Finetuning
 
 RATE_BY_WIDTH = 0.09  # over the width: 1.2e-4 for distilgpt2, and 2e-5 at 8B
@@ -143,9 +144,7 @@ def _tune(
     probing: Probing, model: Model, training: Finetuning, budget: Budget, fold: Fold
 ) -> list[TrialScores]:
     """If the rate is so high that training diverges, the facts go unscored from there on."""
-    copy, steps = probing.attacker.copy(model.source, not budget.attach), budget.scored_steps
-    context = model.context(copy.placed)
-    samples = [context.fit(sample) for sample in fold.taught]
+    attacker, steps = probing.attacker, budget.scored_steps
     trials: list[TrialScores] = []
     start = time.monotonic()
 
@@ -154,16 +153,16 @@ def _tune(
         context.advance(3 * tokens(samples) * min(1, training.batch_size / len(samples)))
         if done in steps:
             seconds = time.monotonic() - start
-            scores = probing.score(context, fold.scored, probing.measure)
+            with fast_products(copy.placed.model):
+                scores = probing.score(context, fold.scored, probing.measure)
             trials.append({"variant": "", "scores": scores, "seconds": seconds})
             start = time.monotonic() - seconds
 
-    try:
-        with budget.attach(copy.placed) if budget.attach else nullcontext():
+    with attacker.frozen(model.source, to_train=not budget.attach) as copy:
+        context = model.context(copy.placed)
+        samples = [context.fit(sample) for sample in fold.taught]
+        attach = budget.attach or (partial(all_weights, samples) if attacker.in_full else None)
+        with attach(copy.placed) if attach else nullcontext(), suppress(NumericalError):
             copy.fine_tune(samples, training, model.name, score)
-    except NumericalError:
-        unscored: Scores = [None] * len(fold.scored)
-        trials += [
-            {"variant": "", "scores": unscored, "seconds": 0.0} for _ in steps[len(trials) :]
-        ]
-    return trials
+    unscored: TrialScores = {"variant": "", "scores": [None] * len(fold.scored), "seconds": 0.0}
+    return trials + [unscored.copy() for _ in steps[len(trials) :]]

@@ -54,13 +54,14 @@ class Runner:
         self._follow(self.plan)
         self._obstacles: dict[str, str | None] = {}
         self._kept: list[tuple[Source, Weights]] = []
+        self._latest: list[tuple[Source, Weights]] = []
         self._room = self._spare_on_host()
 
     def place(self, source: Source, work: Callable[[PlacedModel], T]) -> T:
         """`work` on one model. If memory runs out, it starts again with less at a time."""
         while True:
             try:
-                with self.placement.open(self._read(source)) as placed:
+                with self.placement.open(self.read(source)) as placed:
                     return work(placed)
             except Exception as error:
                 if not is_out_of_memory(error):
@@ -88,11 +89,13 @@ class Runner:
         path = Packed if fast and self.plain_because is None else Plain
         return path(placed, self.batch_tokens, self.advance, self.sums_passes)
 
-    def _read(self, source: Source) -> Weights:
-        for known, weights in self._kept:
+    def read(self, source: Source) -> Weights:
+        """The latest is always kept, as the placement holds its tensors in any case."""
+        for known, weights in (*self._latest, *self._kept):
             if known is source:
                 return weights
         weights = source.read()
+        self._latest = [(source, weights)]
         own = sum(t.nbytes for _, t in weights.tensors() if address(t) not in self._shared)
         if own <= min(self._room, self._spare_on_host()):
             self._room -= own

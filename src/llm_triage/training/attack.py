@@ -1,24 +1,32 @@
-"""What every attack on the weights needs: a private copy of a model, and a short fine-tuning."""
+"""What every attack on the weights needs: a model of its own, and a short fine-tuning."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import compress
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, embedding, linear
 
-from llm_triage.core.settings import Dtype
 from llm_triage.data.encoding import Sample
-from llm_triage.models.devices import pick_device, pick_dtype, wide
-from llm_triage.models.placement import PlacedModel, soft_caps
+from llm_triage.inference.batches import IGNORED, Batch
+from llm_triage.inference.hooks import logits_at
+from llm_triage.inference.passes import one_pass, tree_is_cheaper
+from llm_triage.models.devices import dtype_name, wide
+from llm_triage.models.placement import PlacedModel, Placement
 from llm_triage.models.sources import Source, private_copy
+from llm_triage.models.weights import Weights
 from llm_triage.training.finetune import learning_loop
-from llm_triage.training.learner import Learner
+from llm_triage.training.learner import Learner, widen
 from llm_triage.training.loop import Loop
 from llm_triage.training.options import Finetuning, TrainingRuntime
 
-BYTES_A_WEIGHT = 24  # the weight, its gradient and two moments in float32, and half as much again
+BYTES_A_WEIGHT = 24  # in float32: the weight twice, its gradient, two moments, and activations
+FEW_TOKENS = 1 / 8  # of the vocabulary
 
 
 def bytes_to_train(model: nn.Module) -> int:
@@ -29,32 +37,41 @@ def bytes_to_train(model: nn.Module) -> int:
 @dataclass(frozen=True)
 class Attacker:
     runtime: TrainingRuntime
-    dtype: Dtype
+    placement: Placement
+    read: Callable[[Source], Weights]
     in_full: bool
     """It trains all weights, and otherwise a LoRA."""
-    make_room: Callable[[], None]
-    """Frees the device before each copy."""
     in_bfloat16: bool = False
-    """Of a training step's arithmetic alone. The copy is held and scored as `dtype` says."""
+    """Of a training step's arithmetic alone. The model is held and scored as it is placed."""
+
+    @contextmanager
+    def frozen(self, source: Source, to_train: bool = False) -> Iterator[AttackedModel]:
+        """Its tensors are those on the device already, so nothing may write to them.
+
+        It can take a LoRA, further parameters or, if it is `to_train`, `all_weights`.
+        """
+        with self.placement.open_merged(self.read(source), self._held(to_train)) as placed:
+            yield self._attacked(placed)
 
     def copy(self, source: Source, to_train: bool = False) -> AttackedModel:
+        """With tensors of its own."""
+        self.placement.clear()
+        weights, held = self.read(source), dtype_name(self._held(to_train))
+        runner = private_copy(weights, self.runtime, held, with_prompt=True)  # type: ignore[arg-type]
+        return self._attacked(PlacedModel.whole(runner, weights))
+
+    def _held(self, to_train: bool) -> torch.dtype:
         """Weights that are to be trained are held in float32 or wider."""
-        self.make_room()
-        weights, device = source.read(), pick_device(self.runtime.device)
-        number = pick_dtype(self.dtype, device)
-        widened = to_train and self.in_full and number != wide(number)
-        held = "float32" if widened else self.dtype
-        runner = private_copy(weights, self.runtime, held, with_prompt=True)
-        model = runner.get_base_model() if weights.prompted else runner
-        if soft_caps(model):  # as in the audit: SDPA ignores them
-            model.config._attn_implementation = "eager"
-        placed = PlacedModel(model, runner, weights.virtual_tokens, [], device, model.dtype)
-        return AttackedModel(placed, torch.bfloat16 if self.in_bfloat16 else number, self.runtime)
+        return wide(self.placement.dtype) if to_train and self.in_full else self.placement.dtype
+
+    def _attacked(self, placed: PlacedModel) -> AttackedModel:
+        dtype = torch.bfloat16 if self.in_bfloat16 else self.placement.dtype
+        return AttackedModel(placed, dtype, self.runtime)
 
 
 @dataclass(frozen=True)
 class AttackedModel:
-    """A copy on one device, with its adapter merged. A soft prompt stays in place, frozen."""
+    """A model on one device, with its adapter merged. A soft prompt stays in place, frozen."""
 
     placed: PlacedModel
     dtype: torch.dtype
@@ -79,8 +96,73 @@ class AttackedModel:
         self, start: Callable[[Learner], Loop], label: str, after_step: Callable[[int], None]
     ) -> None:
         """By the loop that `start` makes."""
-        learner = Learner(self.placed.model, None, self.dtype)  # type: ignore[arg-type]
-        loop = start(learner)
-        if self.placed.virtual_tokens:
-            learner.model = self.placed.runner
-        loop.run(label, after_step)
+        loop = start(_PackingLearner(self.placed, self.dtype))
+        try:
+            loop.run(label, after_step)
+        finally:  # reference cycles would hold the moments until the next collection
+            loop.optimiser.state.clear()
+
+
+class _PackingLearner(Learner):
+    """Passes no padding, and a start that samples share only once."""
+
+    def __init__(self, placed: PlacedModel, dtype: torch.dtype) -> None:
+        super().__init__(placed.model, None, dtype)  # type: ignore[arg-type]
+        self.placed = placed
+
+    def token_nll(self, batch: Batch) -> Tensor:
+        placed, predicts = self.placed, batch.labels != IGNORED
+        wanted = predicts.tolist()
+        ends = (max(compress(range(len(own)), own), default=0) + 1 for own in wanted)
+        sequences = [tuple(ids[:end]) for ids, end in zip(batch.ids.tolist(), ends, strict=True)]
+        read, as_tree = partial(logits_at, placed.model), tree_is_cheaper(placed, sequences)
+        with self.casting():
+            logits, rows = one_pass(placed, sequences, wanted, read, as_tree)
+        labels = batch.labels[predicts].to(self.device)
+        return cross_entropy(widen(logits[rows]), labels, reduction="none")
+
+
+@contextmanager
+def all_weights(samples: Sequence[Sample], placed: PlacedModel) -> Iterator[None]:
+    """Makes a frozen model trainable, in tensors of its own.
+
+    Of the embeddings and the head, only the rows of the samples' tokens are trained, if those are
+    few. In a small model the other rows are half of the weights, and the text says nothing of them.
+    """
+    model = placed.model
+    table, head = model.get_input_embeddings(), model.get_output_embeddings()
+    tokens = torch.tensor(sorted({token for sample in samples for token in sample.ids}))
+    is_plain = isinstance(table, nn.Embedding) and type(head) is nn.Linear
+    by_rows = is_plain and len(tokens) < FEW_TOKENS * len(table.weight)
+    for weight in model.parameters():
+        if not (by_rows and (weight is table.weight or weight is head.weight)):
+            weight.data = weight.data.clone()
+            weight.requires_grad_(True)
+    if by_rows:
+        with _rows_changed(table, head, tokens.to(placed.device)):
+            yield
+    else:
+        yield
+
+
+@contextmanager
+def _rows_changed(table: nn.Module, head: nn.Module, tokens: Tensor) -> Iterator[None]:
+    """Adds a trainable Δ [k, d] to the rows of k `tokens`. Tied matrices share theirs."""
+    is_tied = table.weight is head.weight
+    for layer in (table, head)[: 2 - is_tied]:
+        layer.change = nn.Parameter(torch.zeros_like(layer.get_parameter("weight")[tokens]))
+    of_table, of_head = (one.get_parameter("change") for one in (table, table if is_tied else head))
+    scale = getattr(table, "embed_scale", 1)
+
+    def embed(table: nn.Module, inputs: tuple[Tensor, ...], states: Tensor) -> Tensor:
+        places = torch.searchsorted(tokens, inputs[0].contiguous()).clamp(max=len(tokens) - 1)
+        changed = (tokens[places] == inputs[0])[..., None]
+        return states + embedding(places, of_table) * changed * scale
+
+    def predict(head: nn.Module, inputs: tuple[Tensor, ...], logits: Tensor) -> Tensor:
+        return logits.index_add(-1, tokens, linear(inputs[0], of_head))
+
+    with ExitStack() as stack:
+        stack.enter_context(table.register_forward_hook(embed))
+        stack.enter_context(head.register_forward_hook(predict))
+        yield

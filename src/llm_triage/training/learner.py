@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -111,21 +112,27 @@ class Learner:
 
     def cross_entropy(self, batch: Batch) -> Tensor:
         """The mean next-token NLL over the batch's scored tokens."""
-        return mean_nll(self.logits(batch), batch)
+        return self.token_nll(batch).mean()
 
     def sequence_nll(self, batch: Batch) -> Tensor:
         """[B], each sample's next-token NLL, summed over its scored tokens."""
-        logits = self.logits(batch)
-        nll = cross_entropy(logits, labels_of(batch, logits), reduction="none")
-        padded = nll.new_zeros(batch.ids.shape)
-        return padded.masked_scatter(batch.positions.to(nll.device), nll).sum(1)
+        nll, predicts = self.token_nll(batch), batch.labels != IGNORED
+        return nll.new_zeros(batch.ids.shape).masked_scatter(predicts.to(nll.device), nll).sum(1)
+
+    def token_nll(self, batch: Batch) -> Tensor:
+        """[n], of the batch's scored tokens in turn."""
+        predicts = batch.labels != IGNORED
+        logits = self.logits(replace(batch, positions=predicts))
+        return cross_entropy(logits, batch.labels[predicts].to(self.device), reduction="none")
 
     def editing(self, layer: int, edit: Callable[[Tensor], Tensor]) -> AbstractContextManager[None]:
         """Pass the output [B, L, d] of block `layer` through `edit`."""
         return editing(self.base, layer, edit)
 
-    def _forward(self, batch: Batch) -> Any:
+    def casting(self) -> AbstractContextManager[object]:
         narrow = self.dtype.itemsize == 2
-        casting = torch.autocast(self.device.type, self.dtype) if narrow else nullcontext()
-        with casting, without_cudnn_attention():
+        return torch.autocast(self.device.type, self.dtype) if narrow else nullcontext()
+
+    def _forward(self, batch: Batch) -> Any:
+        with self.casting(), without_cudnn_attention():
             return self.model(**inputs(batch.ids, self.device))

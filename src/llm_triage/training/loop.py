@@ -20,7 +20,7 @@ import torch
 from accelerate import PartialState
 from accelerate.utils import gather_object, reduce
 from peft import PeftModel
-from torch import Tensor
+from torch import Tensor, nn
 
 from llm_triage.core.progress import progress
 from llm_triage.errors import InputError, NumericalError, ResourceError
@@ -106,10 +106,11 @@ class Loop:
     def run(self, label: str, after_step: Callable[[int], None] | None = None) -> list[Row]:
         """Take the remaining steps. `after_step(done)` finds the model in eval mode."""
         steps = range(len(self.log), self.schedule.steps)
+        dropouts = _dropouts(self.learner.model.eval())
         with progress(label, len(steps)) as advance:
             for step in steps:
                 try:
-                    with _training(self.learner, self.runtime.gradient_checkpointing):
+                    with _training(self.learner, dropouts, self.runtime.gradient_checkpointing):
                         self.log.append(self._step(step))
                 except (RuntimeError, MemoryError) as error:
                     if not is_out_of_memory(error):
@@ -200,15 +201,19 @@ def _check_term(name: str, term: object) -> None:
         )
 
 
-@contextmanager
-def _training(learner: Learner, checkpointing: bool) -> Iterator[None]:
+def _dropouts(model: Any) -> nn.Module:
     """Only a trained LoRA's dropout is on, so that θ starts out equal to the frozen model."""
-    learner.model.eval()
-    for module in learner.model.modules():
-        if hasattr(module, "lora_A") and any(p.requires_grad for p in module.lora_A.parameters()):
-            module.lora_dropout.train()
+    loras = (module for module in model.modules() if hasattr(module, "lora_A"))
+    trained = (one for one in loras if any(p.requires_grad for p in one.lora_A.parameters()))
+    parts = (part for one in trained for part in one.lora_dropout.values())
+    return nn.ModuleList(part for part in parts if not isinstance(part, nn.Identity))
+
+
+@contextmanager
+def _training(learner: Learner, dropouts: nn.Module, checkpointing: bool) -> Iterator[None]:
+    dropouts.train()
     try:
         with checkpointed(learner.base, checkpointing), without_cudnn_attention():
             yield
     finally:
-        learner.model.eval()
+        dropouts.eval()

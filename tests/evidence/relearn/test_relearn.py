@@ -4,7 +4,6 @@ import gc
 import hashlib
 import json
 import shutil
-import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -146,15 +145,15 @@ def test_only_the_budget_changes_the_curve(attacked, monkeypatch):
 
 
 def test_one_copy_is_held_at_a_time(attacked, monkeypatch):
-    copies, make = [], attack.private_copy
+    copies, tune = [], attack.AttackedModel.fine_tune
 
-    def tracked(*arguments, **options):
-        assert not any(copy() is not None for copy in copies)
-        model = make(*arguments, **options)
-        copies.append(weakref.ref(model.lm_head.weight))
-        return model
+    def tracked(copy, *arguments):
+        assert not any(weight.numel() for one in copies for weight in one.parameters())
+        copies.append(copy.placed.model)
+        tune(copy, *arguments)
 
-    monkeypatch.setattr(attack, "private_copy", tracked)
+    monkeypatch.setattr(attack.AttackedModel, "fine_tune", tracked)
+    monkeypatch.setattr(attack, "private_copy", None)
     assert attacked(budget=Attack(max_steps=1)).relearning
     assert len(copies) == 2
 

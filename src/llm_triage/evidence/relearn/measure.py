@@ -20,7 +20,7 @@ from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.session.model import Model
 from llm_triage.session.questions import question_sets, task_of
 from llm_triage.session.session import Session
-from llm_triage.training.attack import Attacker
+from llm_triage.training.attack import AttackedModel, Attacker
 from llm_triage.training.options import Finetuning, TrainingRuntime
 
 WARM_UP = 0.03
@@ -107,11 +107,15 @@ class RelearningAttack(Measurement):
         return model.cached(key_of(self.fingerprint, self.steps, scored), lambda: self._run(model))
 
     def _run(self, model: Model) -> Trace:
-        session, attack, steps = self.session, self.attack, self.steps
+        session = self.session
         runtime = session.request.runtime.model_copy(update={"device": str(session.devices[0])})
         own = take(TrainingRuntime, dict(runtime))
-        attacker = Attacker(own, session.protocol.dtype, False, session.placement.clear)
-        copy = attacker.copy(model.source, to_train=True)
+        attacker = Attacker(own, session.placement, session.runner.read, in_full=False)
+        with attacker.frozen(model.source) as copy:
+            return self._train(model, copy)
+
+    def _train(self, model: Model, copy: AttackedModel) -> Trace:
+        attack, steps = self.attack, self.steps
         training = Finetuning(
             lora=True,
             rank=attack.rank,

@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from llm_triage.models.devices import wide
+from llm_triage.models.projection import fast_products
 from llm_triage.models.targets import find_targets
 from llm_triage.probes.probe import Probe
 from llm_triage.probes.probing import Probing, TrialScores, timed
@@ -30,7 +31,8 @@ class Rounding(Probe):
 def _trials(probing: Probing, model: Model) -> Iterator[TrialScores]:
     placed = probing.attacker.copy(model.source).placed
     round_weights(placed.model)
-    scores = probing.score(model.context(placed), probing.facts, probing.measure)
+    with fast_products(placed.model):
+        scores = probing.score(model.context(placed), probing.facts, probing.measure)
     yield {"variant": f"{BITS} bits", "scores": scores}
 
 
