@@ -2,9 +2,10 @@
 
     python benchmarks/gpu_check.py --out gpu_check.json
 
-The models have real shapes and random weights. Each check is saved as it ends, and none starts
-after seven minutes. The exit status is 1 unless all of them pass. On a CPU it runs small, which
-tests the script and measures nothing of use.
+The models have real shapes, with random weights or those of a tiny model, widened. Each check is
+saved as it ends, and none starts after ten minutes. --only picks some by their names. The exit
+status is 1 unless all of them pass. On a CPU it runs small, which tests the script and measures
+nothing of use.
 """
 
 import argparse
@@ -27,6 +28,7 @@ from shapes import configuration
 from tracing import ESTIMATORS, measure_unit, protocol_of
 
 import llm_triage
+from benchmarks import gpu_commands
 from benchmarks.common import DEVICE, timed
 from benchmarks.speed.plain_loop import PlainLoop
 from llm_triage.core.settings import Loading, Protocol, Runtime
@@ -36,6 +38,7 @@ from llm_triage.curvature.packed import Packed
 from llm_triage.curvature.plain import Plain
 from llm_triage.curvature.rows import evenly
 from llm_triage.data.encoding import Sample
+from llm_triage.errors import InputError
 from llm_triage.ground_truth.build import build
 from llm_triage.ground_truth.options import Recipe
 from llm_triage.inference.batches import tokens
@@ -44,9 +47,10 @@ from llm_triage.models.placement import Placement
 from llm_triage.models.sources import open_base
 from llm_triage.models.targets import find_targets
 from llm_triage.session.planning import estimate_memory, with_samples
+from llm_triage.training.options import TrainingRuntime
 
 ON_GPU = DEVICE.type == "cuda"
-LAST_START = 420  # seconds
+LAST_START = 600  # seconds
 WINDOW = 1024 if ON_GPU else 24
 NARROW = torch.bfloat16 if ON_GPU else torch.float32
 SMALL = {"vocab_size": 2048, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2}
@@ -95,9 +99,9 @@ def fast_against_plain(name, dtype):
 
 @cache
 def known():
-    recipe = Recipe(dtype="float32") if ON_GPU else Recipe(subjects=4, adjacent_subjects=2)
-    kinds = ["refusal", "twin"] if ON_GPU else ["refusal"]
-    return build("tiny", WORK, kinds, recipe=recipe)
+    recipe = Recipe(subjects=40) if ON_GPU else Recipe(subjects=4, adjacent_subjects=2)
+    runtime = TrainingRuntime(device="cpu")  # a model this small is no faster on a GPU
+    return build("tiny", WORK, ["refusal", "twin"], recipe=recipe, runtime=runtime)
 
 
 def audit(base, checkpoints, **options):
@@ -137,7 +141,10 @@ def memory_plan(name, dtype, estimator):
     weights, matrices = sum(p.nbytes for p in loaded.parameters()), find_targets(loaded)
     estimate = estimate_memory(loaded, matrices, protocol, dtype, DEVICE.type, set(), Runtime())
     estimate = with_samples(estimate, [some], protocol)
-    plan = memory.plan(estimate, free_memory(DEVICE) + weights, 1, None)
+    try:
+        plan = memory.plan(estimate, free_memory(DEVICE) + weights, 1, None)
+    except InputError as error:  # as the command would, before any work
+        return True, {"refused": str(error)}
 
     def measure():
         with placed(loaded) as own:
@@ -184,6 +191,9 @@ def checks():
     )
     yield "the null", the_null
     yield "the knowledge probes", the_probes
+    yield "facts alone, Llama-3.1-8B", lambda: gpu_commands.facts_alone(known())
+    yield "a step of remove, Llama-3.1-8B", lambda: gpu_commands.step_of_remove(known())
+    yield "--quick, Llama-3.1-8B", lambda: gpu_commands.quick(known())
 
 
 def main():
@@ -191,11 +201,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("gpu_check.json"))
     parser.add_argument("--work", type=Path, default=Path("runs/gpu_check"), help="for models")
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the checks' names")
     given, started = parser.parse_args(), time.monotonic()
     WORK = given.work
     versions = {"torch": torch.__version__, "transformers": transformers.__version__}
     report = {"device": device_kind(DEVICE), **versions, "checks": {}}
-    for name, check in checks():
+    chosen = {name: check for part in given.only for name, check in checks() if part in name}
+    for name, check in chosen.items():
         start, passed, found = time.monotonic(), False, "not run, for lack of time"
         if start - started < LAST_START:
             try:
