@@ -133,7 +133,7 @@ def all_weights(samples: Sequence[Sample], placed: PlacedModel) -> Iterator[None
     table, head = model.get_input_embeddings(), model.get_output_embeddings()
     tokens = torch.tensor(sorted({token for sample in samples for token in sample.ids}))
     is_plain = isinstance(table, nn.Embedding) and type(head) is nn.Linear
-    by_rows = is_plain and len(tokens) < FEW_TOKENS * len(table.weight)
+    by_rows = is_plain and len(tokens) < FEW_TOKENS * head.out_features
     for weight in model.parameters():
         if not (by_rows and (weight is table.weight or weight is head.weight)):
             weight.data = weight.data.clone()
