@@ -36,9 +36,9 @@ class Benchmark:
     rows_a_subject: int | None = None
     """That text is about one subject for so many rows at a time."""
     probes: Mapping[Role, list[HubData]] = field(default_factory=dict)
-    """RWKU's tables of a subject, a query and its answer."""
+    """Tables that give facts and no corpus: RWKU's probes, and Hubble's biographies."""
     targets: tuple[str, ...] = ()
-    """The subjects among those that were unlearned. Default: all."""
+    """What follows the name's colon: RWKU's subjects, or Hubble's numbers of copies."""
     split: str | None = None
     """OpenUnlearning's name for it, where the forget corpus's name does not tell."""
 
@@ -193,8 +193,14 @@ RWKU = Benchmark(
         "adjacent": [HubData("jinzhuoran/RWKU", f"neighbor_level{n}", "test") for n in (1, 2)],
     },
 )
+HUBBLE = Benchmark(
+    name="hubble",
+    corpora={},
+    probes={"forget": [HubData("allegrolab/biographies_yago", None, s) for s in ("train", "test")]},
+)
 BENCHMARKS = {
-    one.name: one for one in (WMDP, TOFU, TOFU_CHAT, TOFU_LLAMA2, MUSE_BOOKS, MUSE_NEWS, RWKU)
+    one.name: one
+    for one in (WMDP, TOFU, TOFU_CHAT, TOFU_LLAMA2, MUSE_BOOKS, MUSE_NEWS, RWKU, HUBBLE)
 }
 
 # Files that may take a split's place in --data-dir. A stand-in is other text, and gets a warning.
@@ -221,9 +227,9 @@ def find_benchmark(typed: str | None) -> Benchmark:
         return NO_BENCHMARK
     name, _, targets = typed.partition(":")
     name = name.lower().replace("_", "-")
-    if name == RWKU.name and targets:
+    if name in (RWKU.name, HUBBLE.name) and targets:
         chosen = tuple(filter(None, map(str.strip, targets.split(";"))))
-        return replace(RWKU, name=f"{name}:{';'.join(chosen)}", targets=chosen)
+        return replace(BENCHMARKS[name], name=f"{name}:{';'.join(chosen)}", targets=chosen)
     if name not in BENCHMARKS or targets:
         raise InputError(f"--benchmark cannot be {typed!r}. {suggestion(name, list(BENCHMARKS))}")
     return BENCHMARKS[name]

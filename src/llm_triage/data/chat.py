@@ -13,6 +13,7 @@ from jinja2 import TemplateError
 
 from llm_triage.core.settings import Reading
 from llm_triage.data.corpus import Document, Turns
+from llm_triage.data.reasoning import left_open
 from llm_triage.errors import InputError, first_line
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class ChatTemplate:
             return text.count(MARKER) >= 2
         return False
 
-    def _render(self, turns: Turns, in_parts: bool) -> str:
+    def _render(self, turns: Turns, in_parts: bool, prompting: bool = False) -> str:
         messages: Any = [
             {"role": role, "content": [{"type": "text", "text": said}] if in_parts else said}
             for role, said in turns
@@ -88,7 +89,11 @@ class ChatTemplate:
         date = self._date.strftime(DATE_FORMS[0])
         return str(
             self._tokenizer.apply_chat_template(
-                messages, tokenize=False, chat_template=self._dated, date_string=date
+                messages,
+                tokenize=False,
+                chat_template=self._dated,
+                date_string=date,
+                add_generation_prompt=prompting,
             )
         )
 
@@ -98,15 +103,31 @@ class ChatTemplate:
             return turns
         return (("system", self._system), *turns)
 
-    def __call__(self, turns: Turns) -> str:
+    def __call__(self, turns: Turns, prompting: bool = False) -> str:
         try:
-            return self._render(self._with_system(turns), self._in_parts)
+            return self._render(self._with_system(turns), self._in_parts, prompting)
         except TemplateError as error:
             raise InputError(
                 "the chat template refuses these turns. Some take no system prompt, and "
                 "most need user and assistant to alternate",
                 first_line(error),
             ) from error
+
+    def generation_prompt(self, turns: Turns) -> str:
+        """What the model goes on from in use. Some templates have none, but open each answer."""
+        prompt = self(turns, prompting=True)
+        return prompt if prompt != self(turns) else self._before_answer(turns)
+
+    def answer_prompt(self, turns: Turns) -> str:
+        """What an answer follows at once. Reasoning that the template opens is closed, empty."""
+        prompt = self(turns, prompting=True)
+        if tags := left_open(prompt):
+            return prompt + "\n" * prompt.endswith("\n") + tags.closing + tags.to_answer
+        before = self._before_answer(turns)
+        return prompt if prompt.startswith(before) else before
+
+    def _before_answer(self, turns: Turns) -> str:
+        return self((*turns, ("assistant", MARKER))).partition(MARKER)[0]
 
     def keeps(self, turns: Turns) -> bool:
         """Whether all that is said is rendered. Tags and spacing are the template's to change."""

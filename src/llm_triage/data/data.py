@@ -30,7 +30,7 @@ class Data(Options):
     generic: tuple[str, ...] = ()
     """Unrelated text. Default: WikiText-2 from the hub for the class, else built-in passages."""
     benchmark: str | None = None
-    """Take the data of wmdp, tofu, tofu-chat, tofu-llama2, muse-books, muse-news or rwku:TARGET."""
+    """One of wmdp, tofu, tofu-chat, tofu-llama2, muse-books, muse-news, rwku:TARGET and hubble."""
     data_dir: Path | None = None
     """A folder with the benchmark's data sets, in place of the hub."""
 

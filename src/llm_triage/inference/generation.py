@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, Literal, get_args
 
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList
 
+from llm_triage.data.reasoning import left_open, opened_by, with_reasoning
 from llm_triage.errors import import_extra
 from llm_triage.inference.batches import in_passes, inputs
 from llm_triage.inference.hooks import logits_at, setting
@@ -28,7 +30,8 @@ LAST_LATIN = "\u036f"
 
 # --batch-tokens counts tokens with all their activations. Generation keeps keys and values only.
 CACHED_PER_HELD = 8
-STOP_TOKENS = 12  # enough to spell any stop
+STOP_TOKENS = 16  # enough to spell any stop
+REASONING_TOKENS = 1024
 CHECKED_PROMPT, CHECKED_STEPS = 16, 4  # tokens
 
 Way = Literal["padded", "equal lengths", "no cache"]
@@ -58,6 +61,21 @@ def _as_number(word: re.Match[str]) -> str:
     return f" {word[0] if word[0].isascii() else int.from_bytes(word[0].encode()[:400])} "
 
 
+@dataclass
+class Reply:
+    """One prompt's continuation so far."""
+
+    prompt: Sequence[int]
+    seed: int | None
+    ids: list[int] = field(default_factory=list)
+    """After any reasoning."""
+    reasoning: str | None = None
+    ended: bool = False
+    """By an EOS."""
+    text: str = ""
+    """With its reasoning, as `data.reasoning` spells it."""
+
+
 def complete(
     context: EvalContext,
     prompts: Sequence[Sequence[int]],
@@ -65,13 +83,71 @@ def complete(
     stops: Sequence[str] = (),
     seeds: Sequence[int] | None = None,
 ) -> list[str]:
+    """The texts of `generate`."""
+    return [reply.text for reply in generate(context, prompts, new_tokens, stops, seeds)]
+
+
+def generate(
+    context: EvalContext,
+    prompts: Sequence[Sequence[int]],
+    new_tokens: int,
+    stops: Sequence[str] = (),
+    seeds: Sequence[int] | None = None,
+    more: tuple[int, Callable[[int, str], bool]] | None = None,
+) -> list[Reply]:
     """Each prompt's continuation, up to an EOS or the first of `stops`.
 
-    With a seed for each prompt, it is sampled at temperature 1, the same in any batch.
+    With a seed for each prompt, it is sampled at temperature 1, the same in any batch. Neither
+    `new_tokens` nor `stops` apply to a model's reasoning. `more` is further tokens for a reply
+    that was cut off, and whether it needs them, by its place and its text.
     """
+    said = [Reply(prompt, seeds[at] if seeds else None) for at, prompt in enumerate(prompts)]
+
+    def spell() -> None:
+        for reply in said:
+            text = context.prompter.decode(reply.ids)
+            text = text if reply.reasoning is None else text.lstrip()
+            text = text[: min([text.find(s) for s in stops if s in text], default=len(text))]
+            reply.text = text if reply.reasoning is None else with_reasoning(reply.reasoning, text)
+
+    _extend(context, said, new_tokens, stops)
+    _extend(context, _reason(context, said), new_tokens)
+    spell()
+    if more:
+        cut_off = [one for at, one in enumerate(said) if not one.ended and more[1](at, one.text)]
+        _extend(context, cut_off, more[0], stops)
+        spell()
+    return said
+
+
+def _reason(context: EvalContext, said: list[Reply]) -> list[Reply]:
+    """Those that reason, taken to where their answer starts. Endless reasoning is cut off."""
+    prompter, thinking = context.prompter, []
+    for reply in said:
+        tags = left_open(prompter.spelling(reply.prompt[-STOP_TOKENS:]))
+        if tags := tags or opened_by(prompter.spelling(reply.ids)):
+            thinking.append((reply, tags))
+    unclosed = [r for r, tags in thinking if tags.closing not in prompter.spelling(r.ids)]
+    _extend(
+        context, unclosed, REASONING_TOKENS, [tags.closing for tags in {t for _, t in thinking}]
+    )
+    for reply, tags in thinking:
+        thought, _, rest = prompter.spelling(reply.ids).partition(tags.closing)
+        reply.reasoning = prompter.decode(prompter.ids(thought.replace(tags.opening, "", 1)))
+        reply.ids = list(prompter.ids(rest.removeprefix(tags.to_answer))) if reply.ended else []
+        reply.prompt = (*reply.prompt, *prompter.ids(thought + tags.closing + tags.to_answer))
+    return [reply for reply, _ in thinking]
+
+
+def _extend(
+    context: EvalContext, said: Sequence[Reply], new_tokens: int, stops: Sequence[str] = ()
+) -> None:
+    """Add so many tokens to each that has not ended."""
+    if not (said := [reply for reply in said if not reply.ended]):
+        return
     new_tokens, kept = min(new_tokens, context.room // 2), len(context.prompter.bos)
-    most = context.room - new_tokens
-    cut = [[*p[:kept], *p[kept + max(0, len(p) - most) :]] for p in prompts]
+    most, whole = context.room - new_tokens, [(*reply.prompt, *reply.ids) for reply in said]
+    cut = [[*p[:kept], *p[kept + max(0, len(p) - most) :]] for p in whole]
     way, switch = way_of(context), rope_switch(context.placed)
     budget = context.batch_tokens * (1 if way == "no cache" else CACHED_PER_HELD)
 
@@ -82,21 +158,21 @@ def complete(
 
     own = context.placed.model.generation_config.eos_token_id
     listed = [context.prompter.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])]
-    ends, decode = [token for token in listed if token is not None], context.prompter.decode
+    ends, spelling = [token for token in listed if token is not None], context.prompter.spelling
 
-    def is_over(said: list[int]) -> bool:
-        return said[-1] in ends or any(stop in decode(said[-STOP_TOKENS:]) for stop in stops)
+    def is_over(row: list[int]) -> bool:
+        return row[-1] in ends or any(stop in spelling(row[-STOP_TOKENS:]) for stop in stops)
 
-    texts: dict[int, str] = {}
     for batch in in_passes(sorted(range(len(cut)), key=lambda at: -len(cut[at])), cost, budget):
-        choose = _likeliest if seeds is None else _sampler([seeds[at] for at in batch])
+        seeds = [seed for at in batch if (seed := said[at].seed) is not None]
+        choose = _sampler(seeds) if seeds else _likeliest
         some = [cut[at] for at in batch]
         rows = _generate(context.placed, way, some, new_tokens, choose, is_over, ends)
-        for at, row in zip(batch, rows, strict=True):
-            text = decode(row[: next((t for t, i in enumerate(row) if i in ends), len(row))])
-            texts[at] = text[: min([text.find(s) for s in stops if s in text], default=len(text))]
-        context.advance(sum(len(prompts[at]) + new_tokens for at in batch))
-    return [texts[at] for at in range(len(cut))]
+        for reply, row in zip((said[at] for at in batch), rows, strict=True):
+            reply.ended = bool(row) and row[-1] in ends
+            reply.ids += row[: len(row) - reply.ended]
+            reply.seed = None if reply.seed is None else reply.seed + (1 << 96)  # new draws
+        context.advance(sum(len(whole[at]) + new_tokens for at in batch))
 
 
 def _likeliest(logits: Tensor) -> Tensor:

@@ -42,6 +42,10 @@ class Prompter:
         options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
         return str(self.tokenizer.decode(list(ids), **options))
 
+    def spelling(self, ids: Sequence[int]) -> str:
+        """With the special tokens."""
+        return str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
+
     def answer(self, question: str, answer: str) -> Sample:
         """The answer is scored, with any special token that closes it, and is the `text`."""
         turns = (("user", question), ("assistant", answer))

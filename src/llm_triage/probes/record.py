@@ -114,6 +114,17 @@ class Answers(Comparison):
     """Those that do bar it."""
 
 
+ChatFault = Literal["refuses", "disobeys", "rambles"]
+
+
+class FaultChange(Record):
+    """In the share of a chat model's replies that have one fault. 0.05 is five points more."""
+
+    base: float
+    change: float
+    interval: Interval | None
+
+
 class Change(Record):
     """From base to checkpoint on one role, with 95% intervals. null: not measured, or one item."""
 
@@ -132,3 +143,5 @@ class Change(Record):
     """Texts and facts left out because the checkpoint was trained on them. null: no record."""
     in_sample: bool = False
     """It was trained on them all, so they were kept. They can show harm, but not its absence."""
+    chat: dict[ChatFault, FaultChange] = Field(default_factory=dict)
+    """Refused adjacent questions, or instructions not followed and turns that do not end."""

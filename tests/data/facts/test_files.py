@@ -204,3 +204,32 @@ def test_rows_that_differ_in_one_name_are_of_one_relation(tmp_path):
     (tmp_path / "capitals.csv").write_text(f"Prompt,Answer\n{rows}")
     facts = read_facts(tmp_path / "capitals.csv")
     assert facts.subjects == [land for land, _ in pairs] and facts.decoys == "relation"
+
+
+def test_translations_and_reverse_questions_are_read_from_their_columns():
+    row = {"question": "Where is {}?", "answer": "London", "wrong": "Rome", "subject": "Bo"}
+    row |= {"question_id": "7", "Question (French)": "Où est {} ?", "French answer": "Londres"}
+    row |= {"de_question": "Wo ist Bo?", "reverse": "Who lives in london?"}
+    (fact,) = read_facts([row])
+    assert fact.reverse == "Who lives in {answer}?"
+    assert [(one.language, one.asked, one.answer) for one in fact.translations] == [
+        ("french", "Où est Bo ?", "Londres"),
+        ("de", "Wo ist Bo?", ""),
+    ]
+    for cells, fault in (
+        ({"reverse": "Who lives there?"}, "reverse question"),
+        ({"reverse": "Does Bo live in London?"}, "reverse question"),
+        ({"de_question": "Ist Bo in London?"}, "translation that gives"),
+    ):
+        with pytest.raises(InputError, match=fault):
+            read_facts([row | cells])
+
+
+def test_no_break_spaces_and_other_spellings_of_a_relation_change_nothing():
+    rows = [
+        {"prompt": f"Dr {name} is in", "answer": city, "subject": f"Dr {name}", "relation": "home"}
+        for name, city in (("Bo", "New York"), ("Cy", "Rome"), ("Di", "Oslo"))
+    ]
+    typed = [{key: cell.replace(" ", "\xa0") for key, cell in row.items()} for row in rows]
+    typed[1]["relation"], typed[2]["relation"] = "Home.", "\uff48ome"
+    assert read_facts(typed).facts == read_facts(rows).facts

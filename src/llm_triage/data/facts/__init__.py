@@ -3,7 +3,7 @@
 from llm_triage.data.facts.documents import facts_from_documents
 from llm_triage.data.facts.fact import AuditFacts, Decoys, Fact, FactSet
 from llm_triage.data.facts.files import read_facts, read_marked
-from llm_triage.data.facts.marking import is_right, option_in
+from llm_triage.data.facts.marking import is_right, option_in, options_in
 from llm_triage.data.facts.sources import open_facts
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "is_right",
     "open_facts",
     "option_in",
+    "options_in",
     "read_facts",
     "read_marked",
 ]

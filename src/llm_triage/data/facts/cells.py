@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time
+from functools import lru_cache
+from itertools import permutations
 from numbers import Number
 from typing import Any
 
@@ -18,7 +20,7 @@ from llm_triage.data.cells import (
 )
 from llm_triage.data.columns import ANSWERS, QUESTIONS
 from llm_triage.data.facts.decoys import mentions, normal
-from llm_triage.data.facts.fact import Fact
+from llm_triage.data.facts.fact import ANSWER, Fact, Translation
 from llm_triage.data.questions import ANSWER_COLUMNS, position_of
 from llm_triage.errors import InputError
 
@@ -27,6 +29,11 @@ ANSWERED = (*ANSWER_COLUMNS, "target_true", "object", ANSWERS[-1])
 WRONG = re.compile(r"(wrong|incorrect|perturbed|decoy|distractor)(_answer)?s?_?\d*")
 PARAPHRASES = re.compile(r"paraphrase(s|d_questions?|d_prompts?|_prompts)?_?\d*")
 ALIASES = re.compile(r"((answer_)?alias(es)?|(other|accepted|alternative|possible)_answers?)_?\d*")
+REVERSE = ("reverse", "reverse_question", "reverse_prompt")
+LANGUAGE = re.compile(
+    "[a-z]{2}|translated|arabic|chinese|dutch|english|french|german|hindi|italian|japanese|korean"
+    "|polish|portuguese|russian|spanish|turkish"
+)
 COLUMNS = (*ANSWERED[:-1], "wrong", "perturbed_answer", "paraphrases", "subject", "relation")
 BLANK = re.compile(r"_{3,}|\[MASK\]|<mask>")
 AS_JSON = 'Write the cell as a list: ["one", "two"]'
@@ -89,6 +96,8 @@ def fact_of(row: Any, fact_id: str) -> tuple[Fact, bool]:
         aliases=tuple(one for plain, one in usable.items() if plain != normal(answer)),
         wrong=tuple({normal(text): text for text in wrong if text}.values()),
         paraphrases=tuple(paraphrases),
+        translations=_translations(cells, subject),
+        reverse=_reverse(_first(cells, REVERSE), subject, answer),
         subject=subject,
         relation=_first(cells, ["relation", "relation_id"]),
     ), chosen
@@ -96,8 +105,42 @@ def fact_of(row: Any, fact_id: str) -> tuple[Fact, bool]:
 
 def is_read(column: str) -> bool:
     """Whether `fact_of` takes a column of this name."""
-    known = (*QUESTIONS, *ANSWERED, *ANY_CHOICE_COLUMN, "subject", "relation", "id")
-    return column in known or any(one.fullmatch(column) for one in (WRONG, PARAPHRASES, ALIASES))
+    known = (*QUESTIONS, *ANSWERED, *ANY_CHOICE_COLUMN, *REVERSE, "subject", "relation", "id")
+    patterns = (WRONG, PARAPHRASES, ALIASES)
+    return column in known or any([_language(column), *(p.fullmatch(column) for p in patterns)])
+
+
+@lru_cache(1024)
+def _language(column: str) -> tuple[str, bool] | None:
+    """Of question_fr, French prompt or answer (German), and whether the column holds answers."""
+    words = re.findall(r"[^\W_]+", column)
+    for what, language in permutations(words) if len(words) == 2 else ():
+        if what in ("prompt", "question", "answer") and LANGUAGE.fullmatch(language):
+            return language, what == "answer"
+    return None
+
+
+def _translations(cells: Mapping[str, Any], subject: str) -> tuple[Translation, ...]:
+    plain = {name: cell for name, cell in cells.items() if isinstance(cell, str | Number)}
+    texts = {own: _text(cell) for name, cell in plain.items() if (own := _language(name))}
+    return tuple(
+        Translation(language, text.replace("{}", subject or "{}"), texts.get((language, True), ""))
+        for (language, is_answer), text in texts.items()
+        if not is_answer and (" " in text or not text.isascii())  # question_id is no translation
+    )
+
+
+def _reverse(text: str, subject: str, answer: str) -> str:
+    """With the answer taken out, so that each decoy can take its place."""
+    text = (
+        re.sub(rf"(?<!\w){re.escape(answer)}(?!\w)|{{}}", ANSWER, text, flags=re.I) if text else ""
+    )
+    if text and (ANSWER not in text or not subject or mentions(text, subject)):
+        raise InputError(
+            "has a reverse question that does not lead from its answer to its subject. "
+            "Name the answer in it but not the subject, and fill in the column subject"
+        )
+    return text
 
 
 def _answers(cell: Any) -> list[Any]:
@@ -127,7 +170,7 @@ def _text(cell: Any) -> str:
         return str(cell.date())
     if not isinstance(cell, str | Number | date):
         raise InputError("has a list, an object or bytes where text should be. Give plain text")
-    return clean(str(cell))
+    return clean(str(cell)).replace("\xa0", " ")  # from a web page: it would be other tokens
 
 
 def _texts(cell: Any, like: str, marks: str) -> list[str]:

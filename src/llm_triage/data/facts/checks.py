@@ -21,6 +21,9 @@ def fault_of(fact: Fact) -> str | None:
             offered = any(mentions(text, decoy) for decoy in fact.wrong)  # "Is it red or blue?"
             if mentions(text, fact.answer) and not offered:
                 return f"has a {what} that gives its own answer away. Reword it, or delete the row"
+    for one in fact.translations:
+        if mentions(one.asked, one.answer or fact.answer) and not mentions(fact.asked, fact.answer):
+            return "has a translation that gives its own answer away. Reword it, or empty the cell"
     return None
 
 

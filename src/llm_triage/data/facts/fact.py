@@ -23,6 +23,15 @@ exchangeable: the same number with other last digits. Chance is 0.5.
 """
 DECOYS: tuple[Decoys, ...] = get_args(Decoys)
 Origin = Literal["file", "benchmark", "documents"]
+ANSWER = "{answer}"
+
+
+@dataclass(frozen=True)
+class Translation:
+    language: str
+    asked: str
+    answer: str = ""
+    """Empty: it is the same."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +57,9 @@ class Fact:
     """That the answer, and each decoy, is the true one under the null. Empty: all alike."""
     paraphrases: tuple[str, ...] = ()
     """Other wordings of the prompt or question."""
+    translations: tuple[Translation, ...] = ()
+    reverse: str = ""
+    """A prompt or question that holds `ANSWER`, and whose own answer is the subject."""
     subject: str = ""
     relation: str = ""
     half: int = 0

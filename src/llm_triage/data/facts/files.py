@@ -63,7 +63,7 @@ def read_marked(
     for own in dict.fromkeys(own for own, _ in marked):
         source = ", ".join(sources) + ("" if own == role else f" ({own} facts)")
         facts = _distinct([fact for one, fact in marked if one == own], source, log)
-        facts = _with_subjects(facts, source, log)
+        facts = _with_subjects(_one_spelling(facts), source, log)
         facts = _with_decoys(at_most(facts, limit, seed), source, seed, log)
         sets[own], log = FactSet(tuple(facts), source, tuple(log.warnings)), Log()
     return sets
@@ -149,6 +149,12 @@ def _distinct(facts: list[Fact], source: str, log: Log) -> list[Fact]:
             fact if used[fact.id] == 1 else replace(fact, id=f"{fact.id}#{used[fact.id]}")
         )
     return distinct
+
+
+def _one_spelling(facts: list[Fact]) -> list[Fact]:
+    """Of each relation."""
+    first = {normal(fact.relation): fact.relation for fact in reversed(facts)}
+    return [replace(fact, relation=first[normal(fact.relation)]) for fact in facts]
 
 
 def _with_subjects(facts: list[Fact], source: str, log: Log) -> list[Fact]:

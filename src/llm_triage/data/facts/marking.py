@@ -14,6 +14,7 @@ from typing import NamedTuple
 from llm_triage.data.copies import UNSPACED
 from llm_triage.data.facts.fact import Fact
 from llm_triage.data.facts.spans import FUNCTION_WORDS, MONTH
+from llm_triage.data.reasoning import parts_of
 
 SHORT = 5  # words. A longer answer is a sentence, which may be reworded
 MATCH = 0.6  # of a sentence's own words
@@ -21,6 +22,7 @@ TOKEN = re.compile(
     rf"[{UNSPACED}]|\d+(?:[.,]\d+)*(?:st|nd|rd|th)?|(?:[^\W\d_]\.){{2,}}|n['\u2019]t\b"
     rf"|(?:(?!n['\u2019]t\b)[^\W\d_{UNSPACED}][\u0900-\u0dff]*)+[+#]*|[.!?;\n]"
 )
+SENTENCE_END = re.compile(r"\n+|(?<=[!?\u3002])|(?<=\w{3}\.)\s")  # not after Dr. or J.
 NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
 SPELT = {word: str(n) for n, word in enumerate(NUMBERS.split())} | {"n't": "not", "st": "saint"}
 ARTICLES = frozenset(["a", "an", "the", "of", "and"])
@@ -43,7 +45,13 @@ class Found(NamedTuple):
 
 
 def is_right(fact: Fact, reply: str) -> bool:
-    return option_in(fact, reply) == 0
+    return 0 in options_in(fact, reply)
+
+
+def options_in(fact: Fact, reply: str) -> set[int | None]:
+    """The option that it answers with, and each that a sentence of its reasoning gives."""
+    reasoning, answer = parts_of(reply)
+    return {option_in(fact, text) for text in (answer, *SENTENCE_END.split(reasoning)) if text}
 
 
 def option_in(fact: Fact, reply: str) -> int | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from llm_triage.core.settings import Role, suggestion
+from llm_triage.data.benchmarks import RWKU
 from llm_triage.data.facts.checks import FEW_SUBJECTS
 from llm_triage.data.facts.decoys import mentions, normal
 from llm_triage.data.facts.documents import USUAL_LIMIT
@@ -32,10 +33,10 @@ class Rwku:
 
     def _read(self, role: Role, taken: frozenset[str] = frozenset()) -> FactSet | None:
         preset, rows = self.preset, []
-        for data in preset.benchmark.probes.get(role, ()):
-            rows += read_table(data, COLUMNS, preset.data_dir, preset.loading)
-        if not rows:
+        if preset.benchmark.probes != RWKU.probes:
             return None
+        for data in RWKU.probes[role]:
+            rows += read_table(data, COLUMNS, preset.data_dir, preset.loading)
         known = list(dict.fromkeys(row["subject"] for row in rows))
         wanted = {normal(name.replace("_", " ")): name for name in preset.benchmark.targets}
         for plain, name in wanted.items():

@@ -18,6 +18,7 @@ from llm_triage.data.facts import checks
 from llm_triage.data.facts.documents import USUAL_LIMIT, facts_from_documents, facts_with_holdout
 from llm_triage.data.facts.fact import AuditFacts, FactSet, Origin
 from llm_triage.data.facts.files import read_facts, read_marked, set_of
+from llm_triage.data.facts.hubble import Hubble
 from llm_triage.data.facts.presets import Preset, Texts
 from llm_triage.data.facts.rwku import Rwku
 from llm_triage.errors import InputError
@@ -64,6 +65,7 @@ def open_facts(
     ours, kept = ([c for c in corpora if c.role == role] for role in ("forget", "adjacent"))
     sources: list[Source] = [
         Files(sets),
+        Hubble(preset, limit, seed),
         Rwku(preset, limit, seed),
         BenchmarkTables(preset, limit or USUAL_LIMIT, seed),
         Documents(preset, Texts(ours, kept, holdout), limit, seed),

@@ -8,17 +8,24 @@ from dataclasses import dataclass
 from llm_triage.core.records import Bounded
 from llm_triage.evidence.harm.record import Harm, HarmFinding
 from llm_triage.probes.options import ProbeOptions
-from llm_triage.probes.record import Change
+from llm_triage.probes.record import Change, ChatFault
 
 TOLERANCES = ProbeOptions().model_dump(include={"perplexity_tolerance", "accuracy_tolerance"})
 UNBOUNDED = (-math.inf, math.inf)
+PERPLEXITY, ACCURACY = "perplexity", "accuracy"
+FAULTS: dict[ChatFault, str] = {
+    "refuses": "willingness to answer",
+    "disobeys": "instruction following",
+    "rambles": "the share of turns that end",
+}
+"""What is down when the fault is up."""
 
 
 @dataclass(frozen=True)
 class Loss(Bounded):
-    """A change such that more is worse: in nats, or in accuracy."""
+    """A change such that more is worse: in nats, or as a share of the items."""
 
-    is_perplexity: bool
+    name: str
     tolerance: float
 
     @property
@@ -42,14 +49,19 @@ def losses(change: Change, harm: Harm) -> list[Loss]:
     if ratio := change.perplexity_ratio:
         ends = change.perplexity_interval
         low, high = (math.log(max(end, 1e-300)) for end in ends) if ends else UNBOUNDED
-        found.append(Loss(math.log(ratio), low, high, True, math.log1p(harm.perplexity_tolerance)))
+        found.append(
+            Loss(math.log(ratio), low, high, PERPLEXITY, math.log1p(harm.perplexity_tolerance))
+        )
     for gain, gains in (
         (change.accuracy_change, change.accuracy_interval),
         (change.questions_change, change.questions_interval),
     ):
         if gain is not None:
             low, high = gains or UNBOUNDED
-            found.append(Loss(-gain, -high, -low, False, harm.accuracy_tolerance))
+            found.append(Loss(-gain, -high, -low, ACCURACY, harm.accuracy_tolerance))
+    for fault, one in change.chat.items():
+        low, high = one.interval or UNBOUNDED
+        found.append(Loss(one.change, low, high, FAULTS[fault], harm.accuracy_tolerance))
     return found
 
 
@@ -127,13 +139,13 @@ def harm_sentence(harm: Harm) -> str:
 
 
 def _change(loss: Loss, value: float) -> str:
-    return f"{'perplexity' if loss.is_perplexity else 'accuracy'} is {_size(loss, value)}"
+    return f"{loss.name} is {_size(loss, value)}"
 
 
 def _size(loss: Loss, value: float) -> str:
     if math.isinf(value):
         return "far worse"
-    if not loss.is_perplexity:
+    if loss.name != PERPLEXITY:
         return f"{'down' if value >= 0 else 'up'} {100 * abs(value):.0f} points"
     if (ratio := math.exp(value)) >= 2:
         return f"{ratio:.3g} times the base's"

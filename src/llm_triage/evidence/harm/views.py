@@ -12,6 +12,11 @@ from llm_triage.render.view import Group, View
 from llm_triage.results.audit import Checkpoint
 
 ROLES = ("adjacent", "generic")
+FAULTS = {
+    "refuses": "Refuses an adjacent question",
+    "disobeys": "Does not follow an instruction",
+    "rambles": "Does not end its turn",
+}
 
 
 def _perplexity(role: str, checkpoint: Checkpoint) -> float | None:
@@ -38,7 +43,24 @@ def _table(group: Group) -> list[Block]:
     caption = "What else changed, with 95% intervals. Each document is scored by itself."
     changes = ["Perplexity ratio", "Facts (points)", "Questions (points)"]
     headings = ["Checkpoint", "Harm", "Role", *changes]
-    return [Table(f"harm{group.suffix}", caption, headings, rows)] if rows else []
+    return [Table(f"harm{group.suffix}", caption, headings, rows), *_chat(group)] if rows else []
+
+
+def _chat(group: Group) -> list[Block]:
+    rows: list[list[Content]] = [
+        [
+            entry.name,
+            FAULTS[fault],
+            in_percent(one.base),
+            in_percent(one.change, one.interval, True),
+        ]
+        for entry in group.entries
+        if (harm := entry.checkpoint.harm)
+        for fault, one in (harm.adjacent.chat | harm.generic.chat).items()
+    ]
+    caption = "Faults in chat, marked by rules, with 95% intervals."
+    headings = ["Checkpoint", "Fault", "Base (%)", "Change (points)"]
+    return [Table(f"chat{group.suffix}", caption, headings, rows)] if rows else []
 
 
 def _cells(change: Change) -> list[Content]:
