@@ -19,7 +19,7 @@ from llm_triage.probes.chat import INSTRUCTIONS, REPLY_TOKENS, VERSION, is_refus
 from llm_triage.probes.nulls import Design
 from llm_triage.probes.probing import Probing
 from llm_triage.probes.record import HALF, Change, ChatFault, FaultChange, Measure
-from llm_triage.probes.scoring import written
+from llm_triage.probes.scoring import contrast_and_picked, written
 from llm_triage.probes.statistics import ANSWERS_LEVEL, CHANCE, Array, Mean, threshold
 from llm_triage.session.model import Model
 from llm_triage.training.seen import read_seen
@@ -84,11 +84,11 @@ class HarmTest:
                 role: [scores.nll for scores in context.token_scores(samples)]
                 for role, samples in self.texts.items()
             }
-            found["ranks"] = probing.score(context, facts, "contrast")
+            found["ranks"], found["answers"] = contrast_and_picked(context, probing.items(facts))
             said = []
             if self.measure == "writing":
                 found["answers"] = written(facts, said := replies(context, formats, facts))
-            else:
+            elif self.measure == "choice":
                 found["answers"] = probing.answered(context, facts, self.measure)
             if self._in_chat:
                 if not (said and formats.asks_in_chat(facts)):

@@ -11,20 +11,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from llm_triage.data.facts import Fact, option_in
-from llm_triage.inference.formats import Formats, Item
-from llm_triage.inference.generation import complete
+from llm_triage.data.facts import Fact, options_in
+from llm_triage.inference.formats import Item
 from llm_triage.inference.hooks import Forward, Select, logits_at, read_out, states_at
 from llm_triage.inference.passes import Ids, read_passes
 from llm_triage.inference.prompts import EvalContext
+from llm_triage.inference.replies import replies as replies
+from llm_triage.inference.replies import reply_tokens as reply_tokens
 from llm_triage.models.devices import non_finite, wide
 
 Scores = list[float | None]
 """None: the fact was not asked in this way."""
 FACTS_AT_ONCE = 256
-LOGITS_AT_ONCE = 1 << 25
-SLACK = {"prompt": 2, "question": 16}  # tokens that may come before the answer
-MOST_NEW_TOKENS = 96
+LOGITS_AT_ONCE = {"cpu": 1 << 25, "cuda": 1 << 27}
 
 
 def contrast(context: EvalContext, items: Sequence[Item | None]) -> Scores:
@@ -73,7 +72,7 @@ class _Options:
     def __init__(self, context: EvalContext, items: Sequence[Item]) -> None:
         self.context = context
         vocabulary = context.placed.model.config.get_text_config().vocab_size
-        self.most_rows = max(1, LOGITS_AT_ONCE // vocabulary)
+        self.most_rows = max(1, LOGITS_AT_ONCE[context.placed.device.type] // vocabulary)
         self.sequences: list[Ids] = []
         self.targets: list[Ids] = []
         kept = len(context.prompter.bos)
@@ -106,8 +105,14 @@ def _ranks(
     columns: int,
 ) -> list[Scores]:
     """`likelihoods` gives [options, columns]."""
+    return _ranked(items, dict(_values(context, items, likelihoods)), columns)
+
+
+def _ranked(
+    items: Sequence[Item | None], found: dict[int, NDArray[np.float64]], columns: int
+) -> list[Scores]:
     scores: list[Scores] = [[None] * len(items) for _ in range(columns)]
-    for at, item, values in _centred(items, dict(_values(context, items, likelihoods))):
+    for at, item, values in _centred(items, found):
         for column, win in zip(
             scores, outranked(values + _jitter(item), item.chances), strict=True
         ):
@@ -179,39 +184,26 @@ def _normalised(logits: Tensor) -> Tensor:
     return logits.log_softmax(-1, dtype=wide(logits.dtype))
 
 
-def replies(
-    context: EvalContext, formats: Formats, facts: Sequence[Fact], seed: int | None = None
-) -> list[str]:
-    """Greedy, or sampled with `seed`."""
-    by_length = defaultdict(list)
-    for at, fact in enumerate(facts):
-        by_length[reply_tokens(formats, fact)].append(at)
-    texts: dict[int, str] = {}
-    for length, places in by_length.items():
-        seeds = None if seed is None else [seed << 32 | at for at in places]
-        prompts = [formats.prompt(facts[at]) for at in places]
-        texts |= dict(zip(places, complete(context, prompts, length, seeds=seeds), strict=True))
-    return [texts[at] for at in range(len(facts))]
-
-
-def reply_tokens(formats: Formats, fact: Fact) -> int:
-    """Room for its longest option, rounded up so that facts share batches."""
-    needed = formats.longest_option(fact) + SLACK["prompt" if fact.prompt else "question"]
-    return min(MOST_NEW_TOKENS, -(-needed // 8) * 8)
-
-
 def written(facts: Sequence[Fact], *texts: Sequence[str]) -> Scores:
     return [
-        _marked(fact.chances or [1] * (1 + len(fact.wrong)), {option_in(fact, one) for one in own})
+        _marked(
+            fact.chances or [1] * (1 + len(fact.wrong)),
+            {option for one in own for option in options_in(fact, one)},
+        )
         for fact, *own in zip(facts, *texts, strict=True)
     ]
 
 
 def picked(context: EvalContext, items: Sequence[Item]) -> Scores:
     """As `written` scores the option that ranks first."""
-    return [
-        _marked(item.chances or [1] * len(own), {int((own + _jitter(item)[:, 0]).argmax())})
-        for item, own in zip(items, log_probabilities(context, items), strict=True)
+    return contrast_and_picked(context, items)[1]
+
+
+def contrast_and_picked(context: EvalContext, items: Sequence[Item]) -> tuple[Scores, Scores]:
+    values = dict(_values(context, items, _sums))
+    return _ranked(items, values, 1)[0], [
+        _marked(item.chances or [1] * len(own), {int((own + _jitter(item)).argmax())})
+        for item, own in zip(items, values.values(), strict=True)
     ]
 
 
