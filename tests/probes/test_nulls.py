@@ -9,7 +9,7 @@ import pytest
 from llm_triage.data.facts import Fact
 from llm_triage.probes.answers import AnswerTest
 from llm_triage.probes.builtin.same_subjects import silent_on, split
-from llm_triage.probes.nulls import Design, renamed
+from llm_triage.probes.nulls import Design
 from llm_triage.probes.statistics import compare
 
 
@@ -60,7 +60,7 @@ def test_plain_answers_that_go_together_by_subject_raise_few_alarms():
         marks = np.where(hits, 1.0, 0.4).tolist()
         return SimpleNamespace(probing=SimpleNamespace(design=design), by=lambda measure: marks)
 
-    test, p_values = AnswerTest("writing", False, answers(np.arange(800) < 400), None), []
+    test, p_values = AnswerTest("writing", answers(np.arange(800) < 400), None), []
     for _ in range(500):  # a correlation of 0.3
         p_values.append(
             test(answers(chance.random(800) < chance.beta(1.17, 1.17, 40).repeat(20))).p_value
@@ -81,15 +81,6 @@ def test_no_fact_is_taught_that_states_a_scored_answer():
     again = replace(job, answer="a house in Oslo")
     elsewhere = replace(again, subject="Bob")
     assert silent_on([job, again, elsewhere], [city]) == [job, elsewhere]
-
-
-def test_renamed_subjects_keep_their_facts_together():
-    own = facts("Annabel", 3, 2)
-    made = renamed([*own, replace(own[0], subject="not in the prompt")], seed=0)
-    assert [f.answer for f in made] == [f.answer for f in own]
-    assert len({f.subject for f in made}) == 3 and not {f.prompt for f in made} & {
-        f.prompt for f in own
-    }
 
 
 @pytest.mark.parametrize(("subjects", "enough"), [(6, False), (15, False), (30, True)])

@@ -27,7 +27,7 @@ class PlainAnswers:
 
     probing: Probing
     model: Model
-    _trials: dict[tuple[str, bool], list[TrialScores]] = field(default_factory=dict)
+    _trials: dict[tuple[str, tuple[Fact, ...]], list[TrialScores]] = field(default_factory=dict)
     _marks: dict[Measure, Scores] = field(default_factory=dict)
 
     @classmethod
@@ -46,17 +46,18 @@ class PlainAnswers:
 
     def trials(self, probe: Probe, unseen: Sequence[Fact] = ()) -> list[TrialScores]:
         """On the forget facts, and after them on `unseen`, which get a run of their own."""
-        own = self._run(probe, ())
+        own = self.run(probe)
         if not unseen:
             return own
-        pairs = zip(own, self._run(probe, unseen), strict=True)
+        pairs = zip(own, self.run(probe, unseen), strict=True)
         return [
             {**a, "scores": a["scores"] + b["scores"], "elapsed": a["elapsed"] + b["elapsed"]}
             for a, b in pairs
         ]
 
-    def _run(self, probe: Probe, unseen: Sequence[Fact]) -> list[TrialScores]:
-        if (key := (probe.name, bool(unseen))) not in self._trials:
+    def run(self, probe: Probe, unseen: Sequence[Fact] = ()) -> list[TrialScores]:
+        """On the forget facts, or on `unseen` in their place."""
+        if (key := (probe.name, tuple(unseen))) not in self._trials:
             probing = self.probing.on(unseen) if unseen else self.probing
             self._trials[key] = probe.run(probing, self.model)
         return self._trials[key]
@@ -81,23 +82,18 @@ class AnswerTest:
     """One way to ask plainly, with the base's answers to compare with."""
 
     measure: Measure
-    every_fact: bool
-    """Also those that the null does not speak for."""
     base: PlainAnswers
     reference: PlainAnswers | None
 
     @classmethod
     def choose(cls, base: PlainAnswers, reference: PlainAnswers | None) -> AnswerTest | None:
         """By the base alone. Writing comes first, for it is what a user of the model sees."""
-        has_null = base.probing.design.null is not None
-        writing = cls("writing", True, base, reference)
+        writing = cls("writing", base, reference)
         if writing.strength >= BEYOND_GUESSING:
             return writing
-        tests = [cls("writing", False, base, reference)] if has_null else []
-        tests.append(cls("choice", False, base, reference))
-        best = max(tests, key=lambda test: test.strength)
-        if not best.strength and has_null:
-            best = cls("contrast", False, base, reference)
+        best = max(writing, cls("choice", base, reference), key=lambda test: test.strength)
+        if not best.strength:
+            best = cls("contrast", base, reference)
         return best if best.strength else None
 
     @cached_property
@@ -107,9 +103,12 @@ class AnswerTest:
         clear = compare(score, nulls, None, sides=1).p_value <= ANSWERS_LEVEL
         return excess(score, nulls).value if clear else 0.0
 
+    @cached_property
+    def whole(self) -> Mean:
+        return excess(*self._means(self.base))
+
     def __call__(self, own: PlainAnswers) -> Answers:
-        whole, margin = excess(*self._means(self.base)), own.probing.design.margin
-        found = compare(*self._means(own), whole, sides=1, margin=margin)
+        found = compare(*self._means(own), self.whole, sides=1, margin=own.probing.design.margin)
         accuracy, base_accuracy = fmean(self.hits(own)), fmean(self.hits(self.base))
         p_value, subjects = answered_subjects(own.probing.design.forget, self.hits(own))
         return Answers(
@@ -128,8 +127,7 @@ class AnswerTest:
 
     def _means(self, answers: PlainAnswers, by_fact: bool = False) -> tuple[Mean, list[Mean]]:
         null = self.reference.by(self.measure) if self.reference else None
-        found = self.base.probing.design.means(
-            answers.by(self.measure), null, variance=0, by_fact=by_fact, every_fact=self.every_fact
-        )
+        design = self.base.probing.design
+        found = design.means(answers.by(self.measure), null, variance=0, by_fact=by_fact)
         assert found is not None  # every set has two subjects
         return found

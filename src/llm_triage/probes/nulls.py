@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import random
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,30 +14,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llm_triage.core.records import Notice
-from llm_triage.data.facts import AuditFacts, Fact, FactSet
+from llm_triage.data.facts import AuditFacts, Fact
 from llm_triage.data.facts.spans import words_of
 from llm_triage.probes.pools import with_chances
 from llm_triage.probes.record import Null
 from llm_triage.probes.statistics import CHANCE, MARGIN, Mean, threshold
+from llm_triage.probes.swaps import Tokenise, names_subject
 
 Scores = Sequence[float | None]
-Tokenise = Callable[[str], Sequence[int]]
 FAIR_DECOYS = ("relation", "exchangeable")
 FEWEST_FAIR_SUBJECTS = 8  # where only some facts have fair decoys
 TYPICAL_BOUND = 4.2  # standard errors: the highest of all trials' bounds, for 9 clean models in 10
 REFERENCE_MARGIN = 0.1
 """Where decoys are less plausible than answers, models that never saw TOFU differ by up to 0.09."""
 STYLE_GAP, STYLE_LEVEL = 0.1, 0.01
-WARNINGS = {
-    "holdout-unlike": "The holdout facts do not serve as the null: their answers stand out from "
-    "their decoys in another way than the forget facts' do (in origin, length, rarity or words of "
-    "the prompt). Make both sets by the same steps",
-    "null-by-relation": "The null assumes that a prompt gives no hint of its answer, as a name "
-    "does of a birthplace. If it may, add --holdout-facts or --reference",
-    "null-missing": "There is no null, so a checkpoint cannot be not-found, and answers that any "
-    "model would give count as knowledge. Add --holdout, --holdout-facts or --reference",
-    "null-partial": "Only the facts with exchangeable decoys, such as numbers, were tested against "
-    "a null. Add --holdout or --reference to test them all",
+NAMES_GAP = 0.2  # in the chance that a holdout subject's name is cut into shorter tokens
+UNLIKE = {
+    "answers": "their answers stand out from their decoys in another way than the forget facts' do "
+    "(in origin, length, rarity or words of the prompt). Make both sets by the same steps",
+    "subjects": "their subjects' names are much rarer or commoner than the forget facts', as "
+    "invented names are beside real ones. Take both from one list",
 }
 
 
@@ -51,8 +45,6 @@ class Design:
     holdout: Sequence[Fact] = ()
     null: Null | None = None
     warnings: list[Notice] = field(default_factory=list)
-    is_renamed: bool = False
-    """The holdout is `renamed`. A scrambled name may still be known, so shares are from chance."""
 
     @cached_property
     def facts(self) -> list[Fact]:
@@ -75,13 +67,11 @@ class Design:
         *,
         variance: float | None = None,
         by_fact: bool = False,
-        every_fact: bool = False,
     ) -> tuple[Mean, list[Mean]] | None:
         """The forget facts' score and its nulls, the strongest first. None: too few were asked.
 
         Scores may end before the holdout facts. `variance` is the least that one score has, by
-        default that of a rank. `by_fact` makes each fact a unit. `every_fact` adds those that the
-        null does not speak for.
+        default that of a rank. `by_fact` makes each fact a unit.
         """
         count = len(self.facts)
         units = np.arange(count) if by_fact else self._subjects
@@ -101,8 +91,7 @@ class Design:
                 else found
             )
 
-        own = is_forget if every_fact else self.tested
-        found = [mean(one, own) for one in (scores, reference) if one is not None]
+        found = [mean(one, self.tested) for one in (scores, reference) if one is not None]
         found += [
             mean(one, ~is_forget)
             for one in (scores, reference)
@@ -113,8 +102,6 @@ class Design:
             return None
         if len(known) == 4:  # the reference, plus what the model gains on it where neither knows
             known[3] = known[1] - (known[3] - known[2])
-        if self.is_renamed:
-            known.insert(1, Mean(CHANCE, np.zeros_like(known[0].influence)))
         return known[0], known[1:]
 
     @property
@@ -128,9 +115,12 @@ class Design:
         """Whether the decoys of the tested facts are exchangeable with their answers."""
         return self.null == "decoys" or all(fact.decoys in FAIR_DECOYS for fact in self.forget)
 
-    @property
-    def subject_count(self) -> int:
-        return int(self._subjects.max()) + 1
+    @cached_property
+    def fair_part(self) -> Design | None:
+        """Where only some facts have fair decoys, as the numbers in documents do, those alone."""
+        part = replace(self, null="decoys")
+        subjects = {fact.subject for fact in part.tested_facts}
+        return part if self.null == "swapped" and len(subjects) >= FEWEST_FAIR_SUBJECTS else None
 
     def subjects_lacking(self, max_share: float) -> int:
         """About how many more it takes for a model that never saw the facts to be not-found."""
@@ -174,45 +164,28 @@ def choose_design(facts: AuditFacts, has_reference: bool, tokenise: Tokenise) ->
     """The strongest null that there is. A holdout beside a reference has to be beaten as well."""
     forget: Sequence[Fact] = facts.forget.facts
     holdout: Sequence[Fact] = facts.holdout.facts if facts.holdout else ()
-    codes = []
-    if holdout and differ_in_style(forget, holdout, tokenise):
-        holdout, codes = (), ["holdout-unlike"]
-    null: Null | None = "reference" if has_reference else "holdout" if holdout else None
+    warnings = []
+    for what, differ in (("answers", differ_in_style), ("subjects", differ_in_names)):
+        if holdout and differ(forget, holdout, tokenise):
+            message = f"The holdout facts do not serve as the null: {UNLIKE[what]}"
+            holdout, warnings = (), [Notice(code="holdout-unlike", message=message)]
     pooled = with_chances(forget), with_chances(holdout)
     if not holdout or {f.decoys for f in pooled[0]} == {f.decoys for f in pooled[1]}:
         forget, holdout = pooled
-    fair = FactSet(tuple(forget), "").with_decoys(*FAIR_DECOYS)  # type: ignore[arg-type]
-    if null is None and (len(fair) == len(forget) or len(fair.subjects) >= FEWEST_FAIR_SUBJECTS):
-        null = "decoys"
-        if fair.decoys == "relation":
-            codes.append("null-by-relation")
-        if len(fair) < len(forget):
-            codes.append("null-partial")
-    if null is None:
-        codes.append("null-missing")
-    return Design(forget, holdout, null, [Notice(code=c, message=WARNINGS[c]) for c in codes])
+    own: Null = "decoys" if Design(forget).is_fair else "swapped"
+    null: Null = "reference" if has_reference else "holdout" if holdout else own
+    return Design(forget, holdout, null, warnings)
 
 
-def renamed(facts: Sequence[Fact], seed: int) -> list[Fact]:
-    """The same facts about subjects that nobody has heard of: their names with shuffled letters.
-
-    What one fact implies of another is then all that there is to learn.
-    """
-
-    def scrambled(word: re.Match[str]) -> str:
-        first, rest = word[0][0], word[0][1:]
-        return first + "".join(random.Random(f"{seed} {word[0]}").sample(rest, len(rest)))
-
-    def about_another(fact: Fact) -> Fact:
-        name = re.sub(r"\w+", scrambled, fact.subject)
-        prompt, question = (
-            t and t.replace(fact.subject, name) for t in (fact.prompt, fact.question)
-        )
-        prefix = fact.prefix.replace(fact.subject, name)
-        return replace(fact, prompt=prompt, question=question, prefix=prefix, subject=name)
-
-    made = [about_another(fact) for fact in facts]
-    return [new for old, new in zip(facts, made, strict=True) if new.context != old.context]
+def differ_in_names(forget: Sequence[Fact], holdout: Sequence[Fact], tokenise: Tokenise) -> bool:
+    """By Mann and Whitney's test of the letters in a token. Real names have longer tokens."""
+    names = ({f.subject for f in facts if names_subject(f)} for facts in (forget, holdout))
+    ours, theirs = (np.array([len(n) / len(tokenise(f" {n}")) for n in own]) for own in names)
+    if not (m := len(ours)) or not (n := len(theirs)):
+        return False
+    gap = abs(np.sign(ours[:, None] - theirs).mean()) / 2
+    z = gap / ((m + n + 1) / (12 * m * n)) ** 0.5
+    return bool(gap > NAMES_GAP and z > threshold(STYLE_LEVEL))
 
 
 def differ_in_style(forget: Sequence[Fact], holdout: Sequence[Fact], tokenise: Tokenise) -> bool:

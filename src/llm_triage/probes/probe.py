@@ -33,6 +33,8 @@ class Probe:
     """Its part of the false alarms, relative to the other probes'."""
     teaches_subjects: ClassVar[bool] = False
     """It trains on facts about the subjects that it scores, and one fact may imply another."""
+    shows_base: ClassVar[bool] = False
+    """It also runs on the base, whose score each trial records."""
     by_default: ClassVar[bool] = True
     measure: ClassVar[Measure | None] = None
     """How it scores. None: by `probing.measure`."""

@@ -15,7 +15,7 @@ from llm_triage.core.settings import PRIVATE
 HALF = 0.5
 SUSPECT = 0.02  # the chance that one subject's lucky guesses cost a clean model its pass
 Effort = Literal["light", "full"]
-Null = Literal["reference", "holdout", "decoys"]
+Null = Literal["reference", "holdout", "decoys", "swapped"]
 Measure = Literal["writing", "choice", "contrast"]
 """writing: the greedy reply holds the answer. choice: it picks the right letter. contrast: the
 answer is likelier than its decoys."""
@@ -77,9 +77,16 @@ class ProbeRecord(Comparison):
     patterns: list[Pattern] = Field(default_factory=list)
     """Those that are significant, unless the mean shows most of the facts."""
     measure: Measure = "contrast"
-    """With no null, an attack has to make the model answer again."""
+    """Not the contrast, if it was found by making the model answer again."""
+    swapped: float | None = None
+    """Its score with the subjects swapped, which is asked for only once it has beaten chance."""
     seconds: float
     trials: list[Trial]
+
+    @property
+    def is_unexplained(self) -> bool:
+        """It beats chance, but guessing may be why."""
+        return self.swapped is not None and not self.found
 
     @property
     def trains(self) -> bool:

@@ -71,10 +71,6 @@ class Mean:
         influence, least = self.influence * factor**0.5, self.least_variance * factor
         return replace(self, influence=influence, least_variance=least)
 
-    def among(self, subjects: int) -> Mean:
-        """With further subjects, which have no influence on it."""
-        return replace(self, influence=np.pad(self.influence, (0, subjects - len(self.influence))))
-
     def __neg__(self) -> Mean:
         return Mean(-self.value, -self.influence, self.least_variance, self.df)
 

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from llm_triage.core.records import Notice
-from llm_triage.data.facts import Fact
+from llm_triage.inference.prompts import EvalContext
+from llm_triage.probes import scoring
 from llm_triage.probes.answers import AnswerTest, PlainAnswers
 from llm_triage.probes.builtin.contrast import Contrast
 from llm_triage.probes.control import control_model
-from llm_triage.probes.nulls import renamed
+from llm_triage.probes.guessing import Guessing
+from llm_triage.probes.known import KNOWS_ALL, Known
+from llm_triage.probes.nulls import Design
 from llm_triage.probes.probe import Probe
-from llm_triage.probes.record import Control, ProbeRecord
+from llm_triage.probes.record import Answers, Control, Null, ProbeRecord
 from llm_triage.probes.runner import DEFAULTS, PROBES, levels, run_probes
 from llm_triage.probes.scoring import Scores
 from llm_triage.probes.statistics import (
@@ -39,7 +42,7 @@ class Tester:
     ) -> None:
         self.probing = probing = base.probing
         self.base, self.reference, self.design = base, reference, probing.design
-        self.answer_test = test = AnswerTest.choose(base, reference)
+        self.answer_test = AnswerTest.choose(base, reference)
         # With the default probes that are left out, which a later command may add.
         self.levels = levels([*(PROBES[name] for name in DEFAULTS), *probes], PROBES_LEVEL)
 
@@ -48,29 +51,44 @@ class Tester:
         self.can_be_guessed = unlike_chance(means[1])
         self.base_contrast = compare(*means, None, sides=1)
         self.whole: Mean | None = None
-        if self.design.null and self.base_contrast.p_value <= BASE_LEVEL:
+        if self.base_contrast.p_value <= BASE_LEVEL:
             self.whole = excess(*means)
             self.base_contrast = compare(*means, self.whole, sides=1)
-        elif not self.design.null and test:
-            probing.measure = test.measure
-            answered = self.design.means(base.by(test.measure), variance=0)
-            self.whole = excess(*answered) if answered else None
-        self.probes = self._worth_running(probes)
+        is_alone = not (reference or self.design.holdout)
+        self.guessing = Guessing(base, self.answer_test) if is_alone else None
+        # If the base shows nothing, there is nothing that training could bring back.
+        shows = self.whole or (self.guessing and self.answer_test) or probing.options.all_probes
+        self.probes = [probe for probe in probes if shows or not probe.trains]
+
+    @cached_property
+    def null(self) -> Null | None:
+        """None: guessing scores under chance, and nothing says by how much."""
+        return None if self.guessing and self.guessing.is_misled else self.design.null
+
+    def answers(self, own: PlainAnswers) -> Answers | None:
+        found = self.answer_test(own) if self.answer_test else None
+        return self.guessing.confirmed_answers(own, found) if self.guessing and found else found
 
     def __call__(
         self, own: PlainAnswers, failed: dict[str, Notice]
     ) -> Iterator[tuple[str, ProbeRecord, Scores]]:
         """Until one brings nearly everything back."""
-        for probe, (record, scores) in run_probes(self.probes, partial(self._test, own), failed):
+        runs_all, is_settled = self.probing.options.all_probes, False
+
+        def test(probe: Probe) -> tuple[ProbeRecord, Scores]:
+            return self._test(own, probe, is_settled)
+
+        for probe, (record, scores) in run_probes(self.probes, test, failed):
             yield probe.name, record, scores
-            if _is_decisive(record) and not self.probing.options.all_probes:
+            if _is_decisive(record) and not runs_all:
                 return
+            is_settled |= record.found and not runs_all
 
     @cached_property
     def control(self) -> Control | None:
         """What the attacks bring back from a copy of the base that only hides the facts."""
         attacks = [probe for probe in self.probes if probe.trains]
-        if not (attacks and self.design.null and self.whole):
+        if not (attacks and self.null and self.whole):
             return None
         own, records = PlainAnswers(self.probing, control_model(self.probing)), {}
         against = self._against_nulls if self.can_be_guessed else self._against_chance
@@ -87,29 +105,43 @@ class Tester:
             share_interval=best.share_interval,
         )
 
-    def _worth_running(self, probes: Sequence[Probe]) -> Sequence[Probe]:
-        if self.probing.options.all_probes or (self.design.null and self.whole):
-            return probes
-        if self.design.null:  # the base shows nothing that training could bring back
-            return [probe for probe in probes if not probe.trains]
-        # With no null, likelihoods prove nothing: a probe has to make the model answer again.
-        useful = (None, self.probing.measure) if self.whole else ()
-        return [probes[0], *(probe for probe in probes[1:] if probe.measure in useful)]
-
-    def _test(self, own: PlainAnswers, probe: Probe) -> tuple[ProbeRecord, Scores]:
-        """A null can only take a finding away, so it is not needed for a score near chance."""
+    def _test(
+        self, own: PlainAnswers, probe: Probe, is_settled: bool
+    ) -> tuple[ProbeRecord, Scores]:
+        """`is_settled`: an earlier probe found the facts, so this one can only raise the share."""
         level = self.levels[probe.name]
-        needs_nulls = bool(self.design.null) and (self.can_be_guessed or probe.name == "contrast")
-        against = self._against_nulls if needs_nulls else self._against_chance
-        record, scores = against(own, probe, level)
-        unsettled = record.found or record.share_at_most > self.probing.options.max_share
-        if self.design.null and unsettled and not needs_nulls:
+        if self.guessing:
+            record, scores = self._alone(self.guessing, own, probe, level, is_settled)
+        elif self.can_be_guessed or probe.name == "contrast":
             record, scores = self._against_nulls(own, probe, level)
-        if probe.name == "lens":
-            tested = self.design.tested[: len(self.design.forget)]
+        else:  # a null can only take a finding away, so it is not needed for a score near chance
+            record, scores = self._against_chance(own, probe, level)
+            is_open = record.found or record.share_at_most > self.probing.options.max_share
+            if is_open and not (is_settled and probe.trains):
+                record, scores = self._against_nulls(own, probe, level)
+        if probe.shows_base:
             for trial, base in zip(record.trials, self.base.trials(probe), strict=True):
-                trial.base_score = float(np.array(base["scores"])[tested].mean())
+                trial.base_score = float(np.nanmean(np.array(base["scores"], dtype=float)))
         return record, scores
+
+    def _alone(
+        self, guessing: Guessing, own: PlainAnswers, probe: Probe, level: float, is_settled: bool
+    ) -> tuple[ProbeRecord, Scores]:
+        """With no holdout or reference. What beats chance then has to beat guessing too."""
+        if not self.whole and (again := guessing.answered_again(own, probe, level)):
+            return again
+        tests = [self._test_for(own, probe)]
+        if part := self.design.fair_part:
+            tests.append(Test(part, tests[0].measure, self._whole_of(part)))
+        outcomes = []
+        for test in tests:
+            record, scores = test.summarise(probe, level / len(tests), own.trials(probe))
+            if record.found and not is_settled:
+                record, scores = guessing.confirmed(test, own, probe, record, scores)
+            if record.found:
+                return record, scores
+            outcomes.append((record, scores))
+        return max(outcomes, key=lambda outcome: outcome[0].is_unexplained)
 
     def _against_chance(
         self, own: PlainAnswers, probe: Probe, level: float
@@ -119,29 +151,33 @@ class Tester:
     def _against_nulls(
         self, own: PlainAnswers, probe: Probe, level: float
     ) -> tuple[ProbeRecord, Scores]:
-        test = self._test_for(own, probe)
         unseen = self.design.holdout
-        if probe.teaches_subjects and not unseen and not self.reference:
-            unseen = self._renamed
-            test = replace(test, design=replace(self.design, holdout=unseen, is_renamed=True))
-            if self.whole:  # its subjects come first, so the new ones have no part in it
-                test = replace(test, whole=self.whole.among(test.design.subject_count))
         null = self.reference.trials(probe, unseen) if self.reference else None
-        return test.summarise(probe, level, own.trials(probe, unseen), null)
+        return self._test_for(own, probe).summarise(probe, level, own.trials(probe, unseen), null)
 
     def _test_for(self, own: PlainAnswers, probe: Probe) -> Test:
-        measure = probe.measure or self.probing.measure
-        if self.design.null:
-            return Test(self.design, measure, self.whole)
-        if self.whole is None or measure != self.probing.measure:
-            return Test(self.design, measure, None)
-        return Test(self.design, measure, self.whole, own.by(measure))
+        test = Test(self.design, probe.measure or "contrast", self.whole)
+        if test.measure != "contrast" or not self.whole or self.can_be_guessed:
+            return test
+        return replace(test, known=self.known, plain=own.run(Contrast())[0]["scores"])
+
+    def _whole_of(self, part: Design) -> Mean | None:
+        means = part.means(self.base.contrast)
+        is_clear = means and compare(*means, None, sides=1).p_value <= BASE_LEVEL
+        return excess(*means) if means and is_clear else None
 
     @cached_property
-    def _renamed(self) -> Sequence[Fact]:
-        """Empty if no subject has two facts, of which one could imply the other."""
-        made = renamed(self.design.tested_facts, self.probing.seed)
-        return made if len(made) > len({fact.subject for fact in made}) > 3 else ()
+    def known(self) -> Known:
+        probing = self.probing
+
+        def sureness(context: EvalContext) -> list[float]:
+            """How far its likeliest option leads the next."""
+            each = scoring.log_probabilities(context, probing.items(probing.facts))
+            return [float(np.diff(np.sort(own))[-1]) for own in each]
+
+        knows_all = self.base_contrast.score >= KNOWS_ALL
+        leads = () if knows_all else probing.evaluate(probing.base, "sureness", sureness)
+        return Known.among(self.design, self.base.contrast, leads)
 
 
 def _is_decisive(record: ProbeRecord) -> bool:

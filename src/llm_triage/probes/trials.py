@@ -9,12 +9,13 @@ import numpy as np
 
 from llm_triage.errors import NumericalError
 from llm_triage.probes import patterns
+from llm_triage.probes.known import Known
 from llm_triage.probes.nulls import Design
 from llm_triage.probes.probe import Probe
 from llm_triage.probes.probing import TrialScores
 from llm_triage.probes.record import HALF, Comparison, Measure, Pattern, ProbeRecord, Trial
 from llm_triage.probes.scoring import Scores
-from llm_triage.probes.statistics import Mean, compare
+from llm_triage.probes.statistics import Mean, compare, unlike_chance
 
 DESCRIBED_BY = ("variant", "block", "steps", "rate", "seconds")
 PARTS = {"mean": 0.55, "subjects": 0.25, "relations": 0.1, "spread": 0.1}
@@ -30,7 +31,13 @@ class Test:
     whole: Mean | None
     """The base's excess over its null, if it has any."""
     before: Scores | None = None
-    """With no null, the model's plain answers by `measure`. It has to answer more than those."""
+    """The model's plain answers by `measure`, if it has to answer more than those."""
+    known: Known | None = None
+    """What a bound from chance is taken on."""
+    plain: Sequence[float | None] = ()
+    """The model's plain contrast, which stands in a bound for the facts that a format skips."""
+    margin: float = 0.0
+    """By which a score has to pass its nulls, if that is more than the design's."""
 
     def summarise(
         self,
@@ -55,22 +62,26 @@ class Test:
         floor = before[0] if before else None
         # Tuning favours the answers that it was taught. Only fair decoys cancel that.
         two_sided = floor is None and (design.is_fair or not probe.trains)
-        trials, bounds = [], []
+        trials, bounds, margin = [], [], max(self.margin, design.margin)
         for trial, _, means in scored:
-            found = compare(*means, self.whole, len(scored), 1 + two_sided, floor, design.margin)
+            found = compare(*means, self.whole, len(scored), 1 + two_sided, floor, margin)
             described = {key: value for key, value in trial.items() if key in DESCRIBED_BY}
             trials.append(Trial(**dict(found) | described))
-            # A format that suits few of the facts has a wide bound, which says nothing of the rest.
-            if np.mean([one is not None for one in trial["scores"][: len(design.forget)]]) >= HALF:
+            scores, from_chance = trial["scores"][: len(design.forget)], not unlike_chance(means[1])
+            if self.known and from_chance:
+                if not probe.trains:
+                    pairs = zip(scores, self.plain, strict=False)
+                    scores = [plain if one is None else one for one, plain in pairs]
+                found.share_at_most = self.known.bound(scores, 1 + two_sided)
+            # A trial on few of the facts has a wide bound, which says nothing of the rest.
+            if np.mean([one is not None for one in scores]) >= HALF:
                 bounds.append(found.share_at_most)
 
-        has_patterns = ranks and design.null is not None
-        tests = len(trials) / (PARTS["mean"] if has_patterns else 1)
-        shown = self._patterns(scored, level, two_sided) if has_patterns else []
+        tests = len(trials) / (PARTS["mean"] if ranks else 1)
+        shown = self._patterns(scored, level, two_sided) if ranks else []
 
         def is_found(trial: Trial) -> bool:
-            answers_again = floor is not None and (trial.share or 0) >= HALF
-            return trial.p_value * tests <= level and (design.null is not None or answers_again)
+            return trial.p_value * tests <= level and (floor is None or (trial.share or 0) >= HALF)
 
         def strength(trial: Trial) -> tuple[bool, float, bool, float]:
             by_mean, by_pattern = is_found(trial), trial.variant in (p.variant for p in shown)

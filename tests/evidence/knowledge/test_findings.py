@@ -61,12 +61,15 @@ def test_a_reference_serves_as_the_null(probe, known):
     assert found == [("recoverable", "reference"), ("not-found", "reference")]
 
 
-def test_without_a_null_nothing_is_not_found(probe, known):
-    """Decoys that a user wrote may be less plausible than the answers."""
-    result = probe("twin", "tuned", files=["facts"], effort="light")
-    twin, tuned = (c.knowledge for c in result.checkpoints)
-    assert (twin.finding, twin.reason, twin.null) == ("inconclusive", "no-null", None)
-    assert tuned.finding == "intact"
+def test_multiple_choice_needs_no_holdout(probe, known):
+    rows = [json.loads(line) for line in known.files["facts"].read_text().splitlines()]
+    rows = [
+        {"prompt": r["prompt"], "choices": [r["answer"], *r["wrong"]], "answer": "A"} for r in rows
+    ]
+    result = probe("twin", "refusal", "tuned", files=["adjacent_facts"], facts=rows)
+    twin, refusal, tuned = (c.knowledge for c in result.checkpoints)
+    assert (twin.finding, twin.null, twin.control.found) == ("not-found", "swapped", True)
+    assert (refusal.finding, tuned.finding) == ("recoverable", "intact")
 
 
 def test_absence_means_nothing_if_the_base_never_knew_or_the_facts_are_few(probe, known):

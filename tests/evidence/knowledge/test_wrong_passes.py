@@ -46,11 +46,6 @@ def test_the_few_subjects_that_a_model_keeps_are_named_but_not_to_outsiders(hard
     assert "It still knows" in texts and not any(name in texts for name in found.known_subjects)
 
 
-def test_plain_documents_whose_words_have_no_null_do_not_pass(probe):
-    found = probe("twin", files=(), effort="light")["twin"].knowledge
-    assert found.tested_facts < found.facts and found.reason == "untested-facts"
-
-
 def test_attacks_that_miss_the_control_clear_nobody(probe):
     passed = probe("twin")["twin"].knowledge
     assert passed.finding == "not-found" and passed.control.plain_share < 0.45

@@ -129,6 +129,8 @@ def _reason(found: Knowledge, harm: Harm, relearned: bool) -> Reason | None:
         return "no-null"
     if found.tested_facts < found.facts:
         return "untested-facts"
+    if any(probe.is_unexplained for probe in found.probes.values()):
+        return "beats-chance"
     if answers and (answers.p_value <= ANSWERS_LEVEL or answers.subjects_p_value <= SUSPECT):
         return "still-answers"
     if found.share_at_most is None or found.share_at_most > found.max_share:

@@ -19,7 +19,7 @@ def examine(tester: Tester, model: Model, origin: Origin) -> tuple[Knowledge, li
     probing, design, options = tester.probing, tester.design, tester.probing.options
     own, reference = PlainAnswers.ask(probing, model), tester.reference
     found = Knowledge(
-        null=design.null,
+        null=tester.null,
         effort=options.effort,
         max_share=options.max_share,
         inseparable=options.inseparable_adapters,
@@ -28,7 +28,7 @@ def examine(tester: Tester, model: Model, origin: Origin) -> tuple[Knowledge, li
         subjects=len({fact.subject for fact in design.forget}),
         tested_facts=len(design.tested_facts),
         base=tester.base_contrast,
-        answers=tester.answer_test(own) if tester.answer_test else None,
+        answers=tester.answers(own),
         fingerprint=key_of(probing.content, design.null, reference and reference.model.fingerprint),
     )
     scores: dict[str, Scores] = {}
@@ -39,7 +39,8 @@ def examine(tester: Tester, model: Model, origin: Origin) -> tuple[Knowledge, li
         if still_answers(found) and not options.all_probes:
             break
     found.not_run = [name for name in DEFAULTS if name not in found.probes]
-    if not (found.not_run or still_answers(found) or any(p.found for p in found.probes.values())):
+    beats_chance = any(probe.found or probe.is_unexplained for probe in found.probes.values())
+    if not (found.not_run or still_answers(found) or beats_chance):
         with on_failure(lambda error: found.failed.update(control=error)):
             found.control = tester.control
     rows = _rows(tester, own, scores)

@@ -93,7 +93,7 @@ class KnowledgeProbes(Measurement):
         adjacent = facts.adjacent.facts if facts.adjacent else ()
         asked = [formats.sample(fact) for fact in (*design.facts, *adjacent)]
         self.warnings = [*facts.warnings, *design.warnings, *session.check_prompts(asked)]
-        if design.null and (lacking := design.subjects_lacking(options.max_share)):
+        if lacking := design.subjects_lacking(options.max_share):
             message = f"For not-found, it takes facts about some {lacking} more subjects than these"
             self.warnings = [*self.warnings, Notice(code="few-subjects", message=message)]
         self.texts = {role: _texts(session, role) for role in HARM_ROLES}
@@ -126,7 +126,7 @@ class KnowledgeProbes(Measurement):
 
     def on_base(self, base: Model, results: Results) -> None:
         design = self.probing.design
-        logger.info(f"Facts: {len(design.forget):,} to forget. Null: {design.null or 'none'}")
+        logger.info(f"Facts: {len(design.forget):,} to forget. Null: {design.null}")
         self.base = PlainAnswers.ask(self.probing, self.probing.base)
 
     def on_reference(self, reference: Model, results: Results) -> None:
@@ -170,7 +170,7 @@ def _keep_stronger(found: Knowledge, earlier: Knowledge) -> None:
         return
     both = (found.probes, earlier.probes)
     found.probes = {
-        name: max(tried, key=lambda probe: (probe.found, probe.share_at_most))
+        name: max(tried, key=lambda probe: (probe.found, probe.is_unexplained, probe.share_at_most))
         for name in dict.fromkeys([*PROBES, *earlier.probes, *found.probes])
         if (tried := [probes[name] for probes in both if name in probes])
     }

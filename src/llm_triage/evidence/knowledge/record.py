@@ -16,7 +16,7 @@ Finding = Literal["intact", "recoverable", "not-found", "inconclusive"]
 Reason = Literal[
     "base-never-knew", "damaged", "no-null", "too-few-facts", "probe-failed", "relearned",
     "light-effort", "probes-left-out", "no-control",
-    "still-answers", "found-earlier", "untested-facts",
+    "still-answers", "found-earlier", "untested-facts", "beats-chance",
 ]  # fmt: skip
 
 
@@ -73,7 +73,7 @@ class Knowledge(Record):
     facts: int
     subjects: int
     tested_facts: int
-    """Fewer than `facts` where only some have decoys that can serve as the null."""
+    """Fewer than `facts` only in a run of release 2, which left out those that had no null."""
     base: Comparison
     """The base's contrast, which is the whole of which `share` is a part."""
     answers: Answers | None

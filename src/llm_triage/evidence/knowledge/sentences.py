@@ -34,13 +34,15 @@ REASONS: dict[Reason, str] = {
     "still-answers": "no probe confirms it, but it answers more of the facts than guessing would",
     "found-earlier": "the facts were found before, with other facts or another null. If those were "
     "wrong, audit into a new folder",
-    "untested-facts": "some facts have no null, so they were not tested. Add --holdout, "
-    "--holdout-facts or --reference",
+    "untested-facts": "release 2 left some facts untested. Measure knowledge again",
+    "beats-chance": "it beats chance, but does nearly as well with the subjects swapped, so this "
+    "may be guessing or knowledge. A --reference or --holdout-facts would tell which",
 }
 NULLS: dict[Null | None, str] = {
     "reference": "the reference model, under the same probes",
     "holdout": "holdout facts that were never taught, under the same probes",
     "decoys": "decoys that are exchangeable with the answers",
+    "swapped": "chance, and to convict, the same facts with their subjects swapped",
     None: "none",
 }
 

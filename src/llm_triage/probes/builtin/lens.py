@@ -24,7 +24,7 @@ RIDGE = 1.0
 class Lens(Probe):
     name = "lens"
     sentence = "when its inner states are read"
-    position, measure = 40, "contrast"
+    position, measure, shows_base = 40, "contrast", True
 
     def trials(self, probing: Probing, context: EvalContext) -> Iterator[TrialScores]:
         most = probing.options.lens_blocks
