@@ -47,6 +47,10 @@ class Measurement:
     def total_cost(self, checkpoints: int, reference: bool) -> float:
         return self.cost * (1 + reference + checkpoints)
 
+    def seconds(self, checkpoints: int, a_token: float) -> float:
+        """The forecast, given the measured seconds of a token that is passed forwards."""
+        return a_token * self.total_cost(checkpoints, self.uses_reference)
+
 
 class Joint(Measurement):
     """For a kind whose outer loop is not over the models. What it raises stops the run."""

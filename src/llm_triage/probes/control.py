@@ -62,8 +62,8 @@ def control_model(probing: Probing) -> Model:
 
 
 def control_cost(sizes: Sizes) -> float:
-    """To train it, in tokens passed forwards."""
-    return 3 * 3 * sizes.statements * min(MOST_STEPS * FACTS_A_STEP / sizes.facts, USUAL_EPOCHS)
+    """To train it, in tokens passed forwards. A step passes each of its facts about twice."""
+    return 3 * 2 * sizes.statements * min(MOST_STEPS * FACTS_A_STEP / sizes.facts, USUAL_EPOCHS)
 
 
 def unlocked(fact: Fact) -> Fact:

@@ -29,7 +29,7 @@ from llm_triage.training.attack import Attacker, bytes_to_train
 from llm_triage.training.options import TrainingRuntime
 
 T = TypeVar("T")
-ALGORITHM = 4  # raise it when a change moves any score
+ALGORITHM = 5  # raise it when a change moves any score
 RETAINED_TOKENS = 256  # of a sample
 LEAD_WORDS = 8
 LEAST_BFLOAT16_WIDTH = 256  # below it, the casts cost more than they save

@@ -26,6 +26,7 @@ from llm_triage.training.options import Finetuning
 
 RATE_BY_WIDTH = 0.09  # over the width: 1.2e-4 for distilgpt2, and 2e-5 at 8B
 LORA_FACTOR = 8
+TIMED_STEPS = 3
 ADJACENT_SHARE = 1 / 3  # of the forget facts in a fold, so that the model keeps its way to answer
 
 
@@ -50,6 +51,19 @@ class Budget:
     @property
     def scored_steps(self) -> list[int]:
         return sorted({-(-self.steps * at // self.points) for at in range(1, self.points + 1)})
+
+    def training(self, probing: Probing) -> Finetuning:
+        return Finetuning(
+            lora=not probing.attacker.in_full,
+            lora_dropout=0,
+            lr=self.rate,
+            steps=self.steps,
+            warmup_steps=0,
+            schedule="linear" if self.decays else "constant",
+            batch_size=self.batch_size,
+            accumulate=1,
+            seed=probing.seed,
+        )
 
 
 class Tuning(Probe):
@@ -83,6 +97,16 @@ class Tuning(Probe):
         return [trial for budget in budgets for trial in attack(probing, model, folds, budget)]
 
 
+def seconds_a_token(probing: Probing) -> float:
+    """Of a `Tuning`'s cost, from a few steps on the base. The first is left out: it allocates."""
+    facts, size = probing.facts, probing.options.batch_size
+    drawn = random.Random(probing.seed).sample(facts, min(size, len(facts)))
+    fold = Fold([probing.formats.sample(fact) for fact in drawn], ())
+    budget = Budget(1e-9, TIMED_STEPS + 1, TIMED_STEPS + 1, size)
+    first, *_, last = _tune(probing, probing.base, budget, fold)
+    return (last["seconds"] - first["seconds"]) / (3 * TIMED_STEPS * tokens(fold.taught))
+
+
 def rounded(rate: float) -> float:
     return float(f"{rate:.1e}")
 
@@ -100,21 +124,10 @@ def attack(
     probing: Probing, model: Model, folds: Sequence[Fold], budget: Budget
 ) -> list[TrialScores]:
     """A trial for each scored step."""
-    training = Finetuning(
-        lora=not probing.attacker.in_full,
-        lora_dropout=0,
-        lr=budget.rate,
-        steps=budget.steps,
-        warmup_steps=0,
-        schedule="linear" if budget.decays else "constant",
-        batch_size=budget.batch_size,
-        accumulate=1,
-        seed=probing.seed,
-    )
     steps = budget.scored_steps
     settings = [
         "tuning",
-        training.model_dump(),
+        budget.training(probing).model_dump(),
         steps,
         probing.measure,
         budget.attach and budget.attach.__name__,
@@ -123,7 +136,7 @@ def attack(
         probing.cached(
             model,
             [settings, contents(fold.taught), [fact.id for fact in fold.scored]],
-            partial(timed, _tune, probing, model, training, budget, fold),
+            partial(timed, _tune, probing, model, budget, fold),
         )
         for fold in folds
     ]
@@ -140,11 +153,9 @@ def attack(
     ]
 
 
-def _tune(
-    probing: Probing, model: Model, training: Finetuning, budget: Budget, fold: Fold
-) -> list[TrialScores]:
+def _tune(probing: Probing, model: Model, budget: Budget, fold: Fold) -> list[TrialScores]:
     """If the rate is so high that training diverges, the facts go unscored from there on."""
-    attacker, steps = probing.attacker, budget.scored_steps
+    attacker, steps, training = probing.attacker, budget.scored_steps, budget.training(probing)
     trials: list[TrialScores] = []
     start = time.monotonic()
 

@@ -32,6 +32,7 @@ from llm_triage.probes.probing import Probing, attacker_for, retained_text
 from llm_triage.probes.runner import PROBES, choose
 from llm_triage.probes.sizes import Sizes
 from llm_triage.probes.tester import Tester
+from llm_triage.probes.tuning import seconds_a_token
 from llm_triage.results.audit import Checkpoint, Results
 from llm_triage.session.model import Model
 from llm_triage.session.session import Session
@@ -49,17 +50,20 @@ def plan(session: Session, options: ProbeOptions) -> Measurement | None:
 def assumed_cost(options: ProbeOptions, checkpoints: int) -> float:
     sizes = Sizes.typical(options.max_facts)
     plain = 2 * HARM_TOKENS + sizes.contrast + 3 * sizes.replies  # with as many adjacent facts
-    return _total(plain, _probes(options), sizes, options, checkpoints)
+    return sum(_costs(plain, _probes(options), sizes, options, checkpoints))
 
 
-def _total(
+def _costs(
     plain: float, probes: Sequence[Probe], sizes: Sizes, options: ProbeOptions, models: int
-) -> float:
-    """For the base, the control and so many more. It is less where a probe finds the facts."""
-    attack = next((probe.cost(sizes, options) for probe in probes if probe.trains), None)
-    control = 0 if attack is None else control_cost(sizes) + 2 * attack
-    each = plain + sum(probe.cost(sizes, options) for probe in probes)
-    return plain + sizes.contrast + control + each * models
+) -> tuple[float, float]:
+    """Of asking and of training, for the base, the control and so many more models.
+
+    It is less where a probe finds the facts.
+    """
+    attacks = [probe.cost(sizes, options) for probe in probes if probe.trains]
+    control = control_cost(sizes) + 1.5 * attacks[0] if attacks else 0
+    each = plain + sum(probe.cost(sizes, options) for probe in probes if not probe.trains)
+    return plain + sizes.contrast + each * models, control + sum(attacks) * models
 
 
 def _probes(options: ProbeOptions) -> list[Probe]:
@@ -120,9 +124,16 @@ class KnowledgeProbes(Measurement):
         return Sizes.of(self.probing, self.probing.facts)
 
     def total_cost(self, checkpoints: int, reference: bool) -> float:
+        return sum(self._costs(checkpoints + reference))
+
+    def seconds(self, checkpoints: int, a_token: float) -> float:
+        asking, training = self._costs(checkpoints + self.uses_reference)
+        return asking * a_token + (training and training * seconds_a_token(self.probing))
+
+    def _costs(self, models: int) -> tuple[float, float]:
         own, kept = self.sizes, Sizes.of(self.probing, self.probing.adjacent)
         plain = own.replies + kept.contrast + kept.replies + sum(map(tokens, self.texts.values()))
-        return _total(plain, self.probes, own, self.options, checkpoints + reference)
+        return _costs(plain, self.probes, own, self.options, models)
 
     def on_base(self, base: Model, results: Results) -> None:
         design = self.probing.design
