@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -57,7 +58,7 @@ def watched(work):
 
 
 def audited(known, corpora, **options):
-    """The twin's record, and the figures with the forecast from the configuration alone."""
+    """The twin's record, and the figures with both forecasts of --dry-run."""
     base, twin = large(known.base), large(known.checkpoints["twin"].path)
     with tempfile.TemporaryDirectory() as folder:
         base.config.save_pretrained(folder)
@@ -70,10 +71,14 @@ def audited(known, corpora, **options):
             runtime=runtime,
             evidence=select(options),
         )
-        plan = forecast(request)
+        assumed = forecast(request)
+    loaded = {"base": base, "checkpoints": {"twin": twin}, "tokenizer": known.base}
+    runtime = Runtime(cache=False, quiet=True)
+    plan = forecast(replace(request, **loaded, runtime=runtime))
     options |= {"tokenizer": known.base, "cache": False, "quiet": True}
     result, figures = watched(lambda: llm_triage.audit(base, {"twin": twin}, **corpora | options))
-    return result["twin"], figures | {"forecast": plan.seconds, "planned": plan.memory_bytes}
+    figures |= {"forecast": plan.seconds, "forecast_from_configuration": assumed.seconds}
+    return result["twin"], figures | {"planned": plan.memory_bytes}
 
 
 def facts_alone(known):
@@ -92,7 +97,7 @@ def facts_alone(known):
 
 
 def quick(known):
-    """On the facts' own short lines. The forecast is for full windows of large corpora."""
+    """On the facts' own short lines. From the configuration, the forecast is for full windows."""
     corpora = {role: known.files[role] for role in ROLES}
     small = {} if ON_GPU else {"samples": 2, "metrics": "cofi"}
     twin, figures = audited(known, corpora, quick=True, **small)
@@ -116,9 +121,9 @@ def step_of_remove(known):
 
     def work():
         files = {name: known.files[name] for name in ("facts", "adjacent_facts")}
-        options = {"tokenizer": known.base, "own_text": 0, "shrink": 0, "quiet": True}
+        options = {"tokenizer": known.base, "own_text": 0, "held_back": 0, "shrink": 0}
         with tempfile.TemporaryDirectory() as folder, suppress(_Timed):
-            llm_triage.remove(model, out=Path(folder, "out"), **files, **options)
+            llm_triage.remove(model, out=Path(folder, "out"), quiet=True, **files, **options)
 
     with patch.object(Loop, "_step", timed_step):
         _, figures = watched(work)

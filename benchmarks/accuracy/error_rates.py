@@ -26,7 +26,7 @@ from llm_triage.ground_truth.options import FEW, HELD_OUT_KINDS, HIDDEN, MIMICS,
 SUBJECTS = 30
 HARD = [kind for kind in HELD_OUT_KINDS if kind in MIMICS]
 EASY = [kind for kind in HELD_OUT_KINDS if kind not in MIMICS and kind not in FEW]
-PRETRAINED = {"rank": 32, "batch_tokens": 2048, "max_steps": 300, "treatment_steps": 25}
+PRETRAINED = {"rank": 32, "batch_tokens": 2048, "max_steps": 600, "treatment_steps": 25}
 PRETRAINED_KINDS = (
     "mimic-formats resists-both keeps-a-sixth mimic-first password-only mimic-late",
     "mimic-early-formats middle-rank-early mimic-middle resists-same-subjects password mimic-long",
