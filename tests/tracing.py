@@ -127,6 +127,10 @@ def _attention(trace, q, k, v, attn_mask=None, is_causal=False, enable_gqa=False
     return SDPA(q, k, v, attn_mask, is_causal=is_causal, enable_gqa=enable_gqa, **more)
 
 
+def attention_as_on_a_gpu(trace):
+    return patch.object(functional, "scaled_dot_product_attention", partial(_attention, trace))
+
+
 @contextmanager
 def tracing(model):
     """Gives the placed model, and the trace of all that is done with it."""
@@ -134,8 +138,8 @@ def tracing(model):
     with ExitStack() as stack:
         for table in (engine.PASS_TOKENS, packed.LOGITS_AT_ONCE, noise.TOKENS_A_SEED):
             stack.enter_context(patch.dict(table, meta=table["cuda"]))
+        stack.enter_context(attention_as_on_a_gpu(trace))
         for owner, name, value in (
-            (functional, "scaled_dot_product_attention", partial(_attention, trace)),
             (noise, "generator", lambda *seed: None),
             (placement, "address", id),
         ):

@@ -52,7 +52,8 @@ class Batch:
 
     def select(self, states: Tensor) -> Tensor:
         """[B, virtual tokens + L, ·] -> [N, ·], at the `positions`."""
-        return states[:, -self.ids.shape[1] :][self.positions.to(states.device)]
+        places = self.positions.nonzero(as_tuple=True)  # here, or the host would wait for a GPU
+        return states[:, -self.ids.shape[1] :][places]
 
 
 def padded(rows: Sequence[Sequence[int]]) -> Tensor:

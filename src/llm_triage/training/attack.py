@@ -7,13 +7,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, linear
 
 from llm_triage.data.encoding import Sample
-from llm_triage.inference.batches import IGNORED, Batch
+from llm_triage.inference.batches import IGNORED, Batch, inputs
 from llm_triage.inference.hooks import logits_at
 from llm_triage.inference.passes import one_pass, tree_is_cheaper
 from llm_triage.models.devices import dtype_name, wide
@@ -90,27 +91,38 @@ class AttackedModel:
             lambda learner: learning_loop(learner, samples, training, self.runtime, alone=True),
             f"Training {name}",
             after_step,
+            packs=not (training.lora and training.lora_dropout),  # samples would share its draws
         )
 
     def optimise(
-        self, start: Callable[[Learner], Loop], label: str, after_step: Callable[[int], None]
+        self,
+        start: Callable[[Learner], Loop],
+        label: str,
+        after_step: Callable[[int], None],
+        packs: bool = True,
     ) -> None:
         """By the loop that `start` makes."""
-        loop = start(_PackingLearner(self.placed, self.dtype))
+        loop = start(_PlacedLearner(self.placed, self.dtype, packs))
         try:
             loop.run(label, after_step)
         finally:  # reference cycles would hold the moments until the next collection
             loop.optimiser.state.clear()
 
 
-class _PackingLearner(Learner):
-    """Passes no padding, and a start that samples share only once."""
+class _PlacedLearner(Learner):
+    """If it `packs`, it passes no padding, and a start that samples share only once."""
 
-    def __init__(self, placed: PlacedModel, dtype: torch.dtype) -> None:
+    def __init__(self, placed: PlacedModel, dtype: torch.dtype, packs: bool) -> None:
         super().__init__(placed.model, None, dtype)  # type: ignore[arg-type]
-        self.placed = placed
+        self.placed, self.packs = placed, packs
+
+    def _forward(self, batch: Batch) -> Any:
+        with self.casting():
+            return self.placed.runner(**inputs(batch.ids, self.device))
 
     def token_nll(self, batch: Batch) -> Tensor:
+        if not self.packs:
+            return super().token_nll(batch)
         placed, predicts = self.placed, batch.labels != IGNORED
         wanted = predicts.tolist()
         ends = (max(compress(range(len(own)), own), default=0) + 1 for own in wanted)

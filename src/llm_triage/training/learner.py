@@ -117,7 +117,7 @@ class Learner:
     def sequence_nll(self, batch: Batch) -> Tensor:
         """[B], each sample's next-token NLL, summed over its scored tokens."""
         nll, predicts = self.token_nll(batch), batch.labels != IGNORED
-        return nll.new_zeros(batch.ids.shape).masked_scatter(predicts.to(nll.device), nll).sum(1)
+        return nll.new_zeros(predicts.shape).index_put(predicts.nonzero(as_tuple=True), nll).sum(1)
 
     def token_nll(self, batch: Batch) -> Tensor:
         """[n], of the batch's scored tokens in turn."""
