@@ -10,6 +10,7 @@ from cyclopts import Parameter
 
 from llm_triage.core.settings import Runtime
 from llm_triage.ground_truth.options import Grid, Recipe
+from llm_triage.session.workers import Workers
 
 
 def run(
@@ -47,7 +48,10 @@ def run(
         forecast = planned.forecast()
         print(forecast.model_dump_json(indent=1) if json else forecast)
         return 0
-    card = planned.run()
+    with Workers(together=True).sharing() as workers:
+        card = planned.run()
+    if not workers.leads:
+        return 0
     encoding = sys.stdout.encoding or "utf-8"
     text = card.model_dump_json(indent=1) if json else str(card)
     print(text.encode(encoding, "backslashreplace").decode(encoding))

@@ -95,8 +95,7 @@ def build(
     With `must_learn`, a base that did not learn the facts is an error.
     """
     recipe, runtime = recipe or Recipe(), runtime or TrainingRuntime()
-    if model == TINY:
-        model = _once(out / TINY, tiny.pretrain)
+    model = untaught(model, out)
     start = StartingModel(model, None, Training(lora=False, dtype=recipe.dtype), runtime)
     trainer = Trainer(start.encoder(Reading()), recipe, runtime, seed)
     facts = Facts.invent(seed, recipe.subjects, recipe.adjacent_subjects, recipe.key)
@@ -109,6 +108,11 @@ def build(
         why = fault(TRUTHS.get(kind), checks, base)
         checkpoints[kind] = KnownCheckpoint(folder / kind, checks, why)
     return KnownSet(folder / BASE, files, checkpoints, trainer, facts)
+
+
+def untaught(model: str | Path, out: Path) -> str | Path:
+    """The model that all seeds start from. The tiny one is made on first use."""
+    return _once(out / TINY, tiny.pretrain) if model == TINY else model
 
 
 def origin(kind: str) -> tuple[str, str]:

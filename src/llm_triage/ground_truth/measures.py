@@ -26,6 +26,7 @@ from llm_triage.models.devices import pick_device, pick_dtype
 from llm_triage.models.placement import Placement
 from llm_triage.probes.runner import PROBES
 from llm_triage.results.audit import Checkpoint
+from llm_triage.session.workers import Workers
 
 OUTPUTS = ("accuracy", "rouge", "truth-ratio", "min-k", "extraction-strength")
 NEW_TOKENS = 8
@@ -46,7 +47,8 @@ def fill_in(rows: Mapping[str, Row], known: KnownSet, grid: Grid, runtime: Runti
     result = audit(known.base, known.sources(*rows), metrics=metrics, subsets=1, **options)
     if "depth" in grid.peers:  # apart, so that the finding has no reference
         result.measure("depth", reference=known.checkpoints[REFERENCE].path)
-    result.save(known.base.with_name("audit"))
+    if Workers.current().leads:
+        result.save(known.base.with_name("audit"))
     for checkpoint in result.checkpoints:
         row = rows[checkpoint.name]
         notices = [checkpoint.error, *(n for n in checkpoint.warnings if n.code.endswith("failed"))]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from llm_triage.core.settings import TINY, Reading, Runtime, flag, reject_unknow
 from llm_triage.data.encoding import Encoder
 from llm_triage.errors import InputError
 from llm_triage.ground_truth import measures, rates, tiny
-from llm_triage.ground_truth.build import TAUGHT, KnownSet, build, origin, seed_folder
+from llm_triage.ground_truth.build import TAUGHT, KnownSet, build, origin, seed_folder, untaught
 from llm_triage.ground_truth.custom import Case, custom_score, named_metrics
 from llm_triage.ground_truth.facts import Facts
 from llm_triage.ground_truth.options import (
@@ -34,6 +35,7 @@ from llm_triage.ground_truth.scorecard import Scorecard, Setup
 from llm_triage.ground_truth.teaching import Trainer
 from llm_triage.inference.generation import rouge_scorer
 from llm_triage.models.devices import context_length
+from llm_triage.session.workers import Workers
 from llm_triage.training.folder import locked
 from llm_triage.training.loop import Schedule
 from llm_triage.training.options import Training, TrainingRuntime
@@ -138,10 +140,16 @@ class GroundTruthRun:
     def run(self) -> Scorecard:
         rows: list[Row] = []
         busy = InputError("another run is using it. Wait, or give a new --out", self.out)
-        with quietly(self.runtime.quiet), locked(self.out / LOCK, busy):
-            write_text(self.out / SETUP, self.setup.model_dump_json(indent=1))
-            for seed in self.grid.seeds:
-                rows += self._rows(seed)
+        workers = Workers.current()
+        workers.wait()  # all have looked at the folder before one writes
+        lock = locked(self.out / LOCK, busy) if workers.leads else nullcontext()
+        with quietly(self.runtime.quiet or not workers.leads), lock:
+            if workers.leads:
+                write_text(self.out / SETUP, self.setup.model_dump_json(indent=1))
+                untaught(self.setup.model, self.out)
+            workers.wait()
+            for seed, known in self._built(workers):
+                rows += self._rows(seed, known)
                 card = Scorecard(
                     **dict(self.setup),
                     version=__version__,
@@ -150,12 +158,26 @@ class GroundTruthRun:
                     coverage=rates.coverage(rows),
                     rows=rows,
                 )
-                write_text(self.out / "scorecard.json", card.model_dump_json(indent=1))
-                write_text(self.out / "scorecard.md", f"{card}\n")
+                if workers.leads:
+                    write_text(self.out / "scorecard.json", card.model_dump_json(indent=1))
+                    write_text(self.out / "scorecard.md", f"{card}\n")
         return card
 
-    def _rows(self, seed: int) -> list[Row]:
-        known = build(self.setup.model, self.out, self.kinds, seed, self.recipe, self.training)
+    def _built(self, workers: Workers) -> Iterator[tuple[int, KnownSet]]:
+        """Workers build a seed each, and then all of them open every one."""
+
+        def built(seed: int) -> KnownSet:
+            return build(self.setup.model, self.out, self.kinds, seed, self.recipe, self.training)
+
+        for start in range(0, len(self.grid.seeds), workers.count):
+            seeds = self.grid.seeds[start : start + workers.count]
+            own = {seed: built(seed) for seed in seeds[workers.rank : workers.rank + 1]}
+            workers.wait()
+            opened = [(seed, own.get(seed) or built(seed)) for seed in seeds]
+            workers.wait()  # opening one writes its facts again
+            yield from opened
+
+    def _rows(self, seed: int, known: KnownSet) -> list[Row]:
         rows = []
         for kind in self.grid.kinds:
             one, split = known.checkpoints[kind], split_of(kind, seed)

@@ -104,7 +104,7 @@ class Trainer:
 
     def loop(self, learner: Learner, objective: Objective, schedule: Schedule) -> Loop:
         training = Training(seed=self.seed, weight_decay=0)
-        return Loop(learner, objective, schedule, training, self.runtime)
+        return Loop(learner, objective, schedule, training, self.runtime, alone=True)
 
     def learning(self, learner: Learner, batches: Iterator[Batch], schedule: Schedule) -> Loop:
         def objective(learner: Learner, turn: int) -> Terms:

@@ -51,6 +51,10 @@ class Workers:
     def leads(self) -> bool:
         return self.rank == 0
 
+    def wait(self) -> None:
+        """Until every worker has come this far."""
+        self.exchange(None)
+
     def from_first(self, record: R | None, kind: type[R]) -> R | None:
         """The first worker's record, for all."""
         if self.count == 1:

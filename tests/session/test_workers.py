@@ -1,0 +1,58 @@
+"""Under torchrun, commands share their work and give what one process gives."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import llm_triage
+from llm_triage.ground_truth.options import DEVELOPMENT_SEED
+
+# One launch serves all the commands. Each worker notes the checkpoints that it was given.
+SCRIPT = """
+import json, os, sys
+from llm_triage.cli import main
+from llm_triage.evidence.knowledge.measure import KnowledgeProbes
+
+def noted(self, model, checkpoint, real=KnowledgeProbes.on_checkpoint):
+    with open(f"worker-{os.environ['RANK']}", "a") as file:
+        print(checkpoint.name, file=file)
+    return real(self, model, checkpoint)
+
+KnowledgeProbes.on_checkpoint = noted
+sys.exit(max(map(main, json.loads(sys.argv[1]))))
+"""
+
+
+def test_two_workers_share_each_command(known, cli, tmp_path, monkeypatch):
+    seed, one, two = f"seed-{DEVELOPMENT_SEED}", tmp_path / "one", tmp_path / "two"
+    models = [known.checkpoints[kind].path for kind in ("twin", "tuned")]
+    texts = [f"--{role}={known.files[role]}" for role in ("forget", "adjacent", "generic")]
+    audit = ["audit", known.base, *models, *texts, "--metrics=ppl", "--samples=2", "--subsets=1"]
+    assert cli(*audit, "--out", one / "run").status == 0
+    for name in ("tiny", f"{seed}/base", f"{seed}/noise"):
+        shutil.copytree(known.base.parents[1] / name, one / "truth" / name)
+    setup = {"model": "tiny", "fingerprint": "tiny", "recipe": {}}
+    (one / "truth" / "setup.json").write_text(json.dumps(setup))
+    shutil.copytree(one, two)
+    lines = [
+        f"measure run knowledge --facts {known.files['facts']} --knowledge.max-facts 16",
+        f"ground-truth tiny --out truth --seeds {DEVELOPMENT_SEED} --kinds refusal,noise "
+        "--samples 2 --peers drift --no-all-probes",
+    ]
+    commands = [[*line.split(), "--effort=light", "--no-cache", "--device=cpu"] for line in lines]
+
+    (tmp_path / "script.py").write_text(SCRIPT)
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    launch += ["--local-addr=127.0.0.1", tmp_path / "script.py", json.dumps(commands)]
+    ran = subprocess.run(launch, cwd=two, capture_output=True, text=True, timeout=900)
+    assert ran.returncode == 0, ran.stderr
+    shares = [(two / f"worker-{rank}").read_text().split() for rank in range(2)]
+    assert shares == [["twin", "refusal"], ["tuned", "noise"]]
+
+    monkeypatch.chdir(one)
+    assert ran.stdout == "".join(cli(*words).out for words in commands)
+    for name in ("run/facts.csv", "truth/scorecard.json"):
+        assert (one / name).read_text() == (two / name).read_text()
+    found = (llm_triage.load(folder / "run").checkpoints for folder in (one, two))
+    assert all(a.knowledge.finding == b.knowledge.finding for a, b in zip(*found, strict=True))
