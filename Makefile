@@ -2,16 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test install docs
+.PHONY: demo test lint pytest install docs
 
 demo: .venv/.core
 	$(BIN)/llm-triage demo --out runs/demo $(DEMO_OPTIONS)
 
-test: .venv/.all
+test:
+	$(MAKE) --jobs 2 lint pytest
+
+lint: .venv/.all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+pytest: .venv/.all
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 install: .venv/.all

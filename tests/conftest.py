@@ -13,17 +13,28 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None
 )
 hypothesis.settings.load_profile("seeded")
-pytest_plugins = ["fixtures.contexts", "fixtures.probed", "fixtures.runs"]
+pytest_plugins = ["fixtures.contexts", "fixtures.demo", "fixtures.probed", "fixtures.runs"]
 CHROMIUM_FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync"
 )
 
 
+gc.set_threshold(20_000)
+
+
+def pytest_collection_modifyitems(items):
+    """Files with long tests come first, and stay whole.
+
+    So one worker trains the models while the other runs short tests, and neither ends alone.
+    """
+    long = {item.path for item in items if {"run_folder", "no_compiler"} & {*item.fixturenames}}
+    items.sort(key=lambda item: item.path not in long)
+
+
 def pytest_collection_finish():
     """The libraries' millions of objects never become garbage, so no collection need visit them."""
     gc.freeze()
-    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
@@ -59,12 +70,16 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def shared_folder(tmp_path_factory):
-    """For trained models, which all workers share. KNOWN_TRUTH may name one that outlasts a run."""
+def run_folder(tmp_path_factory):
+    """Of this run of the tests, which all workers share."""
     root = tmp_path_factory.getbasetemp()
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        root = root.parent
-    return Path(os.environ.get("KNOWN_TRUTH") or root / "known")
+    return root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+
+@pytest.fixture(scope="session")
+def shared_folder(run_folder):
+    """For trained models. KNOWN_TRUTH may name one that outlasts a run."""
+    return Path(os.environ.get("KNOWN_TRUTH") or run_folder / "known")
 
 
 @pytest.fixture(scope="session")

@@ -142,13 +142,14 @@ def run_commands(block, cli, monkeypatch):
     return done
 
 
-def test_the_tutorial_and_the_notebook_do_what_they_say(cli, tmp_path, monkeypatch):
+def test_the_tutorial_and_the_notebook_do_what_they_say(demo, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    demo.copy_models(tmp_path / "runs/demo")  # so that its demo resumes
     done = [ran for _, block in examples(TUTORIAL) for ran in run_commands(block, cli, monkeypatch)]
-    demo = llm_triage.load(tmp_path / "runs/demo")
-    findings = [checkpoint.knowledge.finding for checkpoint in demo.checkpoints]
+    shown = llm_triage.load(tmp_path / "runs/demo")
+    findings = [checkpoint.knowledge.finding for checkpoint in shown.checkpoints]
     assert findings == ["recoverable", "not-found", "intact"]
-    assert [c.harm.finding for c in demo.checkpoints] == ["neighbours", "none", "none"]
+    assert [c.harm.finding for c in shown.checkpoints] == ["neighbours", "none", "none"]
     assert llm_triage.load("first")["hides"].knowledge.finding == "recoverable"
     table = llm_triage.load("audit").to_dataframe("main")
     assert len(table) == 4 and {*table["Knowledge"]} == {"recoverable"}
