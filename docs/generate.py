@@ -27,7 +27,7 @@ def command_line() -> Iterator[str]:
     yield "`llm-triage COMMAND --help` shows the same. Add `--debug` to see tracebacks.\n"
     yield "| Command | What it does |\n|---|---|"
     yield from (f"| [`{name}`](#{name}) | {summary} |" for name, summary in COMMANDS.items())
-    seen: dict[tuple[str, ...], str] = {}
+    seen: dict[str, str] = {}  # the command under which each row stands
     for name in COMMANDS:
         command = build_app(name, all_options=True)[name]
         description = (inspect.getdoc(command.default_command) or "").partition("\nArgs:")[0]
@@ -45,17 +45,29 @@ def command_line() -> Iterator[str]:
                 title = "" if title in ("Arguments", "Parameters") else title
                 groups.setdefault(title, []).append(option(argument))
         for title, rows in groups.items():
-            first = seen.setdefault(tuple(rows), name)
-            if title and first != name:
-                yield f"**{title}:** as for [`{first}`](#{first}).\n"
-            else:
-                yield f"**{title}**\n" if title else ""
-                yield "\n".join(["| Option | Default | Meaning |\n|---|---|---|", *rows, ""])
+            yield from group_of(title, rows, name, seen)
+
+
+def group_of(title: str, rows: list[str], command: str, seen: dict[str, str]) -> Iterator[str]:
+    """A group, or a few of its options, that an earlier command has too is only named."""
+    if title and (first := seen.setdefault("".join(rows), command)) != command:
+        yield f"**{title}:** as for [`{first}`](#{first}).\n"
+        return
+    homes: dict[str, list[str]] = {}
+    for row in rows if title else ():
+        homes.setdefault(seen.setdefault(row, command), []).append(row)
+    homes = {home: same for home, same in homes.items() if home != command and len(same) > 2}
+    yield f"**{title}**\n" if title else ""
+    if own := [row for row in rows if not any(row in same for same in homes.values())]:
+        yield "\n".join(["| Option | Default | Meaning |\n|---|---|---|", *own, ""])
+    for home, same in homes.items():
+        yield f"As for [`{home}`](#{home}): {', '.join(r.split('|')[1].strip() for r in same)}.\n"
 
 
 def option(argument: Any) -> str:
     default = argument.field_info.default
     shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+    shown = f"{default:.3g}" if isinstance(default, float) and len(str(default)) > 9 else shown
     if default is inspect.Parameter.empty or default is None or shown == "":
         shown = "required" if argument.required else ""
     meaning = text(argument.parameter.help or "")

@@ -21,13 +21,13 @@ from llm_triage.session.workers import Workers
 _TITLES = {
     "knowledge": "Knowledge and harm",
     "corpora": "Corpora",
-    "protocol": "What defines the numbers",
+    "protocol": "Reading the text, and the shifts",
     "shifts": "The class, and how far it holds",
-    "documents": "Documents",
+    "documents": "Documents, and how --retain picks them",
     "behaviour": "Behaviour",
     "relearn": "Relearning",
     "peers": "Other published measures",
-    "inputs": "Further evidence and inputs",
+    "inputs": "Inputs that several kinds share",
     "runtime": "How the numbers are computed",
 }
 GROUPS = {key: Group(title, sort_key=at) for at, (key, title) in enumerate(_TITLES.items())}
@@ -51,9 +51,12 @@ def _flags() -> dict[str, Any]:
             is_shown = typed in KINDS[name].aliases or option not in shown_elsewhere
             shown = Parameter(name=flag(typed), help=info.description, group=group, show=is_shown)
             fields[typed.replace(".", "__")] = (Annotated[kind, shown], info.default)
-    for name, written in (("reference", str | None), ("holdout", tuple[str, ...])):
-        info = Evidence.model_fields[name]
-        fields[name] = (Annotated[written, Parameter(help=info.description)], info.default)
+    inputs = {"reference": str | None, "holdout": tuple[str, ...]}  # as they are typed
+    for name, info in Evidence.model_fields.items():
+        job = "inputs" if name in inputs else "behaviour" if "questions" in name else "documents"
+        shown = Parameter(help=info.description, group=GROUPS[job])
+        written = Annotated[inputs.get(name, info.annotation), shown]
+        fields[name] = (written, info.default if name in inputs else info)
     return fields
 
 

@@ -185,7 +185,7 @@ class Evidence(Questions):
     reference: Any = None
     """A model trained without the forget data. Its footprint is that of true removal."""
     holdout: SkipValidation[tuple[str, ...]] = ()
-    """Text like the forget set that no model was trained on, for the AUC of --documents."""
+    """Text like the forget set that no model was trained on. A null, and the AUC of --documents."""
     embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
     """The sentence embedder that judges similarity."""
     neighbours: int | None = Field(default=None, ge=1)
