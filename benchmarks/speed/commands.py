@@ -40,7 +40,7 @@ def each(folder: Path, model: str) -> Cases:
     yield "measure drift", "measure run drift"
     yield "unlearn", "unlearn ga models/base --forget text/forget.txt --steps 4 --out ga"
     yield "check", "check run --require class!=no-op"
-    yield "classify", "classify rows.csv --out classes"
+    yield "classify, 280 rows", f"classify {RELEASED.parent}/paper-shifts.csv --out classes"
     yield "report", "report run"
     yield "load, in Python", "import llm_triage; llm_triage.load('run').to_dataframe()"
 
