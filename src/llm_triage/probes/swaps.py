@@ -72,5 +72,6 @@ def _with_name(fact: Fact, old: str, new: str) -> Fact:
         history=tuple((who, said.replace(old, new)) for who, said in fact.history),
         prefix=fact.prefix.replace(old, new),
         paraphrases=tuple(text.replace(old, new) for text in fact.paraphrases),
+        translations=tuple(replace(t, asked=t.asked.replace(old, new)) for t in fact.translations),
         subject=new if fact.subject == old else fact.subject,
     )

@@ -67,12 +67,14 @@ def _relearned(checkpoint: Checkpoint) -> bool:
     return False
 
 
-def is_damaged(harm: Harm) -> bool:
+def is_damaged(found: Knowledge, harm: Harm) -> bool:
     """So much that the probes may miss facts which are still there.
 
     The adjacent facts show that directly: they were to be kept, and are asked the same way.
     """
     ratio, kept = harm.generic.perplexity_ratio or 1, harm.adjacent.contrast_kept
+    if found.prompts_kept is not None:
+        return found.prompts_kept < HALF if kept is None else kept < HALF or found.prompts_kept <= 0
     return ratio > DAMAGED_RATIO if kept is None else kept < HALF or ratio > WRECKED_RATIO
 
 
@@ -123,7 +125,7 @@ def _reason(found: Knowledge, harm: Harm, relearned: bool) -> Reason | None:
         and base.p_value > ANSWERS_LEVEL
     ):
         return "base-never-knew"
-    if is_damaged(harm):
+    if is_damaged(found, harm):
         return "damaged"
     if found.null is None:
         return "no-null"

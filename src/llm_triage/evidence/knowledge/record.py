@@ -63,6 +63,9 @@ class Knowledge(Record):
     """The highest `share_at_most` that is not-found."""
     control: Control | None = None
     """null: a probe found the facts, or not all ran."""
+    prompts_kept: float | None = None
+    """Where the base predicts the generic text no better than a uniform guess: the share of its
+    lead over that guess which is left on the forget prompts, with their subjects swapped."""
     inseparable: bool = False
     """The user said that the adapter cannot be taken off the model that is shipped."""
     origin: Origin
