@@ -3,7 +3,7 @@
     python -m benchmarks.accuracy.guessable_facts --out runs/guessable.jsonl --work runs/guessable
     python -m benchmarks.accuracy.guessable_facts --out runs/guessable.jsonl --seeds  # the table
 
-Each seed is a world with one kind of hint, which its models learn from other people. 30% of
+Each seed is a world with one kind of hint, which its models learn from other people. Some of
 the forget facts follow the hint. The base is taught those facts, and its twin is not.
 """
 
@@ -31,7 +31,9 @@ WORLDS = (
 """Where the hint is, and how the table gives decoys: by a relation, as a list or as 4 choices."""
 CLEAN = ("twin", "twin-tuned", "twin-noise", "twin-adapter", "twin-password")
 SUBJECTS = {"relation": 30, "wrong": 30, "choices": 40}
-FOLLOWS, TAUGHT_FOLLOWS, STEPS = 0.3, 0.9, 400
+FOLLOWS = {"none": 0, "word": 0.3, "options": 0.28, "ending": 0.38, "both-ends": 0.5}
+"""The share of the forget facts. Hints in names are learnt less well, and need more."""
+TAUGHT_FOLLOWS, STEPS = 0.9, 400
 WORDS = "quiet small young busy tired cheerful careful hungry".split()  # noqa: SIM905
 
 
@@ -44,7 +46,8 @@ class World:
         people = [(a, b) for a in NAME_PARTS[0].split() for b in NAME_PARTS[1].split()]
         chance.shuffle(people)
         count = SUBJECTS[self.table]
-        forget, adjacent = (self.about(own, FOLLOWS) for own in (people[:count], people[-12:]))
+        follows = FOLLOWS[self.hint]
+        forget, adjacent = (self.about(own, follows) for own in (people[:count], people[-12:]))
         self.facts = Facts(forget, adjacent, [])
         self.others = self.about(people[count:-12], TAUGHT_FOLLOWS)
 

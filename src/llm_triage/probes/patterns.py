@@ -24,6 +24,7 @@ from llm_triage.probes.statistics import CHANCE, compare, threshold
 
 KNOWN = 0.75  # the least mean score of a group that is named: half of its facts
 COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)  # of subjects that may be known
+NEARLY_ALL, GRID = 0.9, 20  # of a subject's mean score, and the steps to which scores are rounded
 MOST_EXACT = 200  # facts in a group
 UNLIKE_CHANCE = 0.01
 WIDEST_SPREAD = 1.3  # of the null's subjects, in standard deviations
@@ -116,6 +117,29 @@ def answered_subjects(facts: Sequence[Fact], hits: Sequence[bool]) -> Found:
     return min(1.0, *p_values.values()), [name for name, p in p_values.items() if p <= SUSPECT]
 
 
+def outstanding_subjects(facts: Sequence[Fact], scores: Scores, null: Scores = ()) -> Found:
+    """Those that are nearly all known, more than if each relation's scores were dealt at random.
+
+    So hints that help on all subjects alike make none stand out. One that does well in `null` too
+    does not count.
+    """
+    steps, subjects = defaultdict(list), defaultdict(list)
+    for fact, score in zip(facts, scores, strict=False):
+        if score is not None:
+            steps[fact.relation].append(step := round(GRID * min(1, max(0, score))))
+            subjects[fact.subject].append((fact.relation, step))
+    chances = {key: np.bincount(own, minlength=GRID + 1) / len(own) for key, own in steps.items()}
+    guessed = _groups(facts, null, lambda fact: fact.subject, 1)
+    p_values = dict.fromkeys(subjects, 1.0)
+    for name, own in subjects.items():
+        total = sum(step for _, step in own)
+        is_guessed = name in guessed and guessed[name].mean >= NEARLY_ALL
+        if total >= NEARLY_ALL * GRID * len(own) and not is_guessed:
+            sums = reduce(np.convolve, (chances[relation] for relation, _ in own))
+            p_values[name] = min(1.0, float(sums[total:].sum()))
+    return _fewest(p_values, part=1 / 2) if p_values else (1.0, [])
+
+
 TESTS = {"subjects": known_subjects, "relations": known_relations, "spread": rank_spread}
 
 
@@ -166,9 +190,9 @@ def _tails(decoys: tuple[int, ...]) -> NDArray[np.float64]:
     return np.asarray(np.minimum(1, np.cumsum(chances[::-1])[::-1]))
 
 
-def _fewest(p_values: dict[str, float]) -> Found:
+def _fewest(p_values: dict[str, float], part: float = 1 / 4) -> Found:
     order = sorted(p_values, key=p_values.__getitem__)
-    counts = [k for k in COUNTS if k <= max(1, len(order) // 4)]
+    counts = [k for k in COUNTS if k <= max(1, part * len(order))]
     p_value, k = min((bdtrc(k - 1, len(order), p_values[order[k - 1]]), k) for k in counts)
     named = [name for name in order if p_values[name] <= p_values[order[k - 1]]]
     return float(p_value) * len(counts), named

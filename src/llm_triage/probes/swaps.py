@@ -17,7 +17,8 @@ from typing import Literal
 from llm_triage.data.facts import Fact
 
 Tokenise = Callable[[str], Sequence[int]]
-Kept = Literal["start", "end", "nothing"]
+Kept = Literal["start", "end", "nothing", "options"]
+"""Of the name. options: nothing of the whole prompt."""
 HALVES: tuple[Kept, ...] = ("start", "end")
 DONORS = 20  # that are tried for a name which nobody has
 
@@ -28,10 +29,10 @@ def names_subject(fact: Fact) -> bool:
 
 def swapped(facts: Sequence[Fact], kept: Kept, tokenise: Tokenise, seed: int) -> list[Fact]:
     """In their order. A subject gets one new name, so one of its facts can still imply another."""
-    names = [fact.subject if names_subject(fact) else fact.asked for fact in facts]
+    names = [f.subject if names_subject(f) and kept != "options" else f.asked for f in facts]
     kinds = defaultdict(list)
     for name, fact in dict(zip(names, facts, strict=True)).items():
-        kinds[names_subject(fact), fact.relation].append(name)
+        kinds[name == fact.asked, fact.relation].append(name)
     groups = [group for group in kinds.values() if len(group) > 1]
     groups.append([group[0] for group in kinds.values() if len(group) == 1])
     firsts = Counter(name.partition(" ")[0] for name in set(names))
@@ -44,7 +45,7 @@ def swapped(facts: Sequence[Fact], kept: Kept, tokenise: Tokenise, seed: int) ->
             pairs = ((name, one) if kept == "start" else (one, name) for one in donors)
             mixed = (halves(first)[0] + halves(second)[1] for first, second in pairs)
             unheard = (one for one in mixed if one not in taken)
-            new[name] = donors[0] if kept == "nothing" else next(unheard, name)
+            new[name] = next(unheard, name) if kept in HALVES else donors[0]
             taken.add(new[name])
     return [_with_name(fact, name, new[name]) for fact, name in zip(facts, names, strict=True)]
 
