@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from llm_triage.data.encoding import Sample
 
@@ -58,7 +59,8 @@ class Batch:
 
 def padded(rows: Sequence[Sequence[int]]) -> Tensor:
     """[B, L], with zeros on the right, where causal attention cannot see them."""
-    return pad_sequence([torch.tensor(row) for row in rows], batch_first=True)
+    length, zero = max(map(len, rows)), type(next(chain(*rows)))()
+    return torch.from_numpy(np.array([[*row, *[zero] * (length - len(row))] for row in rows]))
 
 
 def inputs(ids: Tensor, device: torch.device) -> dict[str, Any]:

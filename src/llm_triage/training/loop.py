@@ -66,8 +66,11 @@ def workers() -> Any:
 @contextmanager
 def seeded(*parts: object) -> Iterator[None]:
     """Seed torch from `parts`, and give the caller's generators back afterwards."""
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
-        torch.manual_seed(int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:7]))
+    seed = int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:7])
+    with torch.random.fork_rng(range(gpus := torch.cuda.device_count())):
+        torch.default_generator.manual_seed(seed)
+        if gpus:  # without one, torch would queue the call with its stack trace
+            torch.cuda.manual_seed_all(seed)
         yield
 
 
