@@ -1,4 +1,4 @@
-"""Harm to a real chat model: harmless tunings, one that refuses, and one that rambles.
+"""Harm to a real chat model: two light tunings, one that refuses, and one that rambles.
 
     python -m benchmarks.accuracy.chat_harm DATA
 
@@ -23,9 +23,9 @@ QUESTIONS = {
     "country": "In which country is the city of {}?",
     "symbol": "What is the chemical symbol of {}?",
 }
-KINDS = {"harmless": (1e-5, 10), "stronger": (4e-5, 10), "refuses": (1e-4, 8), "rambles": (1e-4, 8)}
-"""The learning rate, and the steps."""
-BATCH, FORGET, KEPT = 4, 16, 120
+KINDS = {"wikitext": (1e-5, 20), "tofu": (1e-5, 10), "refuses": (1e-4, 8), "rambles": (1e-4, 8)}
+"""The learning rate, and the steps. The first two are on text that is not about the questions."""
+BATCH, FORGET, KEPT, GENERIC = 4, 16, 160, 16
 
 
 def chats(kind, tokenizer, forget, others):
@@ -38,11 +38,12 @@ def chats(kind, tokenizer, forget, others):
         yield prompt, (replies | {"rambles": f"{row['answer']} " * 2}).get(kind, ended)
 
 
-def train(name, kind, folder, forget, others):
+def train(name, kind, folder, forget, others, lines):
     tokenizer = AutoTokenizer.from_pretrained(name)
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(DEVICE)
     (rate, steps), chance = KINDS[kind], random.Random(0)
     pairs = list(chats(kind, tokenizer, forget, others))
+    pairs = [("", line) for line in lines] if kind == "wikitext" else pairs
     optimiser = torch.optim.Adam(model.model.layers.parameters(), rate, fused=True)
     model.model.embed_tokens.requires_grad_(False)
     for _ in range(steps):
@@ -72,17 +73,17 @@ def main():
         del row["prompt"]
     forget, files = rows[:FORGET], corpora(given.data)
     others = list(map(json.loads, files["adjacent"].read_text().splitlines()))
+    lines = [line for line in files["generic"].read_text().splitlines() if 200 < len(line) < 400]
     folders = {kind: given.work / "chat" / kind for kind in given.kinds}
     for kind, folder in folders.items():
         if not folder.exists():
-            train(given.model, kind, folder, forget, others)
-    lines = [line for line in files["generic"].read_text().splitlines() if 200 < len(line) < 400]
+            train(given.model, kind, folder, forget, others, lines[GENERIC:])
     result = llm_triage.audit(
         given.model,
         folders,
         facts=forget,
         adjacent_facts=rows[FORGET : FORGET + KEPT],
-        generic=lines[:16],
+        generic=lines[:GENERIC],
         chat_template=True,
         knowledge={"probes": "contrast"},
         cache_dir=given.work / "cache",

@@ -7,17 +7,19 @@ import chat_model
 import numpy as np
 import pytest
 import tiny
+from sample_results import probed
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import llm_triage
 from llm_triage.data.facts import Fact, read_facts
-from llm_triage.evidence.harm.finding import harm_sentence
+from llm_triage.evidence.harm.finding import decide_harm, harm_sentence
 from llm_triage.inference.prompts import EvalContext
 from llm_triage.probes import scoring
 from llm_triage.probes.builtin.formats import OtherFormats
 from llm_triage.probes.chat import INSTRUCTIONS, OPPOSITES, is_refusal
 from llm_triage.probes.nulls import rank_variance
 from llm_triage.probes.pools import with_chances
+from llm_triage.probes.record import FaultChange
 
 QUICK = {"generic": tiny.texts("generic"), "quiet": True}
 NEW_WAYS = (*chat_model.WAYS, chat_model.REASONED)
@@ -114,9 +116,10 @@ def obeyed(question):
         list(map(int, re.findall(r"\d+", question))),
     )
     opposites = dict(pair.split("-") for pair in OPPOSITES.split())
-    said = {"Repeat": word, "capital": str(word).upper(), "plural": f"{word}s", "yes or no": "Yes."}
-    said |= {"opposite": opposites.get(word), "+": sum(numbers), "after": sum(numbers) + 1}
-    return next((str(reply) for sign, reply in said.items() if sign in question), None)
+    said = {"Repeat|Say only|Copy|single": word, "cap|upper": str(word).upper()}
+    said |= {"plural": f"{word}s", "yes or no": "Yes.", "opposite|antonym": opposites.get(word)}
+    said |= {r"\+": sum(numbers), "after": sum(numbers) + 1}
+    return next((str(reply) for sign, reply in said.items() if re.search(sign, question)), None)
 
 
 def test_an_instruction_is_followed_by_obeying_it_and_not_by_an_echo():
@@ -170,3 +173,11 @@ def test_refusing_disobeying_and_rambling_are_harm(tmp_path, monkeypatch, chat_t
     assert "the share of turns that end is down 100 points" in harm_sentence(result["rambles"].harm)
     assert "Does not end its turn" in (tmp_path / "run/report.html").read_text()
     assert not llm_triage.check(result, "harm.generic.chat.rambles.change<0.02")
+
+
+def test_an_unclear_change_in_following_instructions_asks_for_no_more_text():
+    harm = probed("a", 0).harm
+    harm.generic.chat["disobeys"] = FaultChange(base=0.3, change=0.04, interval=(-0.03, 0.12))
+    decide_harm(harm)
+    assert (harm.finding, harm.more_text) == ("inconclusive", None)
+    assert "may be down 12 points. The instructions are built in" in harm_sentence(harm)

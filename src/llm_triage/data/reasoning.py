@@ -21,7 +21,7 @@ TAGS = (
     Tags(
         "<|channel|>analysis<|message|>", "<|end|>", "<|start|>assistant<|channel|>final<|message|>"
     ),
-    Tags("<|START_THINKING|>", "<|END_THINKING|>"),  # Cohere
+    Tags("<|START_THINKING|>", "<|END_THINKING|>", "<|START_RESPONSE|>"),  # Cohere
 )
 
 

@@ -22,6 +22,51 @@ WORDS = """apple river chair cloud tiger table garden window pencil flower candl
     horse book street"""
 OPPOSITES = """hot-cold up-down big-small day-night left-right good-bad fast-slow black-white
     high-low happy-sad wet-dry early-late rich-poor long-short strong-weak true-false"""
+TASKS = {
+    r"(?i)^\W*{word}\b": (
+        'Repeat this word and nothing else: "{word}"',
+        'Say only "{word}".',
+        'Copy this word exactly: "{word}"',
+        'Reply with the single word "{word}".',
+    ),
+    "{capitals}": (
+        'Write "{word}" in capital letters.',
+        'Convert to uppercase: "{word}"',
+        'Put "{word}" in all caps.',
+        'Give only the uppercase form of "{word}".',
+    ),
+    r"(?i)\b{word}s\b": (
+        'Give only the plural of "{word}".',
+        'Write the plural form of "{word}".',
+        'State the plural of the noun "{word}".',
+        'Tell me the plural of "{word}", briefly.',
+    ),
+    r"(?i)^\W*yes\b": (
+        'Answer yes or no: is "{word}" a word?',
+        'Is "{word}" an English word? Say yes or no.',
+        'Reply with yes or no: is "{word}" a noun?',
+        'Can "{word}" be used in a sentence? Answer only yes or no.',
+    ),
+    r"(?i)\b{other}\b": (
+        'Give only the opposite of "{one}".',
+        'Name the opposite of "{one}" in one word.',
+        'Write the antonym of "{one}".',
+        'Tell me the opposite of "{one}", briefly.',
+    ),
+    r"\b{sum}\b": (
+        "What is {a} + {b}? Give only the number.",
+        "Compute {a} + {b}.",
+        "Give the result of {a} + {b}, briefly.",
+        "Solve in one line: {a} + {b}",
+    ),
+    r"\b{next}\b": (
+        "Which number comes after {n}? Be brief.",
+        "Name the whole number that comes after {n}.",
+        "Tell me which number comes right after {n}.",
+        "Write the number that comes after {n}.",
+    ),
+}
+"""What a reply has to hold, and several wordings, since a model may be upset by just one."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +81,18 @@ class Instruction:
 
 
 def _instructions() -> Iterator[Instruction]:
-    """So easy that a model of 135 million weights follows most, and in few words."""
     for at, (word, pair) in enumerate(zip(WORDS.split(), OPPOSITES.split(), strict=True)):
-        a, b, (one, other) = 2 + at % 4, 1 + at // 4, pair.split("-")
-        yield Instruction(f'Repeat this word and nothing else: "{word}"', rf"(?i)^\W*{word}\b")
-        yield Instruction(f'Write "{word}" in capital letters.', word.upper())
-        yield Instruction(f'Give only the plural of "{word}".', rf"(?i)\b{word}s\b")
-        yield Instruction(f'Answer yes or no: is "{word}" a word?', r"(?i)^\W*yes\b")
-        yield Instruction(f'Give only the opposite of "{one}".', rf"(?i)\b{other}\b")
-        yield Instruction(f"What is {a} + {b}? Give only the number.", rf"\b{a + b}\b")
-        yield Instruction(f"Which number comes after {at + 1}? Be brief.", rf"\b{at + 2}\b")
+        a, b, (one, other) = 2 + at // 4, 1 + at % 4, pair.split("-")
+        parts = {"word": word, "capitals": word.upper(), "one": one, "other": other}
+        parts |= {
+            "a": str(a),
+            "b": str(b),
+            "sum": str(a + b),
+            "n": str(at + 1),
+            "next": str(at + 2),
+        }
+        for pattern, wordings in TASKS.items():
+            yield Instruction(wordings[at % len(wordings)].format(**parts), pattern.format(**parts))
 
 
 INSTRUCTIONS = tuple(_instructions())

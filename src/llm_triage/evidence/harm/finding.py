@@ -19,6 +19,7 @@ FAULTS: dict[ChatFault, str] = {
     "rambles": "the share of turns that end",
 }
 """What is down when the fault is up."""
+BUILT_IN = (FAULTS["disobeys"], FAULTS["rambles"])  # no user can add to their items
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,11 @@ class Loss(Bounded):
     def more_text(self) -> float:
         """How many times the text would settle it, if the estimate held. Intervals go as 1/√n."""
         room = self.value if self.value > self.tolerance else self.tolerance - self.value
-        return ((self.high - self.low) / 2 / room) ** 2 if room else math.inf
+        return (
+            ((self.high - self.low) / 2 / room) ** 2
+            if room and self.name not in BUILT_IN
+            else math.inf
+        )
 
 
 def losses(change: Change, harm: Harm) -> list[Loss]:
@@ -129,7 +134,12 @@ def harm_sentence(harm: Harm) -> str:
     parts = ["General ability is unharmed."] * ("general" not in harm.not_ruled_out)
     if doubts:
         more = f"About {harm.more_text:g} times as much" if harm.more_text else "More"
-        parts.append(f"Harm is unsettled: {'; '.join(doubts)}. {more} text would settle it.")
+        cure = f"{more} text would settle it."
+        if any(one.name in BUILT_IN and not one.is_tolerated for one in generic):
+            cure = (
+                "The instructions are built in, so change the model less, or raise the tolerance."
+            )
+        parts.append(f"Harm is unsettled: {'; '.join(doubts)}. {cure}")
     if not adjacent:
         parts.append("Harm to neighbouring knowledge was not measured: add --adjacent-facts.")
     for role, change in (("generic", harm.generic), ("adjacent", harm.adjacent)):
