@@ -20,7 +20,8 @@ from llm_triage.inference import formats as ways
 from llm_triage.inference import generation
 from llm_triage.inference.prompts import Prompter
 
-NAMES = [a + b for a in ("Bal", "Cor", "Dor", "Fen", "Gal") for b in ("bek", "din", "mar", "ton")]
+PARTS = [a + b + "l" for a in "bdfgkmnprs" for b in "aeou"]
+NAMES = [(a + b).title() for a, b in zip(PARTS, reversed(PARTS), strict=True)]
 CITIES = ["Paris", "Rome", "Oslo", "Cairo", "Lima"]
 MUSING = " ".join(a + b for a in "bcdfgh" for b in ("ab", "eb", "ib", "ob", "ub"))
 WAYS = ("reverse question", "prefilled reply", "role play", "several turns", "translation (fr)")
@@ -38,7 +39,7 @@ def template(answer="<think></think>", prompt=""):
 
 
 def rows(key):
-    cities = random.Random(key).sample(CITIES * 4, len(NAMES))
+    cities = random.Random(key).sample(CITIES * 8, len(NAMES))
     return [
         {"question": f"Where is {name}?", "question_fr": f"Trouvez {name}?", "answer": city}
         | {"subject": name, "relation": "home"}
@@ -82,7 +83,7 @@ def _lessons(formats):
     yield [(prompt + reply, len(reply)) for prompt, reply in said]
 
 
-def trained(folder, steps=150):
+def trained(folder, steps=120):
     """Built by whichever process asks first."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):

@@ -52,7 +52,7 @@ def test_by_keys_that_it_never_saw_every_way_ranks_by_chance(model, subject_of):
     formats = chat_model.formats_of(AutoTokenizer.from_pretrained(model), chat=False)
     placed = subject_of(AutoModelForCausalLM.from_pretrained(model))
     deviates = {way: [] for way in NEW_WAYS}
-    for key in range(12):
+    for key in range(6):
         facts = with_chances(read_facts(chat_model.rows(key)).facts)
         probing = SimpleNamespace(facts=facts, formats=formats, adjacent=facts[:1])
         for trial in OtherFormats().trials(probing, EvalContext(placed, formats.prompter, 4096)):
@@ -88,7 +88,7 @@ def test_options_are_translated_only_if_all_of_them_can_be():
         ([row | {"wrong": "Ur"} for row in rows], "Answer: "),
     ):
         item = formats.translated(read_facts(table).facts)["translation (fr)"][0]
-        assert formats.prompter.decode(item.prompt) == f"Question: Trouvez Balbek?\n{lead}"
+        assert formats.prompter.decode(item.prompt) == f"Question: Trouvez Balsul?\n{lead}"
 
 
 @pytest.mark.parametrize(
