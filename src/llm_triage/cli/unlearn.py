@@ -36,7 +36,7 @@ def run(
 
     Args:
         method: ga, gd, npo, simnpo, dpo, rmu, adaptive-rmu, rsv, atu, obliviate, spul, loku, wga,
-            satimp, undial, ce-u, pdu, jensun, repselect, undo or overwrite.
+            satimp, undial, ce-u, pdu, jensun, repselect, undo, overwrite or fisher-noise.
             Or your own subclass of llm_triage.Method, as MODULE:CLASS or FILE.py:CLASS.
         model: The model to start from: a folder or a hub id.
         out: A new or empty folder for the checkpoint.

@@ -25,8 +25,8 @@ class RemovalOptions(Options):
     """Steps of the first attempt. Default: by the number of facts."""
     lr: float | None = Field(default=None, gt=0)
     """The rate of the first attempt. Default: by the model's width."""
-    shrink: float | None = Field(default=None, ge=0, le=1)
-    """Above 0, the first attempt is undo with so much noise. Default: 1 for a tiny model."""
+    damage: float | None = Field(default=None, ge=0)
+    """How much the first attempt replaces by noise, as in fisher-noise. Default: 0.03."""
     max_share: float | None = Field(default=None, gt=0, le=0.5)
     """As in audit: the bound on what is left that a pass needs."""
     perplexity_tolerance: float | None = Field(default=None, ge=0)

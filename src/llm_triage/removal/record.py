@@ -14,15 +14,14 @@ FILE, MODEL, AUDIT, HARM = "removal.json", "model", "audit", "harm"
 
 
 class Recipe(Record):
-    """The method is `undo` if `shrink` is above 0, and otherwise `overwrite`."""
+    """Settings of the method `fisher-noise`."""
 
     lr: float
-    shrink: float
+    damage: float
     steps: int
 
     def __str__(self) -> str:
-        method = f"{self.shrink:.0%} noise, then distilling" if self.shrink else "overwriting"
-        return f"{method} for {self.steps:,} steps at a rate of {self.lr:.2g}"
+        return f"{self.damage:.2g} nats of noise, then {self.steps:,} steps at a rate of {self.lr:.2g}"
 
 
 class Look(Record):

@@ -30,7 +30,7 @@ from llm_triage.session.workers import Workers
 from llm_triage.training import run, seen
 from llm_triage.training.folder import RunFolder
 from llm_triage.training.loop import workers
-from llm_triage.training.methods.overwrite import Overwrite
+from llm_triage.training.methods.fisher_noise import FisherNoise
 from llm_triage.training.methods.scaling import scaled_rate
 from llm_triage.training.options import Training, TrainingRuntime
 from llm_triage.training.texts import in_every_wording
@@ -126,9 +126,10 @@ class Remover:
         own = take(TrainingRuntime, keywords)
         self.start = run.StartingModel(model, given.get("tokenizer"), training, own)
         self.trainer = Trainer(self.start, examiner, self.neighbours.trained, reading)
-        shape, wordings = self.start.shape, len(in_every_wording(examiner.facts))
-        first = search.first_recipe(
-            wordings, shape.num_parameters(), scaled_rate(Overwrite.lr, shape)
+        first = Recipe(
+            lr=scaled_rate(FisherNoise.lr, self.start.shape),
+            damage=FisherNoise.damage,
+            steps=search.first_steps(len(in_every_wording(examiner.facts))),
         )
         chosen = options.model_dump(include={*Recipe.model_fields}, exclude_none=True)
         self.first = first.model_copy(update=chosen)
@@ -190,9 +191,7 @@ class Remover:
         self._lead(lambda: self.trainer.write(self.work / OWN_TEXT))
         logger.info(f"Attempt {file.stem}: {recipe}")
         try:
-            self.trainer.train(
-                recipe, self.trainer.own_samples(self.work / OWN_TEXT, recipe), model
-            )
+            self.trainer.train(recipe, self.trainer.to_keep(self.work / OWN_TEXT), model)
             diverged = False
         except NumericalError:
             diverged = True

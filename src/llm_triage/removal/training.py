@@ -1,16 +1,13 @@
-"""One attempt: `overwrite` or `undo`, on the user's text and on the model's own."""
+"""One attempt: `fisher-noise`, on the user's text and on the model's own."""
 
 from __future__ import annotations
 
 import json
 import math
 import random
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
-
-from torch import Tensor
 
 from llm_triage.core.files import write_text
 from llm_triage.core.progress import progress
@@ -19,7 +16,6 @@ from llm_triage.data.corpus import Document
 from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact
 from llm_triage.errors import InputError
-from llm_triage.inference.batches import Batch
 from llm_triage.inference.formats import Formats
 from llm_triage.inference.prompts import EvalContext, Prompter
 from llm_triage.models.placement import PlacedModel
@@ -33,44 +29,39 @@ from llm_triage.training.learner import Learner
 from llm_triage.training.loop import Terms
 from llm_triage.training.methods.base import Setup
 from llm_triage.training.methods.choice import choose, describe
-from llm_triage.training.methods.overwrite import Overwrite
+from llm_triage.training.methods.fisher_noise import FisherNoise
 from llm_triage.training.options import Tuning
 from llm_triage.training.run import StartingModel
 from llm_triage.training.texts import in_every_wording, sampler
 from llm_triage.training.unlearn import train
 
-SHORT = 20  # tokens: longer samples go in batches of their own, to spare padding
-BATCH_TOKENS, MOST_SAMPLES = 384, 48
-WRITING_TOKENS, MOST_REPEATS = 2048, 8
+FEWEST_TOKENS, MOST_TOKENS, MOST_SAMPLES = 256, 2048, 96
+WRITING_TOKENS, MOST_REPEATS = 4096, 8
+OWN, NEIGHBOURS = "own text", "neighbours"
 
 
 def _first_sentence(text: str) -> str:
+    """A small model rambles after it, and lets facts slip."""
     return "".join(text.partition(".")[:2])
 
 
-class Removing(Overwrite):
-    """Every step has a batch of short samples to keep, and one of long."""
+class Removing(FisherNoise):
+    """Every step has a batch of the model's free text, and one of neighbours."""
 
     name = "remove"
-    alpha = 4.0
 
-    @property
-    def needs_start(self) -> bool:
-        return self.shrink < 1
-
-    def retain_loss(self, learner: Learner, batch: Batch) -> Tensor:
-        """From pure noise it learns the text alone. The starting model's runners-up on other text
-        would bring a third of the facts back."""
-        if self.needs_start:
-            return super().retain_loss(learner, batch)
-        return learner.cross_entropy(batch)
+    def protected(self, setup: Setup) -> list[Feed]:
+        """Not the neighbours: they are held in the same weights as the facts."""
+        own = [topic.retain for topic in setup.topics if topic.retain and topic.name == OWN]
+        return own or super().protected(setup)
 
     def terms(self, learner: Learner, setup: Setup, turn: int) -> Terms:
-        if not self.shrink:
-            yield "forget", self.forget_loss(learner, self.lesson(setup, turn))
+        yield "forget", self.forget_loss(learner, self.lesson(setup, turn))
+        width = learner.base.config.get_text_config().hidden_size
+        tokens = min(MOST_TOKENS, max(FEWEST_TOKENS, 1.5 * width))
         for feed in (topic.retain for topic in setup.topics if topic.retain):
             length = fmean(len(sample.ids) for sample in feed.head(MOST_SAMPLES))
-            size = min(MOST_SAMPLES, math.ceil(BATCH_TOKENS / length))
+            size = min(MOST_SAMPLES, math.ceil(tokens / length))
             yield "retain", self.retain_loss(learner, feed.batch(turn, size))
 
 
@@ -107,34 +98,32 @@ class Trainer:
             texts, facts = writer.write(options.own_text)
         write_text(file, json.dumps({"texts": texts, "facts": list(map(asdict, facts))}))
 
-    def own_samples(self, file: Path, recipe: Recipe) -> list[Sample]:
-        """Without their text, which keeps them out of the record of what was seen: nobody chose
-        them, so the held-back neighbours remain a fair sample of all that were not listed."""
+    def to_keep(self, file: Path) -> dict[str, list[Sample]]:
+        """The model's own samples come without their text, which keeps them out of the record of
+        what was seen. Nobody chose them, so the held-back neighbours remain a fair sample of all
+        that were not listed."""
         written = json.loads(file.read_bytes()) if file.exists() else {"texts": [], "facts": []}
-        texts, facts = written["texts"], [Fact(**fact) for fact in written["facts"]]
-        if recipe.shrink == 1:  # a small model rambles after one sentence, and lets facts slip
-            texts = [_first_sentence(text) for text in texts]
-            facts = [replace(fact, answer=_first_sentence(fact.answer)) for fact in facts]
-        samples = [s for text in texts for s in self.encoder.samples(Document("", text))]
-        repeats = min(MOST_REPEATS, max(1, round(len(texts) / max(1, len(facts)))))
-        samples += [*map(self.sample, facts)] * repeats
-        return [replace(sample, text="", document="") for sample in samples]
+        documents = (Document("", _first_sentence(text)) for text in written["texts"])
+        texts = [sample for document in documents for sample in self.encoder.samples(document)]
+        facts = [
+            self.sample(Fact(**fact | {"answer": _first_sentence(fact["answer"])}))
+            for fact in written["facts"]
+        ]
+        texts, facts = ([replace(s, text="", document="") for s in own] for own in (texts, facts))
+        repeats = max(1, len(facts) // 2 // max(1, len(self.given)))  # a third or more is given
+        return {OWN: texts, NEIGHBOURS: facts + self.given * min(MOST_REPEATS, repeats)}
 
-    def train(self, recipe: Recipe, own: Sequence[Sample], out: Path) -> Path:
+    def train(self, recipe: Recipe, kept: dict[str, list[Sample]], out: Path) -> Path:
         training = self.start.training.model_copy(update={"steps": recipe.steps})
-        method = choose(Removing, Tuning(lr=recipe.lr, shrink=recipe.shrink))
+        method = choose(Removing, Tuning(lr=recipe.lr, damage=recipe.damage))
         folder = RunFolder(out, describe(method) | training.model_dump())
         chance, facts = random.Random(training.seed), self.examiner.facts
         sample = sampler(self.encoder, self.reading, self.examiner.formats)
-        topics = []
-        for short in (True, False):
-            given, written = (
-                [s for s in some if (len(s.ids) <= SHORT) == short] for some in (self.given, own)
-            )
-            # The user's text makes up about a fifth or more.
-            mixed = written + given * max(1, round(len(written) / 4 / max(1, len(given))))
-            chance.shuffle(mixed)
-            topics += [TopicFeeds("", Feed(map(sample, facts)), Feed(mixed))] * bool(mixed)
+        topics = [
+            TopicFeeds(name, Feed(map(sample, facts)), Feed(chance.sample(some, len(some))))
+            for name, some in kept.items()
+            if some
+        ]
         # So that all that the steps will read is read ahead, and recorded.
         size = MOST_SAMPLES * len(topics)
         setup = Setup(

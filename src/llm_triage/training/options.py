@@ -13,6 +13,7 @@ METHOD_NAMES = (
     "ga", "gd", "npo", "simnpo", "dpo", "rmu", "adaptive-rmu", "rsv",
     "atu", "obliviate", "spul", "loku",
     "wga", "satimp", "undial", "ce-u", "pdu", "jensun", "repselect", "undo", "overwrite",
+    "fisher-noise",
 )  # fmt: skip
 
 Texts = Annotated[
@@ -122,6 +123,8 @@ class Tuning(Options):
     """η, the rate at which pdu changes the retain term's weight."""
     components: int | None = Field(default=None, ge=1)
     """k, the singular directions that repselect damps."""
+    damage: float | None = Field(default=None, ge=0)
+    """fisher-noise: how much is replaced, as its predicted cost in nats a token of retain text."""
     shrink: float | None = Field(default=None, ge=0, le=1)
     """s, the share of each weight that undo and overwrite replace by noise."""
     rounds: int | None = Field(default=None, ge=1)

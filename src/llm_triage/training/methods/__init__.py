@@ -9,6 +9,7 @@ from __future__ import annotations
 from llm_triage.training.methods.atu import ATU
 from llm_triage.training.methods.base import Method
 from llm_triage.training.methods.dpo import DPO
+from llm_triage.training.methods.fisher_noise import FisherNoise
 from llm_triage.training.methods.gd import GA, GD
 from llm_triage.training.methods.jensun import JensUn
 from llm_triage.training.methods.loku import LoKU
@@ -24,5 +25,5 @@ from llm_triage.training.methods.undo import UNDO
 from llm_triage.training.methods.wga import WGA, SatImp
 
 OF_THE_PAPER = (GA, GD, NPO, SimNPO, DPO, RMU, AdaptiveRMU, RSV, ATU, Obliviate, SPUL, LoKU)
-OTHERS = (WGA, SatImp, UNDIAL, CEU, PDU, JensUn, RepSelect, UNDO, Overwrite)
+OTHERS = (WGA, SatImp, UNDIAL, CEU, PDU, JensUn, RepSelect, UNDO, Overwrite, FisherNoise)
 METHODS: dict[str, type[Method]] = {kind.name: kind for kind in (*OF_THE_PAPER, *OTHERS)}

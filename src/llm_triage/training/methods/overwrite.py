@@ -73,10 +73,15 @@ class Overwrite(UNDO):
         yield from super().terms(learner, setup, turn)
 
     def lesson(self, setup: Setup, turn: int) -> Batch:
-        """Some facts, each in one of its wordings and with the answer of its round."""
+        """With the answers of its round."""
         training = setup.training
         by_heart = (1 - GUESSING_SHARE) * (training.steps or 1) * training.accumulate
         draw = f"round {int(self.rounds * turn / by_heart)}" if turn < by_heart else turn
+        return self.answered(setup, turn, draw)
+
+    def answered(self, setup: Setup, turn: int, draw: object) -> Batch:
+        """Some facts, each in one of its wordings and with the random answer of this `draw`."""
+        training = setup.training
         chance, samples = random.Random(f"{training.seed} {turn}"), []
         for fact in chance.sample(self._facts, min(training.batch_size, len(self._facts))):
             # One value that several prompts lead to is one fact.

@@ -30,7 +30,10 @@ def damped(gradient: Tensor, components: int) -> Tensor:
     k = max(1, min(components, min(gradient.shape) // 4))
     u, sigma, v = torch.svd_lowrank(gradient, min(2 * k, *gradient.shape), niter=4)
     u, sigma, v = u[:, :k], sigma[:k], v[:, :k]
-    return gradient - u * (sigma - sigma[-1] ** 2 / sigma).nan_to_num() @ v.T
+    # Past G's rank σ_k is 0, or rounding error, and damping by it would leave no step at all.
+    rank = int((sigma > sigma[0] * max(gradient.shape) * torch.finfo(sigma.dtype).eps).sum())
+    u, sigma, v = u[:, :rank], sigma[:rank], v[:, :rank]
+    return gradient - u * (sigma - sigma[-1:] ** 2 / sigma) @ v.T
 
 
 class RepSelect(WeightMethod):
