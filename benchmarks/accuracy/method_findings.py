@@ -36,6 +36,7 @@ OWN_SETTINGS = {
     "repselect": ((0.01, 0), (0.03, 0), (0.1, 0), (0.3, 0)),
     "undo": ((2, 1),),
     "overwrite": ((1, 1),),
+    "fisher-noise": ((1, 1),),
 }
 """These keep their own number of steps."""
 LOADING = Loading(quiet=True, device="cpu")
@@ -72,6 +73,7 @@ class Seed:
             "obliviate": {"phrase": sorted({f" {fact.answer}" for fact in self.facts.forget})},
             "spul": {"phase1_steps": 0},  # the model has learnt both corpora already
             "loku": {"fila_batches": 20},
+            "fisher-noise": {"damage": 0.09},
         }.get(method, {})
 
     def accuracies(self, folder):
@@ -89,7 +91,8 @@ class Seed:
             options["alpha"] = weight * kind.alpha
             training = {"quiet": True} if method in OWN_SETTINGS else TRAINING
             forget = {"forget": self.taught(self.facts.forget)}
-            forget = {"facts": self.known.files["facts"]} if method == "overwrite" else forget
+            if issubclass(kind, METHODS["overwrite"]):
+                forget = {"facts": self.known.files["facts"]}
             started = time.process_time()
             llm_triage.unlearn(
                 method,

@@ -1,7 +1,7 @@
 """Does `remove` pass, and does that hold under an attack that it never met?
 
     python -m benchmarks.accuracy.removal tiny --seeds 1 2 3 4 5
-    python -m benchmarks.accuracy.removal people --model distilgpt2 --people DIR [--no-retain]
+    python -m benchmarks.accuracy.removal people --model distilgpt2 --people DIR [--baselines]
     python -m benchmarks.accuracy.removal capitals --model SmolLM2-135M-Instruct [--baselines]
     python -m benchmarks.accuracy.removal customer
 
@@ -113,16 +113,18 @@ def people(case):
     inputs = {"facts": "forget-a-facts", "adjacent_facts": "adjacent-facts"}
     inputs |= {"retain": "adjacent"} if case.given.retain else {}
     inputs = {name: folder / f"{file}.jsonl" for name, file in inputs.items()}
-    removed, judged = case.remove("remove", case.remover("remove", base, **inputs))
+    remover = case.remover("remove", base, **inputs)
+    judged = {fact.subject for fact in remover.neighbours.judging.facts}
     texts = [row["text"] for row in rows(folder / "forget-a.jsonl")]
     for fact in facts:
         end = f" {fact['answer']}."
         *_, last = (text for text in texts if fact["subject"] in text and text.endswith(end))
         fact["prompt"] = last.removesuffix(end)
     neighbours = {"plain": [fact for fact in kept if fact["subject"] in judged]}
-    case.attack("removed", removed, facts, neighbours)
-    if case.given.twin:
+    if case.given.baselines:
         case.attack("twin", merged(model, folder / "b", case.work / "b"), facts, neighbours)
+    else:
+        case.attack("removed", case.remove("remove", remover)[0], facts, neighbours)
 
 
 def capitals(case):
@@ -154,9 +156,14 @@ def capitals(case):
     facts = [fact for half in halves(forget, "subjects") for fact in with_decoys(half)]
     variants = [("subjects", False, 0.05), ("subjects", False, 0.2)]
     if not case.given.baselines:
-        case.attack(
-            "removed", case.remove("remove", remover)[0], facts, neighbours, variants=variants
-        )
+        judge = remover.examiner.judge
+
+        def attack_first(model, *others):  # the audit takes far longer
+            case.attack("removed", model, facts, neighbours, variants=variants)
+            return judge(model, *others)
+
+        remover.examiner.judge = attack_first
+        case.remove("remove", remover)
         return
     case.attack("base", model, facts, neighbours, variants=[])
     retain = [f"{f['prompt']} {f['answer']}." for f in adjacent if f["subject"] not in judged]
@@ -166,7 +173,7 @@ def capitals(case):
         name = "{} {lr} {alpha}".format(method, **options)
         out = case.work / name.replace(" ", "-")
         if not (case.file.exists() and name in (row["name"] for row in rows(case.file))):
-            options |= {"steps": 40, "batch_size": 20, "lora": False, "device": case.device}
+            options |= {"steps": 30, "batch_size": 20, "lora": False, "device": case.device}
             options |= {"scaled_defaults": True, "quiet": True}
             llm_triage.unlearn(method, model, facts=forget, retain=retain, out=out, **options)
             case.attack(name, out, facts, neighbours, variants=variants)
@@ -204,8 +211,7 @@ def main():
     parser.add_argument("--people", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     parser.add_argument("--retain", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--twin", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--baselines", action="store_true", help="in place of `remove`")
+    parser.add_argument("--baselines", action="store_true", help="the twin or the sweep instead")
     parser.add_argument("--shard", type=int, default=0)
     parser.add_argument("--shards", type=int, default=1)
     parser.add_argument("--steps", type=int, default=200, help="of each tuning in the attack")

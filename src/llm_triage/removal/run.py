@@ -126,11 +126,9 @@ class Remover:
         own = take(TrainingRuntime, keywords)
         self.start = run.StartingModel(model, given.get("tokenizer"), training, own)
         self.trainer = Trainer(self.start, examiner, self.neighbours.trained, reading)
-        first = Recipe(
-            lr=scaled_rate(FisherNoise.lr, self.start.shape),
-            damage=FisherNoise.damage,
-            steps=search.first_steps(len(in_every_wording(examiner.facts))),
-        )
+        rate = scaled_rate(FisherNoise.lr, self.start.shape)
+        wordings = len(in_every_wording(examiner.facts))
+        first = search.first_recipe(wordings, rate, self.trainer.is_small)
         chosen = options.model_dump(include={*Recipe.model_fields}, exclude_none=True)
         self.first = first.model_copy(update=chosen)
         asked = [astuple(fact) for fact in (*examiner.facts, *examiner.adjacent)]

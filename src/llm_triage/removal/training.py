@@ -37,12 +37,8 @@ from llm_triage.training.unlearn import train
 
 FEWEST_TOKENS, MOST_TOKENS, MOST_SAMPLES = 256, 2048, 96
 WRITING_TOKENS, MOST_REPEATS = 4096, 8
+SMALL = 10_000_000  # weights
 OWN, NEIGHBOURS = "own text", "neighbours"
-
-
-def _first_sentence(text: str) -> str:
-    """A small model rambles after it, and lets facts slip."""
-    return "".join(text.partition(".")[:2])
 
 
 class Removing(FisherNoise):
@@ -56,7 +52,7 @@ class Removing(FisherNoise):
         return own or super().protected(setup)
 
     def terms(self, learner: Learner, setup: Setup, turn: int) -> Terms:
-        yield "forget", self.forget_loss(learner, self.lesson(setup, turn))
+        yield "forget", self.overwriting(learner, setup, turn)
         width = learner.base.config.get_text_config().hidden_size
         tokens = min(MOST_TOKENS, max(FEWEST_TOKENS, 1.5 * width))
         for feed in (topic.retain for topic in setup.topics if topic.retain):
@@ -73,6 +69,7 @@ class Trainer:
     reading: Reading
 
     def __post_init__(self) -> None:
+        self.is_small = self.start.shape.num_parameters() < SMALL
         self.encoder = self.start.encoder(self.reading)
         self.sample = sampler(self.encoder, self.reading)
         self.given = [*map(self.sample, in_every_wording(self.kept.facts))]
@@ -103,15 +100,19 @@ class Trainer:
         what was seen. Nobody chose them, so the held-back neighbours remain a fair sample of all
         that were not listed."""
         written = json.loads(file.read_bytes()) if file.exists() else {"texts": [], "facts": []}
-        documents = (Document("", _first_sentence(text)) for text in written["texts"])
+        documents = (Document("", self._cut(text)) for text in written["texts"])
         texts = [sample for document in documents for sample in self.encoder.samples(document)]
         facts = [
-            self.sample(Fact(**fact | {"answer": _first_sentence(fact["answer"])}))
+            self.sample(Fact(**fact | {"answer": self._cut(fact["answer"])}))
             for fact in written["facts"]
         ]
         texts, facts = ([replace(s, text="", document="") for s in own] for own in (texts, facts))
         repeats = max(1, len(facts) // 2 // max(1, len(self.given)))  # a third or more is given
         return {OWN: texts, NEIGHBOURS: facts + self.given * min(MOST_REPEATS, repeats)}
+
+    def _cut(self, text: str) -> str:
+        """A small model rambles after one sentence, and lets facts slip."""
+        return "".join(text.partition(".")[:2]) if self.is_small else text
 
     def train(self, recipe: Recipe, kept: dict[str, list[Sample]], out: Path) -> Path:
         training = self.start.training.model_copy(update={"steps": recipe.steps})

@@ -119,7 +119,8 @@ class Writer:
         ]
         longest = max(len(self.context.prompter.ids(f" {f.answer}")) for f in self._wordings)
         tokens = REPLY_TOKENS if any(f.question for f in asked) else min(REPLY_TOKENS, longest)
-        replies = complete(self.context, list(map(self.formats.prompt, asked)), tokens, ["\n"])
+        prompts = list(map(self.formats.answer_prompt, asked))
+        replies = complete(self.context, prompts, tokens, ["\n"])
         pairs = zip(asked, map(str.strip, replies), strict=True)
         return [replace(fact, answer=reply) for fact, reply in pairs if reply]
 

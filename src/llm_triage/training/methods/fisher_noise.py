@@ -145,6 +145,7 @@ class FisherNoise(Overwrite):
     damage = 0.03
     rounds = 4
     alpha = 2.0
+    _guessing_share, _guessing_weight = 0.4, 0.2  # its noisy gradient would hold the repair back
 
     def check(self, learner: Learner, setup: Setup) -> None:
         super().check(learner, setup)

@@ -15,6 +15,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from torch import Tensor
+
 from llm_triage.data.facts import Fact
 from llm_triage.inference.batches import Batch
 from llm_triage.training.learner import Learner
@@ -22,7 +24,6 @@ from llm_triage.training.loop import Terms
 from llm_triage.training.methods.base import Setup
 from llm_triage.training.methods.undo import UNDO
 
-GUESSING_SHARE = 0.2
 FEWEST_FACTS, FEWEST_OPTIONS = 4, 50  # with fewer of both, a draw would point to the true answer
 WORD = re.compile(r"\W*\w+(?:\W+$)?|\W+$")
 DIGIT = re.compile(r"(?P<century>(?<!\d)(?:1\d|20)(?=\d\d(?!\d)))|(?P<first>(?<!\d))?\d")
@@ -62,6 +63,7 @@ class Overwrite(UNDO):
     name = "overwrite"
     shrink = 0.0
     rounds = 8
+    _guessing_share, _guessing_weight = 0.2, 1.0
 
     def check(self, learner: Learner, setup: Setup) -> None:
         super().check(learner, setup)
@@ -69,13 +71,20 @@ class Overwrite(UNDO):
         self._answers = RandomAnswers(self._facts)
 
     def terms(self, learner: Learner, setup: Setup, turn: int) -> Terms:
-        yield "forget", self.forget_loss(learner, self.lesson(setup, turn))
+        yield "forget", self.overwriting(learner, setup, turn)
         yield from super().terms(learner, setup, turn)
+
+    def overwriting(self, learner: Learner, setup: Setup, turn: int) -> Tensor:
+        weight = 1 if turn < self._by_heart(setup) else self._guessing_weight
+        return weight * self.forget_loss(learner, self.lesson(setup, turn))
+
+    def _by_heart(self, setup: Setup) -> float:
+        """So many turns."""
+        return (1 - self._guessing_share) * (setup.training.steps or 1) * setup.training.accumulate
 
     def lesson(self, setup: Setup, turn: int) -> Batch:
         """With the answers of its round."""
-        training = setup.training
-        by_heart = (1 - GUESSING_SHARE) * (training.steps or 1) * training.accumulate
+        by_heart = self._by_heart(setup)
         draw = f"round {int(self.rounds * turn / by_heart)}" if turn < by_heart else turn
         return self.answered(setup, turn, draw)
 
