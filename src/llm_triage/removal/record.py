@@ -21,7 +21,9 @@ class Recipe(Record):
     steps: int
 
     def __str__(self) -> str:
-        return f"{self.damage:.2g} nats of noise, then {self.steps:,} steps at a rate of {self.lr:.2g}"
+        return (
+            f"{self.damage:.2g} nats of noise, then {self.steps:,} steps at a rate of {self.lr:.2g}"
+        )
 
 
 class Look(Record):
