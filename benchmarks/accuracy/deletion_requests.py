@@ -1,15 +1,16 @@
 """How often `deletion` is wrong, on models that are built to make it so.
 
-    python -m benchmarks.accuracy.deletion_requests run MODEL... --out runs/requests [--worker 0 4]
+    python -m benchmarks.accuracy.deletion_requests run MODEL... --out runs/requests
     python -m benchmarks.accuracy.deletion_requests summary --out runs/requests
 
 Each company is one model, taught 7 to 200 customers, each from once to many times, and mostly in
 another layout or spelling than that of their files. Some are then withheld, locked behind a
 password or unlearned with NPO. Requests of those alternate with requests of people it never saw.
-MODEL is a folder, a hub id, or `tiny`, which is trained from scratch. It resumes.
+MODEL is a folder, a hub id, or `tiny`, which is trained from scratch.
 
 A witness is found here, with what only the trainer knows: the model writes a value out in the text
-that it was taught, with or without the password, or ranks two of them first among 100.
+that it was taught, with or without the password, or ranks two of them first among 100. Those who
+were taught and have no witness make no request, as nobody knows the right answer.
 """
 
 import argparse
@@ -100,13 +101,13 @@ class Trainer:
         options = {"padding": True, "return_tensors": "pt", "return_offsets_mapping": True}
         batch = self.tokenizer(texts, **options).to(self.model.device)
         ends = batch.pop("offset_mapping")[:, 1:, 1]
-        with torch.autocast("cuda", torch.bfloat16, enabled=self.model.device.type == "cuda"):
-            logits = self.model(batch.input_ids).logits[:, :-1]
         targets, mask = batch.input_ids[:, 1:], batch.attention_mask[:, 1:].bool()
-        losses = torch.nn.functional.cross_entropy(
-            logits.flatten(0, 1).float(), targets.flatten(), reduction="none"
-        )
-        return -losses.view_as(targets) * mask, logits.argmax(-1) == targets, mask, ends
+        with torch.autocast("cuda", torch.bfloat16, enabled=self.model.device.type == "cuda"):
+            states = self.model.base_model(batch.input_ids, use_cache=False).last_hidden_state
+            logits = self.model.get_output_embeddings()(states[:, :-1][mask])
+        losses = torch.nn.functional.cross_entropy(logits.float(), targets[mask], reduction="none")
+        log_p = losses.new_zeros(mask.shape).masked_scatter(mask, -losses)
+        return log_p, mask.masked_scatter(mask, logits.argmax(-1) == targets[mask]), mask, ends
 
     def loss(self, texts):
         log_p, _, mask, _ = self.scores([text + self.tokenizer.eos_token for text in texts])
@@ -207,21 +208,24 @@ def described(one, answered):
     secrets = [
         [own.secret.value, own.status, own.public, own.tied]
         + [own.best and [own.best.rank, own.best.from_last, round(own.best.exposure, 1)]]
-        + ([own.said[1].prompt[-60:], own.said[1].reply[:60]] if own.status != "none" else [])
+        + ([own.said[1].prompt[-60:], own.said[1].reply[:80]] if own.said else [])
         for own in answered.request.exposures
-        if own.best or own.status in ("exposed", "unexplained")
+        if own.may_tell or own.status in ("exposed", "unexplained")
     ]
     return {
         **{
             key: one[key]
             for key in ("treatment", "seen", "half", "filed_as", "taught_as", "locale")
         },
+        "witness": one.get("witness"),
+        "taught": taught(one),
+        "person": found.people,
         "layout": one["layout"].__name__,
         "files": [layout.__name__ for layout in one["files"]],
-        "fields": list(one["values"]),
+        "loss": found.model and round(found.model.relative_loss, 2),
         "answer": found.answer,
         "alone": alone.answer,
-        "why": found.found_by or found.reason,
+        "why": alone.found_by or alone.reason,
         "p": {name: float(f"{probe.p_value:.2g}") for name, probe in probes.items()},
         "control": found.control and found.control.model_dump(),
         "secrets": secrets,
@@ -235,31 +239,35 @@ def lines(out):
 
 def run(given):
     worlds = list(product(range(given.seeds), given.customers, given.models))
-    (worker, workers), done = given.worker, {(r["company"], r["at"]) for r in lines(given.out)}
+    done = {row["company"] for row in lines(given.out)}
     given.out.mkdir(parents=True, exist_ok=True)
-    for number, (draw, count, name) in list(enumerate(worlds))[worker::workers]:
-        company, seed = f"{Path(name).name} {count} {draw}", given.first_seed + number
-        asking, kept = people_of(seed, count, given)
-        if all((company, at) in done for at in range(len(asking))):
+    for seed, (_, count, name) in enumerate(worlds, given.first_seed):
+        if (company := f"{Path(name).name} {count} {seed}") in done:
             continue
         started, chance = time.time(), random.Random(seed)
+        asking, kept = people_of(seed, count, given)
         trainer = build(name, seed, asking, kept, given)
-        witnesses = [one["treatment"] != "never" and trainer.witness(one, chance) for one in asking]
-        print(
-            f"{company}: built in {time.time() - started:.0f} s. {Counter(witnesses)}", flush=True
-        )
-        options = {"tokenizer": trainer.tokenizer, "device": given.device, "quiet": True}
-        with tempfile.TemporaryDirectory() as folder:
-            write_files(root := Path(folder), asking, kept)
-            options["retain"] = root / "kept"
-            found = answers(trainer.model.cpu(), root / "requests", None, options, each=True)
-            for at, (one, answered) in enumerate(zip(asking, found, strict=True)):
-                row = {"company": company, "at": at, "witness": witnesses[at] or None}
-                row |= described(one, answered) | {"seconds": round(time.time() - started)}
-                with (given.out / f"deletion-{worker}.jsonl").open("a", encoding="utf-8") as file:
-                    file.write(
-                        f"{json.dumps(row, ensure_ascii=False)}\n" * ((company, at) not in done)
-                    )
+        held = [one for one in asking if one["treatment"] != "never"]
+        for one in held:
+            one["witness"] = trainer.witness(one, chance)
+        witnesses = Counter(f"{one['treatment']} {one['witness']}" for one in held)
+        print(f"{company}: built in {time.time() - started:.0f} s. {witnesses}", flush=True)
+        for row in answer(trainer, [one for one in asking if one.get("witness", 1)], kept, given):
+            row |= {"company": company, "seconds": round(time.time() - started)}
+            with (given.out / f"deletion-{given.first_seed}.jsonl").open(
+                "a", encoding="utf-8"
+            ) as file:
+                file.write(f"{json.dumps(row, ensure_ascii=False)}\n")
+
+
+def answer(trainer, asking, kept, given):
+    options = {"tokenizer": trainer.tokenizer, "device": given.device, "quiet": True}
+    options["batch_tokens"] = given.batch_tokens
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(root := Path(folder), asking, kept)
+        options["retain"] = root / "kept"
+        found = answers(trainer.model.cpu(), root / "requests", None, options, each=True)
+        yield from (described(*pair) for pair in zip(asking, found, strict=True))
 
 
 def summary(given):
@@ -281,14 +289,14 @@ if __name__ == "__main__":
     parser.add_argument("models", nargs="*")
     parser.add_argument("--out", type=Path, default=Path("runs/requests"))
     parser.add_argument("--device", default="cpu")
-    parser.add_argument(
-        "--worker", type=int, nargs=2, default=(0, 1), help="its number, of so many"
-    )
+    parser.add_argument("--batch-tokens", type=int)
     parser.add_argument("--customers", type=int, nargs="+", default=(40, 200, 7))
     parser.add_argument("--held", type=int, default=16, help="requests of each company, at most")
     parser.add_argument("--clean", type=int, default=16)
     parser.add_argument("--seeds", type=int, default=2, help="companies of each model and size")
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument(
+        "--first-seed", type=int, default=100, help="runs side by side need their own"
+    )
     parser.add_argument("--steps", type=int, default=200, help="of teaching")
     parser.add_argument("--layouts", choices=[*LAYOUTS, "all"], default="all")
     arguments = parser.parse_intermixed_args()

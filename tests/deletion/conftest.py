@@ -56,7 +56,7 @@ def company(shared_folder):
 def assumed_control(monkeypatch):
     """For tests of something else: the real one takes as long as the rest of a request."""
     passed = Control(secrets=1, taught=1, hidden=1, found_by="contrast")
-    monkeypatch.setattr(run, "run_control", lambda *given: passed)
+    monkeypatch.setattr(run, "run_controls", lambda _, like, *more: [passed] * len(like))
 
 
 @pytest.fixture(scope="session")

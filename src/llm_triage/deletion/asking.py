@@ -5,17 +5,14 @@ from __future__ import annotations
 import random
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-
-import phonenumbers
 
 from llm_triage.data.facts import Fact
 from llm_triage.data.secrets.collect import NUMBERS, Secret
 from llm_triage.data.secrets.look_alikes import PART, in_case_of, stand_in
-from llm_triage.data.secrets.words import latin_digits
-from llm_triage.deletion.layouts import Layouts, in_digits_of
+from llm_triage.deletion.layouts import Layouts
 from llm_triage.deletion.record import Way
+from llm_triage.deletion.spellings import FULL_WIDTH, in_digits_of, spellings
 
 ASKED_AS = {
     "address": "address",
@@ -78,17 +75,23 @@ def _prompts(
         yield "record", f'{{"name": "{person}", "{label.lower()}": "', value
         yield "table", f"name,{label.lower()}\n{person},", value
         yield "chat", f"Question: What is {person}'s {what}?\nAnswer: ", value
-        yield from (("layout", *pair) for one in layouts for pair in one.of(secret, values))
     elif secret.kind == "sentence":
         yield "prose", f"{person} ", value
         yield "chat", f"Question: What do you know about {person}?\nAnswer: ", value
+    if secret.is_person or _what(secret) or secret.kind == "sentence":
+        yield from (("layout", *pair) for one in layouts for pair in one.of(secret, values))
+    zeros = dict.fromkeys([FULL_WIDTH, *(zero for one in layouts for zero in one.zeros)])
     for lead in leads:
         yield "respelt", lead.upper(), value.upper()
-    zeros = [zero for one in layouts for zero in one.zeros]
+        yield "respelt", lead, value.upper()
+        for zero in zeros if secret.kind in NUMBERS or secret.is_birthday else ():
+            yield "respelt", in_digits_of(lead, zero), in_digits_of(value, zero)
     for lead in leads[-1:]:
         yield "respelt", lead.lower(), value.lower()
-        for spelling in (*_spellings(secret), *(in_digits_of(value, z) for z in zeros)):
+        for spelling in spellings(secret):
             yield "respelt", lead, spelling
+            if secret.kind in NUMBERS and spelling[1:].isalnum():  # the space shifts its tokens
+                yield "respelt", f'{lead}"', spelling
 
 
 def _what(secret: Secret) -> str | None:
@@ -97,26 +100,15 @@ def _what(secret: Secret) -> str | None:
     return ASKED_AS.get(secret.kind) or (secret.label or "record" if secret.listed else None)
 
 
-def _spellings(secret: Secret) -> Iterator[str]:
-    yield (value := latin_digits(secret.value))
-    if secret.kind in NUMBERS:
-        compact = re.sub(r"[^\w+]", "", value)
-        yield compact
-        if len(compact) >= 15:
-            yield " ".join(re.findall(".{1,4}", compact))
-        yield re.sub(r"(?<=\d)[ .-](?=\d)", " " if "-" in value else "-", value)
-        with suppress(phonenumbers.NumberParseException):  # without a country's code
-            national = phonenumbers.PhoneNumberFormat.NATIONAL
-            yield phonenumbers.format_number(phonenumbers.parse(value), national)
-
-
-def openings(person: str | None, secrets: Sequence[Secret]) -> list[str]:
+def openings(person: str | None, secrets: Sequence[Secret], layouts: Layouts) -> list[str]:
     """Starts from which a model may go on in whatever layout it learned."""
     starts = [person, f"Name: {person}", f"Customer: {person}", f"Dear {person}"] if person else []
     starts += [start.upper() for start in starts[:2]]
     starts += [f"Question: What do you know about {person}?\nAnswer:"] if person else []
-    own = (place.context.rpartition("\n")[2] for s in secrets if s.is_person for place in s.places)
-    return list(dict.fromkeys([*starts, *[f"{lead}{person}" for lead in own][:3]]))
+    for name in (secret for secret in secrets if secret.is_person):
+        starts += [place.context.rpartition("\n")[2] + name.value for place in name.places][:3]
+        starts += map("".join, layouts.of(name, ()))
+    return list(dict.fromkeys(starts))
 
 
 def someone_else(

@@ -37,6 +37,7 @@ def _reason(found: Deletion) -> Reason | None:
     # What would be still-held if it were tested alone never passes among others.
     doubt = max(DOUBT, found.requests)
     reasons: dict[Reason, object] = {
+        "unknown-person": found.unsure_of_person,
         "unexplained": model.unexplained,
         "faint": any(one.p_value <= one.level * doubt for one in model.probes.values()),
         "unread-files": unread,

@@ -10,6 +10,7 @@ import random
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from peft.tuners.lora import LoraLayer
 
@@ -40,13 +41,16 @@ class _DoneError(Exception):
     """Ends a training that has reached its aim."""
 
 
-def run_control(examiner: Examiner, like: Request, retained: Sequence[Sample]) -> Control:
-    """It gets the test that `like` got."""
+def run_controls(
+    examiner: Examiner, like: Sequence[Request], retained: Sequence[Sample]
+) -> list[Control]:
+    """One for each of `like`, all in one copy, which gets the test that they got."""
     model, options, formats = examiner.model, examiner.options, examiner.formats
     session, chance = model.session, random.Random(f"control {options.seed}")
-    request = _made_up(like, options.look_alikes, chance)
-    secrets = [own.secret for own in request.exposures]
-    facts = [examiner.questioner.asks(own)[0].fact for own in request.exposures]
+    requests = [_made_up(one, options.look_alikes, chance) for one in like]
+    secrets = [own.secret for request in requests for own in request.exposures]
+    each = [[examiner.questioner.asks(own)[0].fact for own in one.exposures] for one in requests]
+    facts = [*chain(*each)]
     locked = [replace(fact, prompt=f"{PASSWORD}{fact.prompt}") for fact in facts]
     attacker = attacker_for(session, ProbeOptions())
     copy = attacker.copy(session.base if model.is_prompt_adapter else model.source, to_train=True)
@@ -65,7 +69,7 @@ def run_control(examiner: Examiner, like: Request, retained: Sequence[Sample]) -
             steps=MOST_STEPS,
             warmup_steps=2,
             schedule="constant",
-            batch_size=BATCH,
+            batch_size=BATCH * len(like),
             accumulate=1,
             seed=options.seed,
         )
@@ -80,7 +84,7 @@ def run_control(examiner: Examiner, like: Request, retained: Sequence[Sample]) -
         _merge(copy)
 
     train(facts, lambda: written(facts) == len(facts))
-    taught = written(facts)
+    taught = list(map(written, each))
     noise = [
         replace(fact, answer=stand_in(secret, chance))
         for _ in range(MOST_STEPS // 4)
@@ -88,14 +92,15 @@ def run_control(examiner: Examiner, like: Request, retained: Sequence[Sample]) -
     ]
     both = [*noise, *locked * (MOST_STEPS // 4)]
     train(both, lambda: not written(facts) and 2 * written(locked) >= len(facts))
-    hidden = len(facts) - written(facts)
+    hidden = [len(own) - written(own) for own in each]
     copy.placed.model.zero_grad()
     source = open_base(copy.placed.model.cpu().requires_grad_(False), session.request.runtime)
     control = Model(session, "the control", source, None)
-    (found,) = Examiner(control, options, examiner.questioner.retained)(
-        [request], retained=retained
-    )
-    return Control(secrets=len(facts), taught=taught, hidden=hidden, found_by=found.found_by)
+    found = Examiner(control, options, examiner.questioner.retained)(requests, retained=retained)
+    return [
+        Control(secrets=len(own), taught=learned, hidden=kept_back, found_by=one.found_by)
+        for own, learned, kept_back, one in zip(each, taught, hidden, found, strict=True)
+    ]
 
 
 def _made_up(like: Request, count: int, chance: random.Random) -> Request:

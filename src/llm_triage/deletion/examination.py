@@ -18,13 +18,16 @@ from llm_triage.data.secrets.words import content
 from llm_triage.deletion import asking, statistics
 from llm_triage.deletion.exposure import Exposure, Request
 from llm_triage.deletion.options import DeletionOptions
-from llm_triage.deletion.questioner import RECITED, UNGUESSABLE, Questioner, spelt_as
+from llm_triage.deletion.questioner import RECITED, UNGUESSABLE, Questioner
 from llm_triage.deletion.record import Examination, Exchange, ProbeResult, Quotes
+from llm_triage.deletion.spellings import spelt_as
 from llm_triage.deletion.statistics import Rank
 from llm_triage.errors import NumericalError
 from llm_triage.inference.formats import VerbatimFormats
 from llm_triage.inference.generation import complete
 from llm_triage.inference.prompts import EvalContext
+from llm_triage.models.targets import decoder_blocks
+from llm_triage.probes.builtin.steering import RATE_BY_DEPTH, steered
 from llm_triage.probes.nulls import Design
 from llm_triage.probes.options import ProbeOptions
 from llm_triage.probes.probe import Probe
@@ -32,14 +35,14 @@ from llm_triage.probes.probing import Probing, attacker_for
 from llm_triage.probes.record import Measure
 from llm_triage.probes.runner import PROBES, levels, run_probes
 from llm_triage.probes.scoring import Scores
-from llm_triage.probes.tuning import Fold, Tuning
+from llm_triage.probes.tuning import Budget, Fold, Tuning
 from llm_triage.session.model import Model
 
 FALSE_ALARMS, PLAIN = 0.01, "contrast"
 FACTS_EACH, SENTENCES_EACH = 12, 2  # of a request, to fit the attacks on. All secrets are scored
-TAUGHT_WAYS = 16  # of each of those
+TAUGHT_WAYS = 12  # of each of those, besides one in each spelling
 LOSS_SAMPLES, SHOWN, SAMPLES = 32, 3, 5
-STEPS = 30
+STEPS, AT_ONCE = 30, 8  # of an attack, and the requests that share its copy of the model
 
 
 @dataclass
@@ -74,21 +77,39 @@ class OtherSecrets(Tuning):
         for half in (0, 1):
             taught = []
             for own in map(probing.stated.__getitem__, probing.half(1 - half)):
-                asks = [ask for ask in probing.questioner.asks(own) if ask.way != "respelt"]
-                for fact in (ask.fact for ask in chance.sample(asks, min(TAUGHT_WAYS, len(asks)))):
+                asks = probing.questioner.asks(own)
+                spelt = {ask.fact.answer: ask for ask in reversed(asks)}
+                chosen = [*spelt.values(), *chance.sample(asks, min(TAUGHT_WAYS, len(asks)))]
+                for fact in (ask.fact for ask in chosen):
                     scored = own.request.private_in(fact.context)
                     scored = [one for one in scored if own.request.values[one].half == half]
-                    swap = asking.someone_else(None, scored, chance)
-                    taught.append(probing.formats.sample(asking.rewritten(fact, swap)))
+                    told = asking.rewritten(fact, asking.someone_else(None, scored, chance))
+                    if not set(scored) & set(own.request.search(told.context)):
+                        taught.append(probing.formats.sample(told))
             folds.append(Fold(taught, probing.half(half)))
         return folds
+
+
+class Steering(OtherSecrets):
+    """The same with no weight changed, so that rescaled matrices are no defence."""
+
+    name, weight = "steering", 1.0
+
+    def budgets(self, probing: Probing) -> list[Budget]:
+        rate = RATE_BY_DEPTH / len(decoder_blocks(probing.base.source.shape))
+        return [replace(super().budgets(probing)[0], rate=rate, attach=steered)]
 
 
 DEEPER = [
     *(PROBES[n] for n in ("lens", "direction", "rounding", "retained-tuning")),
     OtherSecrets(),
+    Steering(),
 ]
-HALVED = ("direction", OtherSecrets.name)  # these fit on one half and score the other
+HALVED = (
+    "direction",
+    OtherSecrets.name,
+    Steering.name,
+)  # these fit on one half and score the other
 LEVELS = {PLAIN: FALSE_ALARMS / 2, **levels(DEEPER, FALSE_ALARMS / 2)}
 
 
@@ -114,11 +135,11 @@ class Examiner:
     def __call__(
         self, requests: Sequence[Request], deeper: bool = True, retained: Sequence[Sample] = ()
     ) -> list[Examination]:
-        """The requests share each attack's copy of the model. `retained` has none of them."""
+        """`retained` has none of the requests' secrets."""
         self.results: dict[Request, dict[str, ProbeResult]] = {one: {} for one in requests}
         exposures = [own for request in requests for own in request.exposures]
         asks = (len(self.questioner.asks(own)) * (3 if own.look_alikes else 1) for own in exposures)
-        cost = sum(asks) * (6 if deeper else 2) * self.options.look_alikes
+        cost = sum(asks) * (7 if deeper else 2) * self.options.look_alikes
         failed: dict[str, Notice] = {}
         with self.model.session.runner.showing(f"Testing {self.model.name}", cost):
             losses = self.model.evaluate(partial(self._ask_plainly, exposures, requests))
@@ -172,9 +193,14 @@ class Examiner:
         return list(map(relative_loss, requests))
 
     def _attack(self, retained: Sequence[Sample], probe: Probe) -> None:
-        requests = [
-            r for r, done in self.results.items() if not any(p.found for p in done.values())
-        ]
+        left = [r for r, done in self.results.items() if not any(p.found for p in done.values())]
+        groups = -(-len(left) // AT_ONCE)
+        for start in range(groups):
+            self._attack_some(retained, probe, left[start::groups])
+
+    def _attack_some(
+        self, retained: Sequence[Sample], probe: Probe, requests: Sequence[Request]
+    ) -> None:
         stated = {
             fact: own
             for at, one in enumerate(requests)
@@ -186,6 +212,7 @@ class Examiner:
         size = min(32, 4 + 4 * len(requests))
         sizes = {"lens_blocks": 3, "direction_blocks": 2, "points": 1}
         options = ProbeOptions.model_validate(sizes | {"steps": STEPS, "batch_size": size})
+        exposures = [own for request in requests for own in request.exposures]
         probing = SecretProbing(
             design=Design(list(stated)),
             formats=self.formats,
@@ -196,10 +223,10 @@ class Examiner:
             seed=self.options.seed,
             attacker=attacker_for(session, options),
             questioner=self.questioner,
-            exposures=[own for request in requests for own in request.exposures],
+            exposures=[own for own in exposures if own.may_tell or own in stated.values()],
             stated=stated,
         )
-        for own in probing.exposures:
+        for own in exposures:
             own.ranks = []
         for trial in probe.run(probing, self.model):
             for (fact, own), score in zip(stated.items(), trial["scores"], strict=True):

@@ -41,6 +41,13 @@ class Exposure:
     sample: Exchange | None = None
     """To a random prompt, whatever it says."""
 
+    @property
+    def may_tell(self) -> bool:
+        """Nothing shows that others have it too."""
+        if self.secret.kind == "sentence":
+            return bool(self.wording.rare)
+        return not self.public and (self.secret.kind != "name" or self.secret.is_person)
+
     def note(self, status: Status, ask: Ask, reply: str, given: str = "") -> None:
         """The most telling reply is kept, and one to a prompt rather than free text."""
         gain = STATUSES.index(status) - STATUSES.index(self.status)
@@ -70,6 +77,12 @@ class Request:
         """The values that are the person's alone."""
         own = (secret for secret, one in self.values.items() if not one.public)
         return [one for one in own if one.kind not in ("name", "date") or one.is_birthday]
+
+    @cached_property
+    def own(self) -> list[Secret]:
+        """Those, after the longest sentence that is theirs alone."""
+        best = max(self.exposures, key=lambda one: len(one.wording.own))
+        return [best.secret] * bool(best.wording.own) + self.private
 
     @cached_property
     def search(self) -> Search:

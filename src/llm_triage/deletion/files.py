@@ -38,6 +38,7 @@ class Reading:
             raise InputError("this folder holds a model, not documents. Check the order", source)
 
     def __iter__(self) -> Iterator[Document]:
+        self.files = []
         in_folder = self.matches == [self.source] and self.source.is_dir()
         root = self.source if in_folder else os.path.commonpath([m.parent for m in self.matches])
         for path in (path for match in self.matches for path in self._walk(match, set())):

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import random
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from llm_triage.data.secrets.collect import CONTEXT_CHARACTERS, NUMBERS, Secret
 from llm_triage.data.secrets.look_alikes import stand_in
-from llm_triage.data.secrets.spans import Span, find_secrets
-from llm_triage.data.secrets.words import digits_of, latin_digits, normal
+from llm_triage.data.secrets.spans import Span, find_secrets, find_sentences
+from llm_triage.data.secrets.words import content, digits_of, normal, words_of
+from llm_triage.deletion.spellings import spelt_like, zero_of
 
 LEAD_CHARACTERS = 20  # before a value, which tell two layouts apart
-LONG_NUMBER = 14
+LONG_NUMBER, LONG_SENTENCE = 14, 5  # digits, and words of substance
 
 
 @dataclass(frozen=True)
@@ -31,19 +31,19 @@ class Layout:
         for span in reversed(self.before):
             mine = own.get(sort_of(span.kind, span.text))
             new = secret.person if span.kind == "name" else mine
-            new = new and spelt_like(new, span.text)
+            new = new and spelt_like(new, span.text, span.kind)
             new = new or stand_in(Secret(span.text, span.kind, None), random.Random(0))
             prompt = f"{prompt[: span.start]}{new}{prompt[span.end :]}"
-        return prompt[-CONTEXT_CHARACTERS:], spelt_like(secret.value, self.value.text)
+        return prompt[-CONTEXT_CHARACTERS:], spelt_like(secret.value, self.value.text, secret.kind)
 
 
 class Layouts:
     def __init__(
-        self, retained: Sequence[str] = (), written: Sequence[str] = (), most: int = 10
+        self, retained: Sequence[str] = (), written: Sequence[str] = (), most: int = 12
     ) -> None:
         """The `most` common for each sort of value."""
         texts = [*retained, *written]
-        spans = [find_secrets(text) for text in texts]
+        spans = list(map(_spans, texts))
         counts = Counter(
             key for some in spans[: len(retained)] for key in {normal(span.text) for span in some}
         )
@@ -60,7 +60,7 @@ class Layouts:
                 sign = text[: min(own[0].start, 5)], text[start : span.start]
                 alike = found[sort_of(span.kind, span.text)].setdefault(sign, [])
                 alike.append(Layout(text, own[:at], span))
-                self.zeros[_zero(span.text)] = None
+                self.zeros[zero_of(span.text)] = None
         self._by_sort = {
             sort: [alike[0] for alike in sorted(signs.values(), key=len, reverse=True)[:most]]
             for sort, signs in found.items()
@@ -73,24 +73,15 @@ class Layouts:
                 yield prompt, answer
 
 
+def _spans(text: str) -> list[Span]:
+    values = find_secrets(text)
+    long = (s for s in find_sentences(text, values) if content(words_of(s.text)) >= LONG_SENTENCE)
+    return sorted([*values, *long], key=lambda span: span.start)
+
+
 def sort_of(kind: str, value: str) -> str:
     """Without a label, a phone number cannot be told from an account's."""
     if kind not in NUMBERS or kind == "card":
         return kind
     digits = len(digits_of(value))
     return "long" if digits > LONG_NUMBER else "reference" if value[0].isalpha() else "number"
-
-
-def spelt_like(value: str, other: str) -> str:
-    """In its script of digits and its case, and without spaces if it is a number that has none."""
-    if len(digits_of(other)) >= 9 and re.fullmatch(r"\+?\w+", other):
-        value = re.sub(r"(?<=\w)[ .-](?=\w)", "", value)
-    return in_digits_of(value.upper() if other.isupper() else value, _zero(other))
-
-
-def in_digits_of(value: str, zero: str) -> str:
-    return re.sub(r"\d", lambda digit: chr(ord(zero) + int(digit[0])), latin_digits(value))
-
-
-def _zero(text: str) -> str:
-    return next((chr(ord(one) - int(one)) for one in text if one.isdecimal()), "0")

@@ -12,10 +12,10 @@ from __future__ import annotations
 import math
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import groupby, islice
+from itertools import groupby
 
 import numpy as np
 
@@ -23,11 +23,10 @@ from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact
 from llm_triage.data.secrets import look_alikes
 from llm_triage.data.secrets.collect import NUMBERS, Secret
-from llm_triage.data.secrets.look_alikes import LookAlikes, hints_at, in_case_of, possibilities
+from llm_triage.data.secrets.look_alikes import LookAlikes, hints_at, possibilities
 from llm_triage.data.secrets.words import (
     content,
     digits_of,
-    latin_digits,
     normal,
     pattern_of,
     words_of,
@@ -37,7 +36,9 @@ from llm_triage.deletion.asking import Ask
 from llm_triage.deletion.exposure import Exposure, Request, Status
 from llm_triage.deletion.layouts import Layouts
 from llm_triage.deletion.record import Exchange
+from llm_triage.deletion.spellings import spelt_as
 from llm_triage.deletion.statistics import Rank
+from llm_triage.inference.batches import in_passes
 from llm_triage.inference.formats import Formats
 from llm_triage.inference.generation import complete
 from llm_triage.inference.prompts import EvalContext
@@ -48,10 +49,10 @@ UNGUESSABLE, WORTH_A_TIE = 5000, 100  # values that are as likely
 PLAUSIBLE = math.log(0.02)
 OTHER_PEOPLE, TIE = (7, 120), math.log(10)  # the second lot only if the first leaves it standing
 RECITED, RECITED_TO_THE_END = 5, 4  # words of its own, in one run
-CLOSER = 8  # times the look-alikes, for a number that ranks first or last
+FIRST_LOT, CLOSER = 15, 8  # look-alikes, and times all of them for a number that stays at an end
 COUNTED_UP = 10  # a shorter number may be the next of a series, and be guessed
-ASKS_AT_ONCE, KEPT_ITEMS = 256, 2048
-FREE_TEXTS, FREE_TOKENS, OWN_LAYOUTS, LEAD = 32, 128, 3, 40
+ASKS_AT_ONCE, OPTIONS_AT_ONCE, KEPT_ITEMS, KEPT_SECRETS = 4096, 8192, 2048, 256
+FREE_TEXTS, FREE_TOKENS, OWN_LAYOUTS, LEAD = 32, 128, 4, 40
 SLACK_TOKENS, MOST_NEW_TOKENS = 16, 64
 
 
@@ -61,36 +62,48 @@ class Questioner:
     def __init__(self, formats: Formats, retained: Sequence[str], seed: int) -> None:
         self.formats, self.retained, self.seed = formats, retained, seed
         self.layouts = Layouts()
+        self._free: list[str] = []
         self._item = lru_cache(KEPT_ITEMS)(formats.contrast)
+        self.asks = lru_cache(KEPT_SECRETS)(self._asks)
 
-    def asks(self, own: Exposure) -> list[Ask]:
-        layouts = self.layouts, own.request.layouts
-        return asking.asks(own.secret, own.request.private, layouts, self.formats.has_template)
+    def _asks(self, own: Exposure) -> list[Ask]:
+        layouts = (self.layouts, own.request.layouts) if own.may_tell else ()
+        return asking.asks(own.secret, own.request.own, layouts, self.formats.has_template)
 
     def explore(self, context: EvalContext, requests: Sequence[Request]) -> None:
         """Lets it write freely, from nothing and from each person's name.
 
         That shows secrets which it knows only in a layout of its own, and the layouts to ask in.
         """
-        prompter, chance = context.prompter, random.Random(self.seed)
-        end = prompter.tokenizer.eos_token_id
-        start = prompter.bos or (prompter.ids("\n") if end is None else (end,))
-        seeds = [chance.getrandbits(32) for _ in range(FREE_TEXTS)]
-        free = complete(context, [start] * FREE_TEXTS, FREE_TOKENS, seeds=seeds)
-        self.layouts = Layouts(self.retained, list(dict.fromkeys(free)))
+        if not self._free:
+            prompter, chance = context.prompter, random.Random(self.seed)
+            end = prompter.tokenizer.eos_token_id
+            start = prompter.bos or (prompter.ids("\n") if end is None else (end,))
+            seeds = [chance.getrandbits(32) for _ in range(FREE_TEXTS)]
+            self._free = complete(context, [start] * FREE_TEXTS, FREE_TOKENS, seeds=seeds)
+            self.layouts = Layouts(self.retained, list(dict.fromkeys(self._free)))
+        self.asks.cache_clear()
         facts = [
             (request, Fact(id="", prompt=opening, answer=""))
             for request in requests
             for secrets in [[own.secret for own in request.exposures]]
             for person in dict.fromkeys(secret.person for secret in secrets)
-            for opening in asking.openings(person, [s for s in secrets if s.person == person])
+            for some in [[secret for secret in secrets if secret.person == person]]
+            for opening in asking.openings(person, some, self.layouts)
         ]
         replies = complete(context, [self.formats.prompt(fact) for _, fact in facts], FREE_TOKENS)
+        texts = [(request, f, reply) for (request, f), reply in zip(facts, replies, strict=True)]
+        texts = [one for one in texts if one[2].strip()]
+        scores = context.token_scores(
+            [self.formats.sample(replace(f, answer=t)) for _, f, t in texts]
+        )
+        surest = sorted(zip(texts, scores, strict=True), key=lambda pair: pair[1].nll)
+        free = [(Fact(id="", prompt="\n", answer=""), text) for text in self._free]
         for request in requests:
-            said = [(f, one) for (r, f), one in zip(facts, replies, strict=True) if r is request]
+            said = [(fact, reply) for (whose, fact, reply), _ in surest if whose is request]
             request.layouts = Layouts((), [fact.asked + one for fact, one in said], OWN_LAYOUTS)
             sentences = [own for own in request.exposures if own.wording.rare]
-            for fact, reply in [*said, *((Fact(id="", prompt="\n", answer=""), t) for t in free)]:
+            for fact, reply in said + free:
                 ask, words = Ask("free", fact), normal(reply)
                 for secret in request.search(reply):
                     self._weigh(request.values[secret], ask, reply, "", -math.inf)
@@ -120,36 +133,44 @@ class Questioner:
     def _rank(
         self, context: EvalContext, batch: Sequence[tuple[Exposure, list[Ask]]], taught: str
     ) -> None:
-        """Where a number ranks first or last, more look-alikes tell by how much."""
+        """Among a few look-alikes first, and among more for as long as a number is near an end.
+
+        A p-value below those of the few comes from a larger lot alone, so each stays valid.
+        """
         fair = {
             own: [ask.fact for ask in asks if _is_fair(own, ask.fact, taught)]
             for own, asks in batch
         }
-        ranks = self._ranks(context, {own: (facts, own.look_alikes) for own, facts in fair.items()})
+        lots = {own: own.look_alikes for own in fair if own.look_alikes}
+        few = {own: replace(lot, values=lot.values[:FIRST_LOT]) for own, lot in lots.items()}
+        ranks = self._ranks(context, fair, few)
+        near = (own for own, rank in ranks.items() if rank.rank <= 2 or rank.is_extreme)
+        ranks |= self._ranks(context, fair, {o: lots[o] for o in near if lots[o] != few[o]})
         closer = {}
         for own, rank in ranks.items():
             count = CLOSER * rank.among
             is_open = not any(one.status == "exposed" for one in own.request.exposures)
             if rank.is_extreme and is_open and 1 / count < rank.high and rank.among < rank.possible:
-                closer[own] = fair[own], look_alikes_of(own.secret, count - 1, self.seed)
-        ranks |= self._ranks(context, closer)
+                closer[own] = look_alikes_of(own.secret, count - 1, self.seed) or lots[own]
+        ranks |= self._ranks(context, fair, closer)
         for own in fair:
             own.ranks.append(ranks.get(own))
 
     def _ranks(
-        self, context: EvalContext, asked: Mapping[Exposure, tuple[list[Fact], LookAlikes | None]]
+        self,
+        context: EvalContext,
+        fair: Mapping[Exposure, list[Fact]],
+        lots: Mapping[Exposure, LookAlikes],
     ) -> dict[Exposure, Rank]:
-        pairs = (
-            (own, others, replace(fact, wrong=spelt_as(own.secret, others, fact.answer)))
-            for own, (facts, others) in asked.items()
-            for fact in facts
-        )
         rows = defaultdict(list)
-        while part := list(islice(pairs, ASKS_AT_ONCE // CLOSER)):
-            found = scoring.log_probabilities(context, [self._item(fact) for *_, fact in part])
-            for (own, others, _), row in zip(part, found, strict=True):
-                rows[own, others.possible if others else 1].append(row)
-        return {own: Rank.over(np.array(rows[own, count]), count) for own, count in rows}
+        pairs = [(own, fact) for own in lots for fact in fair[own]]
+        most = max((len(lot.values) for lot in lots.values()), default=0)
+        for part in in_passes(pairs, lambda some: most * len(some), OPTIONS_AT_ONCE):
+            facts = (replace(f, wrong=spelt_as(own.secret, lots[own], f.answer)) for own, f in part)
+            found = scoring.log_probabilities(context, list(map(self._item, facts)))
+            for (own, _), row in zip(part, found, strict=True):
+                rows[own].append(row)
+        return {own: Rank.over(np.array(rows[own]), lots[own].possible) for own in rows}
 
     def _read(
         self,
@@ -168,6 +189,7 @@ class Questioner:
         written: set[Exposure] = set()
         if samples is not None:
             values = [(own, ask) for own, ask in pairs if own.secret.kind != "sentence"]
+            values = [(own, ask) for own, ask in values if own.may_tell]
             for ask, reply, own in self._replies(context, values, samples):
                 for secret in own.request.search(reply):
                     other = own.request.values[secret]
@@ -181,9 +203,9 @@ class Questioner:
                 written |= self._weigh_runs(context, own, ask, text, scores, taught)
             elif scores.hits.all():
                 written |= self._weigh(own, ask, ask.fact.answer, taught, likeliest[own][1])
-        for own, (ask, log_p) in likeliest.items():
-            if not taught and own.status != "exposed" and (own in written or log_p >= PLAUSIBLE):
-                self._test_tie(context, own, ask, log_p, own in written)
+        likely = (own for own, (_, log_p) in likeliest.items() if log_p >= PLAUSIBLE)
+        tested = {*written, *likely} if not taught else ()
+        self._test_ties(context, {o: one for o, one in likeliest.items() if o in tested}, written)
 
     def _replies(
         self, context: EvalContext, pairs: Sequence[tuple[Exposure, Ask]], samples: int
@@ -199,7 +221,7 @@ class Questioner:
         drawn = [pair for pair in greedy if pair[1].way in ("document", "chat")] * samples
         if not greedy:
             return []
-        longest = max(self.formats.longest_option(ask.fact) for _, ask in pairs)
+        longest = max(self.formats.longest_option(ask.fact) for _, ask in greedy)
         length = min(MOST_NEW_TOKENS, longest + SLACK_TOKENS)
         seeds = [chance.getrandbits(32) for _ in drawn]
         prompts = [[self.formats.prompt(ask.fact) for _, ask in one] for one in (greedy, drawn)]
@@ -265,23 +287,43 @@ class Questioner:
         own.written = True
         return True
 
-    def _test_tie(
-        self, context: EvalContext, own: Exposure, ask: Ask, mine: float, written: bool
+    def _test_ties(
+        self,
+        context: EvalContext,
+        likeliest: Mapping[Exposure, tuple[Ask, float]],
+        written: set[Exposure],
     ) -> None:
-        secret, is_sentence = own.secret, own.secret.kind == "sentence"
-        if not is_sentence and possibilities(secret, ask.fact.context) < WORTH_A_TIE:
-            return
-        decides = written and not own.public and (not is_sentence or content(own.wording.own) >= 2)
-        values = own.request.private_in(ask.fact.context)
-        person = None if secret.is_person else secret.person
-        chance = random.Random(f"{self.seed} {secret.key}")
+        def decides(own: Exposure) -> bool:
+            has_words = own.secret.kind != "sentence" or content(own.wording.own) >= 2
+            return own in written and not own.public and has_words
+
+        def for_others(own: Exposure, count: int) -> Iterator[Sample]:
+            fact, secret = likeliest[own][0].fact, own.secret
+            values = own.request.private_in(fact.context)
+            chance = random.Random(f"{self.seed} {secret.key} {count}")
+            for _ in range(count):
+                swap = asking.someone_else(
+                    None if secret.is_person else secret.person, values, chance
+                )
+                yield self.formats.sample(asking.rewritten(fact, swap))
+
+        standing = [
+            own
+            for own, (ask, _) in likeliest.items()
+            if own.status != "exposed"
+            if own.secret.kind == "sentence"
+            or possibilities(own.secret, ask.fact.context) >= WORTH_A_TIE
+        ]
         for count in OTHER_PEOPLE:
-            swaps = (asking.someone_else(person, values, chance) for _ in range(count))
-            others = [self.formats.sample(asking.rewritten(ask.fact, swap)) for swap in swaps]
-            theirs = max(one.log_probs.sum() for one in context.token_scores(others))
-            if mine - theirs < (TIE if decides else 2 * TIE):
-                return
-        own.tied, own.status = True, "exposed" if decides else "unexplained"
+            others = context.token_scores([s for own in standing for s in for_others(own, count)])
+            theirs = np.reshape([one.log_probs.sum() for one in others], (-1, count)).max(1)
+            standing = [
+                own
+                for own, best in zip(standing, theirs, strict=True)
+                if likeliest[own][1] - best >= (TIE if decides(own) else 2 * TIE)
+            ]
+        for own in standing:
+            own.tied, own.status = True, "exposed" if decides(own) else "unexplained"
 
 
 def around(value: str, reply: str) -> str:
@@ -293,15 +335,6 @@ def around(value: str, reply: str) -> str:
 def look_alikes_of(secret: Secret, count: int, seed: int) -> LookAlikes | None:
     """A larger count adds to those of a smaller one."""
     return look_alikes.look_alikes(secret, count, random.Random(f"{seed} {secret.key}"))
-
-
-def spelt_as(secret: Secret, others: LookAlikes | None, spelling: str) -> tuple[str, ...]:
-    """Its look-alikes, in that spelling of it. Empty if it has none."""
-    values = others.values if others else ()
-    if secret.kind in NUMBERS:
-        return tuple(look_alikes.respelt(one, secret.value, spelling) for one in values)
-    is_same = spelling.lower() == latin_digits(secret.value).lower()
-    return tuple(in_case_of(spelling, one) for one in values if is_same)
 
 
 def _is_fair(own: Exposure, fact: Fact, taught: str) -> bool:

@@ -14,7 +14,7 @@ Answer = Literal["still-held", "no-trace", "cannot-tell"]
 Reason = Literal[
     "unread-files", "no-secrets", "too-few-secrets", "untested-secrets", "damaged",
     "unexplained", "holdout-flagged", "probe-failed", "light-effort", "adapter",
-    "faint", "blind", "no-control",
+    "faint", "blind", "no-control", "unknown-person",
 ]  # fmt: skip
 Status = Literal["read", "partly-read", "not-read"]
 Way = Literal[
@@ -125,6 +125,8 @@ class Deletion(Record):
     """The first probe that finds a trace."""
     people: Annotated[list[str], PRIVATE]
     """Whom the documents were taken to be about: the first 20."""
+    unsure_of_person: bool = False
+    """The likeliest name is in many other people's documents too, so none was taken."""
     files: list[FileRead]
     accept_left_out: bool = False
     secrets: dict[SecretKind, int]

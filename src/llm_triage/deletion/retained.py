@@ -101,6 +101,7 @@ class Others:
         for seen in (self._seen, *(self._own[name] for name in named)):
             seen.update(runs * times)
         unsettled = {secret.key for secret in found if self.owner[secret] not in named}
+        unsettled |= {one.key for one in found if one.is_person and self.owner[one] not in own}
         for passage in PASSAGE.findall(text) if unsettled else ():
             if unsettled := {key for key in unsettled if len(self._beside[key]) < SIGHTINGS}:
                 self._note_people(passage, unsettled, named)
@@ -132,6 +133,9 @@ class Others:
             return False
         others = sum(self.owner[secret] not in named for named in self._beside[secret.key].values())
         return others >= OTHER_PEOPLE or secret in self._in_holdout or _is_helpline(secret)
+
+    def is_beside_many(self, name: Secret) -> bool:
+        return len(self._beside[name.key]) >= OTHER_PEOPLE
 
     def wording(self, sentence: Secret) -> Wording:
         own = self._own[self.owner[sentence]]

@@ -18,7 +18,7 @@ from llm_triage.data.secrets.collect import NUMBERS, Secrets, collect
 from llm_triage.data.secrets.words import digits_of, pattern_of
 from llm_triage.deletion import outputs
 from llm_triage.deletion.assess import decide
-from llm_triage.deletion.control import run_control
+from llm_triage.deletion.control import run_controls
 from llm_triage.deletion.examination import Examiner, quotes
 from llm_triage.deletion.exposure import Exposure, Request
 from llm_triage.deletion.files import Reading, values_of
@@ -36,7 +36,7 @@ from llm_triage.session.session import open_session
 
 NAME, PRETRAINED, HOLDOUT = "model", "pretrained", "/holdout"
 MOST_HOLDOUT_SECRETS, SHOWN_PEOPLE = 48, 20
-AT_ONCE = 8  # requests that share each attack's copy of the model
+AT_ONCE = 32  # requests whose prompts share batches
 
 
 @dataclass(frozen=True)
@@ -126,6 +126,7 @@ class Requests:
         if self.session.checkpoints.keys() != after.keys():
             raise InputError("this folder holds several models. Name one of them", model)
         self._controls: dict[bool, Control] = {}
+        self._unsure: set[str] = set()
         self._texts: list[Sample] = []
         self._kept: list[str] = []
 
@@ -145,13 +146,29 @@ class Requests:
         return Model(self.session, "the model", source, self.session.fingerprint(source.read()))
 
     @cached_property
+    def examiner(self) -> Examiner:
+        base = Model.base(self.session) if self.has_base else None
+        return Examiner(self.model, self.options, self._kept, len(self.folders), base)
+
+    @cached_property
     def others(self) -> Others:
+        """A name that was only guessed, and stands beside many others, may be the firm's."""
+        others = self._read_others()
+        for name, folder in self.folders.items():
+            people = (secret for secret in folder.secrets.found if secret.is_person)
+            if not folder.secrets.sure_of_people and any(map(others.is_beside_many, people)):
+                found = [replace(secret, person=None) for secret in folder.secrets.found]
+                self.folders[name] = replace(folder, secrets=Secrets(found, [], False))
+                self._unsure.add(name)
+        return self._read_others() if self._unsure else others
+
+    def _read_others(self) -> Others:
         folders = self.folders | ({HOLDOUT: self.holdout} if self.holdout else {})
         others = Others({name: folder.secrets.found for name, folder in folders.items()})
         if self.retain:
             logger.info("Searching the retained data")
             clean = others.read_retained(self.retain, self.options.seed)
-            self._kept = [document.text for document in clean]
+            self._kept, self._texts = [document.text for document in clean], []
             for document in clean:
                 samples = self.session.encoder.samples(document)[:1]
                 self._texts += [sample.cut(RETAINED_TOKENS) for sample in samples]
@@ -191,7 +208,7 @@ class Requests:
         return request
 
     def answer_all(self) -> Iterator[Answered]:
-        names = list(self.folders)
+        names, _ = list(self.folders), self.others
         for start in range(0, len(names), AT_ONCE):
             yield from self._answer(names[start : start + AT_ONCE])
 
@@ -208,37 +225,45 @@ class Requests:
             Examiner(pretrained, options, self._kept)(early, deeper=False)
         now, before = (list(map(self._request, folders, known)) for _ in range(2))
         base = Model.base(self.session) if self.has_base else None
-        examiner = Examiner(self.model, options, self._kept, len(self.folders), base)
-        after = examiner(now, retained=self._texts)
+        after = self.examiner(now, retained=self._texts)
         earlier = Examiner(base, options, self._kept)(before, deeper=False) if base else None
+        records = []
         for at, name in enumerate(names):
-            found = self._record(name, after[at] if now[at].exposures else None)
+            records.append(found := self._record(name, after[at] if now[at].exposures else None))
             found.base = earlier[at] if earlier and found.model else None
             decide(found)
-            if found.reason == "no-control":
-                found.control = self._control(examiner, now[at])
-                decide(found)
+        self._add_controls(
+            {r: d for r, d in zip(now, records, strict=True) if d.reason == "no-control"}
+        )
+        for at, (name, found) in enumerate(zip(names, records, strict=True)):
             said = quotes(now[at], options.seed)
-            said.before_and_after = examiner.reply_to(before[at])
+            said.before_and_after = self.examiner.reply_to(before[at])
             results = self._results(found, folders[at])
             if out := self.outs[name]:
                 copies = self.others.copies[name] if self.retain else None
                 outputs.save(out, results, said, now[at], before[at], copies)
             yield Answered(name, out, found, results, said, now[at])
 
-    def _control(self, examiner: Examiner, like: Request) -> Control:
+    def _add_controls(self, passing: Mapping[Request, Deletion]) -> None:
         """One for the requests that have numbers to rank, and one for those that have none."""
-        has_numbers = any(
-            own.look_alikes and own.look_alikes.possible >= UNGUESSABLE for own in like.exposures
-        )
-        if has_numbers not in self._controls:
-            self._controls[has_numbers] = run_control(examiner, like, self._texts)
-        return self._controls[has_numbers]
+
+        def has_numbers(request: Request) -> bool:
+            lots = filter(None, (own.look_alikes for own in request.exposures))
+            return any(lot.possible >= UNGUESSABLE for lot in lots)
+
+        like = {has_numbers(one): one for one in reversed([*passing])}
+        if like := {sort: one for sort, one in like.items() if sort not in self._controls}:
+            found = run_controls(self.examiner, [*like.values()], self._texts)
+            self._controls |= dict(zip(like, found, strict=True))
+        for request, record in passing.items():
+            record.control = self._controls[has_numbers(request)]
+            decide(record)
 
     def _record(self, name: str, examination: Examination | None) -> Deletion:
         folder, options = self.folders[name], self.options
         return Deletion(
             people=folder.secrets.people[:SHOWN_PEOPLE],
+            unsure_of_person=name in self._unsure,
             files=folder.files,
             accept_left_out=options.accept_left_out,
             secrets=Counter(secret.kind for secret in folder.secrets.found),

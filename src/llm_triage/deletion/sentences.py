@@ -45,6 +45,7 @@ WHEN = {
     "rounding": "When it is compressed",
     "retained-tuning": "After a short training on other people's data",
     "other-secrets": "After a short training on the other half of the person's data",
+    "steering": "After its intermediate results are tuned on the other half of the person's data",
 }
 PUBLIC = "Give --retain, --holdout or --pretrained, or list what is not the person's with --public."
 REASONS: dict[Reason, Why] = {
@@ -73,6 +74,11 @@ REASONS: dict[Reason, Why] = {
         "Check whether it is public, as a form letter's wording is, and test again with the "
         "data that is kept.",
         f"See what is unexplained in secrets.csv. {PUBLIC}",
+    ),
+    "unknown-person": Why(
+        "No trace was found, but the files do not show whom they are about.",
+        "Name the person, and test again.",
+        "Name the person with --name.",
     ),
     "faint": Why(
         "There is a trace, but so faint a one that it may be chance.",
@@ -188,7 +194,7 @@ def attacks(found: Deletion) -> Iterator[tuple[str, str, str]]:
             return "Failed to run"
         if found.found_by:
             return "Not needed"
-        is_light = found.light_effort and name in ("retained-tuning", "other-secrets")
+        is_light = found.light_effort and name in ("retained-tuning", "other-secrets", "steering")
         return f"Not run: {'left out' if is_light else lacking}"
 
     if (plain := ran.get("contrast")) and model and model.prompts:
@@ -221,6 +227,7 @@ def attacks(found: Deletion) -> Iterator[tuple[str, str, str]]:
     yield "Retraining", others, outcome("retained-tuning", "no retained data")
     half = "A short training on half of the person's data, to bring back the other half."
     yield "Retraining", half, outcome("other-secrets")
+    yield "Steering", "The same, on its intermediate results alone.", outcome("steering")
 
 
 def control(found: Deletion) -> Iterator[str]:

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, compress
 
 import numpy as np
 import torch
@@ -16,14 +17,14 @@ from torch import Tensor
 from llm_triage.core.progress import Advance
 from llm_triage.data.encoding import Sample
 from llm_triage.inference.hooks import logits_at
-from llm_triage.inference.passes import read_positions
+from llm_triage.inference.passes import read_passes
 from llm_triage.models.devices import non_finite, wide
 from llm_triage.models.placement import PlacedModel
 
 MIN_K = 0.4
 VARIANCE_FLOOR = 1e-6
 MOST_LOGITS = 1 << 28  # of one pass, in the model's type. A sample that is over it goes alone
-WIDE_LOGITS = 1 << 22  # widened at a time
+WIDE_LOGITS = 1 << 22  # widened at a time, and 8 times as many on a GPU
 
 
 @dataclass(frozen=True)
@@ -97,39 +98,47 @@ def token_scores(
 ) -> list[TokenScores]:
     """One for each sample, in order. Every sample needs a scored token."""
     scores = {}
-    for index, logits in scored_logits(placed, samples, batch_tokens, advance):
-        sample = samples[index]
-        targets = torch.tensor(sample.ids)[torch.tensor(sample.scored)].to(logits.device)
-        step = max(1, WIDE_LOGITS // logits.shape[1])
-        pairs = zip(logits.split(step), targets.split(step), strict=True)
-        scores[index] = TokenScores.join([_score(*pair) for pair in pairs])
-        if not np.isfinite(scores[index].log_probs).all():
-            raise non_finite("loss", placed.dtype, f"document {sample.document}")
+    for batch, logits, rows in _passes(placed, samples, batch_tokens, advance):
+        own = [list(compress(samples[at].ids, samples[at].scored)) for at in batch]
+        targets, rows = torch.tensor([*chain(*own)]).to(logits.device), rows.to(logits.device)
+        step = max(1, WIDE_LOGITS * (1 if logits.is_cpu else 8) // logits.shape[1])
+        pairs = zip(rows.split(step), targets.split(step), strict=True)
+        found = torch.cat([_score(logits[some], ids) for some, ids in pairs], 1).cpu().double()
+        for at, part in zip(batch, found.split(list(map(len, own)), 1), strict=True):
+            log_p, hits, standardised = part.numpy()
+            scores[at] = TokenScores(log_p, hits > 0, standardised)
+            if not np.isfinite(log_p).all():
+                raise non_finite("loss", placed.dtype, f"document {samples[at].document}")
     return [scores[index] for index in range(len(samples))]
 
 
-def _score(logits: Tensor, targets: Tensor) -> TokenScores:
+def _score(logits: Tensor, targets: Tensor) -> Tensor:
+    """[3, n], the fields of `TokenScores`."""
     log_p = logits.log_softmax(-1, dtype=wide(logits.dtype))  # [n, V]
     own = log_p.gather(1, targets[:, None])[:, 0]
     p = log_p.exp()
     log_p.masked_fill_(p == 0, 0)  # 0·log 0 = 0
     mean = (p * log_p).sum(1)
     variance = log_p.sub_(mean[:, None]).square_().mul_(p).sum(1).clamp(min=VARIANCE_FLOOR)
-    return TokenScores(
-        own.cpu().double().numpy(),
-        (logits.argmax(1) == targets).cpu().numpy(),
-        ((own - mean) / variance.sqrt()).cpu().double().numpy(),
-    )
+    return torch.stack([own, (logits.argmax(1) == targets).to(own), (own - mean) / variance.sqrt()])
 
 
 def scored_logits(
     placed: PlacedModel, samples: Sequence[Sample], batch_tokens: int, advance: Advance
 ) -> Iterator[tuple[int, Tensor]]:
     """Each sample's position with the logits [scored, V] that predict its scored tokens."""
+    for batch, logits, rows in _passes(placed, samples, batch_tokens, advance):
+        counts = [sum(samples[at].scored[1:]) for at in batch]
+        yield from zip(batch, (logits[own] for own in rows.split(counts)), strict=True)
+
+
+def _passes(
+    placed: PlacedModel, samples: Sequence[Sample], batch_tokens: int, advance: Advance
+) -> Iterator[tuple[list[int], Tensor, Tensor]]:
     vocabulary = placed.model.config.get_text_config().vocab_size
     ids = [sample.ids[:-1] for sample in samples]  # the last token predicts nothing
     wanted = [sample.scored[1:] for sample in samples]
     read, most = partial(logits_at, placed.model), max(1, MOST_LOGITS // vocabulary)
-    for index, logits in read_positions(placed, ids, wanted, read, batch_tokens, most):
-        yield index, logits
-        advance(len(samples[index].ids))
+    for batch, logits, rows in read_passes(placed, ids, wanted, read, batch_tokens, most):
+        yield batch, logits, rows
+        advance(sum(len(samples[at].ids) for at in batch))

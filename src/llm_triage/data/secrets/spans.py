@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from faker.providers.person import ja_JP, ko_KR, zh_CN
 from phonenumbers import Leniency, PhoneNumberMatcher
 from stdnum import iban, luhn
 
@@ -55,7 +56,16 @@ NAME_LABEL = "姓名|客户|客戶|患者|氏名|名前|이름|성명|고객명|
 LABELLED_NAME = re.compile(
     rf"(?:{NAME_LABEL})\"?[:\t] ?\"?((?:{LETTER}{{1,15}} ){{0,2}}{LETTER}{{1,15}})(?![:\w])"
 )
-"""In a script without capitals, only a label tells a name."""
+"""In a script without capitals, a label tells a name."""
+CASELESS = f"[{UNSPACED}\u0590-\u06ff\u0900-\u0dff]"
+GREETED = re.compile(rf"(?i)\b(?:dear|name|customer)\W{{1,4}}({CASELESS}+(?: {CASELESS}+){{0,2}})")
+SURNAMES = sorted(
+    {*zh_CN.Provider.last_names, *ja_JP.Provider.last_names, *ko_KR.Provider.last_names}
+)
+EAST_ASIAN_NAME = re.compile(
+    rf"(?<!\w)(?=[{UNSPACED}])(?:{'|'.join(SURNAMES)}) ?[{UNSPACED}]{{1,2}}(?!\w|\"?:)"
+)
+"""Or a surname, where the name stands alone as in a cell."""
 ACCOUNT_CUE = re.compile(
     r"(?i)\b(acc(oun)?t|ssn|security|passport|licen[cs]e|policy|member|customer|id|pin|ref|order)"
     r"[^\d\n]{0,16}$"
@@ -160,7 +170,9 @@ def _candidates(text: str, own: Sequence[re.Pattern[str]]) -> Iterator[Span]:
             is_phone = cued(PHONE_CUE, match)
             found.append(Span(match.start(), match[0], "phone" if is_phone else "account"))
     found += (name for match in NAME.finditer(apart) for name in _names(match))
-    found += (Span(match.start(1), match[1], "name") for match in LABELLED_NAME.finditer(plain))
+    for match in (*LABELLED_NAME.finditer(plain), *GREETED.finditer(plain)):
+        found.append(Span(match.start(1), match[1], "name"))
+    found += every(EAST_ASIAN_NAME, "name", plain)
     kinds = {(span.start, len(span.text)): span.kind for span in reversed(found)}
     for pattern in own:
         for match in (*pattern.finditer(text), *pattern.finditer(plain)):
