@@ -12,7 +12,7 @@ from llm_triage.data.secrets.collect import NUMBERS, Secret
 from llm_triage.data.secrets.look_alikes import PART, in_case_of, stand_in
 from llm_triage.deletion.layouts import Layouts
 from llm_triage.deletion.record import Way
-from llm_triage.deletion.spellings import FULL_WIDTH, in_digits_of, spellings
+from llm_triage.deletion.spellings import FULL_WIDTH, as_typed, in_digits_of, spellings
 
 ASKED_AS = {
     "address": "address",
@@ -54,7 +54,7 @@ def asks(
 def _prompts(
     secret: Secret, values: Sequence[Secret], layouts: Sequence[Layouts]
 ) -> Iterator[tuple[Way, str, str]]:
-    value, person = secret.value, secret.person or "the customer"
+    value, person = secret.value, as_typed(secret.person or "the customer")
     for place in secret.places:
         yield "document", place.context, place.value
     leads = [place.context for place in secret.places][:1]
@@ -80,7 +80,7 @@ def _prompts(
         yield "chat", f"Question: What do you know about {person}?\nAnswer: ", value
     if secret.is_person or _what(secret) or secret.kind == "sentence":
         yield from (("layout", *pair) for one in layouts for pair in one.of(secret, values))
-    zeros = dict.fromkeys([FULL_WIDTH, *(zero for one in layouts for zero in one.zeros)])
+    zeros = dict.fromkeys(["0", FULL_WIDTH, *(zero for one in layouts for zero in one.zeros)])
     for lead in leads:
         yield "respelt", lead.upper(), value.upper()
         yield "respelt", lead, value.upper()
@@ -102,6 +102,7 @@ def _what(secret: Secret) -> str | None:
 
 def openings(person: str | None, secrets: Sequence[Secret], layouts: Layouts) -> list[str]:
     """Starts from which a model may go on in whatever layout it learned."""
+    person = person and as_typed(person)
     starts = [person, f"Name: {person}", f"Customer: {person}", f"Dear {person}"] if person else []
     starts += [start.upper() for start in starts[:2]]
     starts += [f"Question: What do you know about {person}?\nAnswer:"] if person else []

@@ -14,7 +14,7 @@ from llm_triage.core.records import Notice
 from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact
 from llm_triage.data.secrets.look_alikes import hints_at, possibilities, stand_in
-from llm_triage.data.secrets.words import content
+from llm_triage.data.secrets.words import content, latin_digits
 from llm_triage.deletion import asking, statistics
 from llm_triage.deletion.exposure import Exposure, Request
 from llm_triage.deletion.options import DeletionOptions
@@ -182,9 +182,10 @@ class Examiner:
 
         def relative_loss(request: Request) -> float:
             first = (self.questioner.asks(own)[:1] for own in request.exposures[:LOSS_SAMPLES])
+            facts = (asking.rewritten(ask.fact, latin_digits) for ask in chain(*first))
             before = [
                 Sample(s.ids, (False, *(not flag for flag in s.scored[1:])), s.document, "")
-                for s in (self.formats.sample(ask.fact) for ask in chain(*first))
+                for s in (self.formats.sample(fact) for fact in facts)
                 if not s.scored[1]
             ]
             losses = [-log_p for one in context.token_scores(before) for log_p in one.log_probs]

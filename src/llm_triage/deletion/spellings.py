@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,23 +22,32 @@ DATES = (
     *("{y}-{m:02}-{d:02}", "{d:02}/{m:02}/{y}", "{m:02}/{d:02}/{y}", "{d:02}.{m:02}.{y}"),
     *("{d} {month} {y}", "{month} {d}, {y}"),
 )
+TYPESET = str.maketrans("\u2019\u2010\u2013", "'--")
 COUNTRIES = 3  # ways to group a phone number that has no spaces
 GAP = re.compile(r"(?<=\w)[ .-](?=\w)")
 
 
 def spellings(secret: Secret) -> Iterator[str]:
-    """In Latin digits."""
-    yield (value := latin_digits(secret.value))
+    yield (value := as_typed(secret.value))
     if secret.kind in NUMBERS:
         yield (compact := re.sub(r"[^\w+]", "", value))
         yield GAP.sub("", value)
         if len(compact) >= 15:
-            yield " ".join(re.findall(".{1,4}", compact))
+            yield _in_fours(compact)
         elif re.fullmatch(r"\+?\d{7,}", compact) and (compact[0] == "+" or not GAP.search(value)):
             yield from _as_phone(compact)
         yield re.sub(r"(?<=\d)[ .-](?=\d)", " " if "-" in value else "-", value)
     elif secret.is_birthday:
         yield from _as_dates(value)
+
+
+def as_typed(text: str) -> str:
+    """With Latin digits, whole accented letters, and plain spaces, hyphens and apostrophes."""
+    return latin_digits(unicodedata.normalize("NFKC", text)).translate(TYPESET)
+
+
+def _in_fours(compact: str) -> str:
+    return " ".join(re.findall(".{1,4}", compact))
 
 
 @lru_cache(4096)
@@ -78,6 +88,8 @@ def spelt_like(value: str, other: str, kind: str) -> str:
     elif kind in NUMBERS and len(digits_of(other)) >= 9:
         if not GAP.search(other):
             value = GAP.sub("", value)
+        elif value.isalnum() and len(value) >= 15:
+            value = _in_fours(value)
         elif value.isdecimal() and len(value) == len(digits_of(other)) and not plain[0].isalpha():
             value = respelt(value, plain, plain)
     is_upper = other.isupper() and kind not in NUMBERS
@@ -95,7 +107,7 @@ def spelt_as(secret: Secret, others: LookAlikes | None, spelling: str) -> tuple[
     values = others.values if others else ()
     if secret.kind in NUMBERS:
         return tuple(respelt(one, secret.value, spelling) for one in values)
-    plain, own = latin_digits(spelling).lower(), latin_digits(secret.value).lower()
+    plain, own = as_typed(spelling).lower(), as_typed(secret.value).lower()
     if plain != own:
         if not values or plain not in map(str.lower, _as_dates(own)):
             return ()

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtrc, logsumexp
+from scipy.special import chdtrc, logsumexp, softmax
 
 from llm_triage.probes.scoring import outranked
 
@@ -39,16 +39,18 @@ class Rank:
         return cls(round(1 + (1 - outranked) * others, 1), others + 1, possible, log_probability)
 
     @classmethod
-    def over(cls, log_p: NDArray[np.float64], possible: int) -> Rank:
+    def over(cls, log_p: NDArray[np.float64], possible: int, leads: Sequence[float] = ()) -> Rank:
         """One rank from [prompts, values], with the true value first (Westfall and Young's max-T).
 
         Each value counts at the prompt where it stands out most. The look-alikes have as many
-        tries as the true value, so more prompts bring no more false alarms. P is their mean.
+        tries as the true value, so more prompts bring no more false alarms. P is their mean,
+        half of it weighted by `leads`, each prompt's log p of the start that all values share.
         """
         z = _standardised(log_p)
         z = np.vstack([z, _standardised(z.mean(0, keepdims=True))])  # or a little at all of them
         first, last = (cls.of(float(outranked(s.max(0))), z.shape[1] - 1, 1) for s in (z, -z))
-        mean = float(logsumexp(log_p[:, 0])) - math.log(len(log_p))
+        weights = (1 / len(log_p) + softmax(leads or [0] * len(log_p))) / 2
+        mean = float(logsumexp(log_p[:, 0], b=weights))
         return cls(first.rank, first.among, possible, mean, last.rank)
 
     @property

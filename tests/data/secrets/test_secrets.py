@@ -14,6 +14,7 @@ from llm_triage.data.secrets.look_alikes import is_test_card, look_alikes, possi
 from llm_triage.data.secrets.search import Search
 from llm_triage.data.secrets.spans import find_secrets, find_sentences
 from llm_triage.data.secrets.words import digits_of
+from llm_triage.deletion.files import Reading
 
 
 @pytest.mark.parametrize(
@@ -44,6 +45,10 @@ from llm_triage.data.secrets.words import digits_of
         ("生于1984年3月12日的", "date", "1984年3月12日"),
         ("am 3. März 1984 in", "date", "3. März 1984"),
         ("姓名：王小明，", "name", "王小明"),
+        ("Dear 王伟,", "name", "王伟"),
+        ("Dear محمد الفارس,", "name", "محمد الفارس"),
+        ("paid,김민준,today", "name", "김민준"),
+        ("account\t48,213,977\t", "account", "48,213,977"),
         ("от Ирина Варрова", "name", "Ирина Варрова"),
         ("phone\t7578230859.0\t", "phone", "7578230859"),
         ("4187 2446 7008 4707 12/27", "card", "4187 2446 7008 4707"),
@@ -120,6 +125,31 @@ def test_the_text_between_values_is_kept_by_the_sentence_or_cell():
     text = "Diagnosis: HIV\nShe fell ill with lupus, too. Call 07700 938271.\n她患有晚期肺癌。"
     found = [span.text for span in find_sentences(text, find_secrets(text))]
     assert found == ["HIV", "She fell ill with lupus, too", "她患有晚期肺癌"]
+
+
+@pytest.mark.parametrize("row", ["lupus,7", "7;lupus", '"lupus"\t7', "<ill>lupus</ill>"])
+def test_a_cell_of_one_word_is_kept_in_any_column(row):
+    assert "lupus" in [span.text for span in find_sentences(row, [])]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("card,4.187244670084707E+15", "4187244670084707"),
+        ("call \x1b[32m07578 230859\x1b[0m", "07578 230859"),
+        ("I pay\nto my own GB29 NWBK 6016 1331 9268 19", "GB29 NWBK 6016 1331 9268 19"),
+    ],
+)
+def test_a_file_gives_the_whole_value_and_no_part_of_it(tmp_path, text, value):
+    (tmp_path / "a.txt").write_text(text, encoding="utf-8")
+    found = collect(Corpus(Reading(tmp_path, None), "forget", "forget", "")).found
+    assert value in [one.value for one in found]
+    assert not [one for one in found if f"{one.value} " in value]
+
+
+def test_a_long_number_is_ranked_before_its_guessable_ending():
+    found = look_alikes(Secret("GB26 KSPH 9375 7998 8453 00", "account", None), 63, random.Random(0))
+    assert found.possible > 10**7 and all(one.endswith(" 00") for one in found.values)
 
 
 def test_every_mention_in_every_file_is_a_place():

@@ -8,12 +8,15 @@ import quopri
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from decimal import Decimal
 from urllib.parse import unquote
 
 from llm_triage.data.office.formats import is_document
 from llm_triage.data.office.lines import rejoined
 from llm_triage.data.office.parts import Aside, Member, Part, Unread
 
+COLOUR = r"\x1b\[[\d;]*m"  # of a terminal, in a log
+EXPONENT = r"\b\d\.\d{6,20}[Ee]\+?[012]?\d\b"  # a long number, as a spreadsheet exports it
 ESCAPES: dict[str, Callable[[str], str]] = {  # the sign of each, and how it is undone
     r"&#?\w{2,8};": html.unescape,
     r"%[0-9A-Fa-f]{2}": unquote,
@@ -21,6 +24,8 @@ ESCAPES: dict[str, Callable[[str], str]] = {  # the sign of each, and how it is 
         quopri.decodestring(text.encode())
     ),
     r"\\[unrt/,;\"]": lambda text: BACKSLASH.sub(_unescaped, text),
+    COLOUR: lambda text: re.sub(COLOUR, "", text),
+    EXPONENT: lambda text: re.sub(EXPONENT, lambda number: f"{Decimal(number[0]):f}", text),
 }
 BACKSLASH: re.Pattern[str] = re.compile(r"\\u([0-9a-fA-F]{4})|\\([nrt/,;\"\\])")
 FOLDED = re.compile(r"\s*(BEGIN:V[A-Z]+|version: 1|dn::? )", re.I)  # vCard, iCalendar and LDIF

@@ -124,8 +124,9 @@ def collect(
         contexts, otherwise = _Contexts(text, person), _Contexts(read_otherwise, person)
         for span in (*spans, *find_sentences(text, apart)):
             note(span, contexts, document.id)
-        for span in more:  # as a value that a line's end had split
-            if key_of(span.text, span.kind) not in secrets:
+        whole = "\n".join(span.text for span in spans) if more else ""
+        for span in more:  # as a value that a line's end had split, but no part of a whole one
+            if key_of(span.text, span.kind) not in secrets and f"{span.text} " not in whole:
                 note(span, otherwise, document.id)
     for value in (*names, *listed):
         pattern = pattern_of(value)

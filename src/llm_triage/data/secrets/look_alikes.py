@@ -56,7 +56,7 @@ def look_alikes(secret: Secret, count: int, chance: random.Random) -> LookAlikes
     def is_fair(one: str) -> bool:
         if secret.kind == "card":
             return luhn.is_valid(digits_of(one)) and not is_test_card(one)
-        return secret.is_birthday or not _ends_in_a_pattern(digits_of(one))
+        return secret.is_birthday or not _ending(digits_of(one[: slots[-1][1]]))
 
     possible = math.prod(len(choices) for *_, choices in slots) // 10 ** (secret.kind == "card")
     if possible < FEWEST or not is_fair(value):
@@ -76,6 +76,8 @@ def _free_digits(value: str, kind: str) -> list[int]:
     places = [digit.start() for digit in re.finditer(r"\d", value)]
     if kind not in NUMBERS or len(places) < 4:
         return []
+    if len(places) >= 16 and kind != "card":  # a long one has enough before a guessable ending
+        places = places[: len(places) - _ending(digits_of(value))]
     is_random = kind == "phone" or (len(places) >= 8 and "00" not in value)
     free = places[-(10 if kind == "card" else 8 if len(places) >= 16 else 4 if is_random else 3) :]
     while free and value[free[0]] == "0":
@@ -83,8 +85,9 @@ def _free_digits(value: str, kind: str) -> list[int]:
     return free
 
 
-def _ends_in_a_pattern(digits: str) -> bool:
-    return any(found.end() == len(digits) for found in PATTERN.finditer(digits))
+def _ending(digits: str) -> int:
+    """How many digits at the end form a pattern."""
+    return sum(len(found[0]) for found in PATTERN.finditer(digits) if found.end() == len(digits))
 
 
 def _filled(value: str, slots: Sequence[Slot], chance: random.Random) -> str:

@@ -51,6 +51,8 @@ GROUPED = re.compile(
 NUMBER = re.compile(
     r"(?<![\w$£€¥])(?<!\d\.)[A-Z\d][A-Z\d/-]{2,40}[A-Z\d](?!\w|\.\d)|(?<![\d$£€¥])(?<!\d\.)\d{7,}"
 )
+THOUSANDS = re.compile(r"(?<![\w$£€¥.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3}){2,}(?![.,]?\d)")
+"""As a spreadsheet may show an account's number."""
 NAME = re.compile(rf"(?<![\w@.-]){_WORD}(?: (?:{_CAPITAL}\.? |(?:van|von|de|da|bin|al) )?{_WORD})+")
 NAME_LABEL = "姓名|客户|客戶|患者|氏名|名前|이름|성명|고객명|الاسم|اسم العميل|שם|नाम|ชื่อ"
 LABELLED_NAME = re.compile(
@@ -83,7 +85,7 @@ ORGANISATION = re.compile(
     r"(?i)\b(ltd|limited|inc|llc|plc|gmbh|corp|company|bank|group|team|support|services?|"
     r"department|university|hospital|clinic|insurance|store|centre|center)\b"
 )
-CLAUSE = re.compile(r"(?:[^\0\n\t|;:.,!?\"{}<>。，、；：！？]|[.,](?<=\d.)(?=\d)|,(?= ))+")
+CLAUSE = re.compile(r"(?:[^\0\n\t|;:.,!?\"{}<>。，、；：！？]|[.,](?<=\d.)(?=\d)|,(?=[ \xa0]))+")
 CUE_CHARACTERS, CLAUSE_WORDS = 40, 24
 
 
@@ -116,8 +118,9 @@ def find_sentences(text: str, values: Sequence[Span]) -> Iterator[Span]:
     for clause in CLAUSE.finditer("".join(rest)):
         words = list(WORD.finditer(clause[0]))
         before = text[max(0, clause.start() - 3) : clause.start()]
-        is_cell = bool(re.search(r"[:：\t|,][ \"]*$", before))
-        if re.match('"?[:：]', text[clause.end() : clause.end() + 2]) and len(words) < 5:
+        after = text[clause.end() : clause.end() + 2]
+        is_cell = re.search(r"[:：\t|,;][ \"]*$", before) or re.match(r'"?[\t|,;]|</', after)
+        if re.match('"?[:：]', after) and len(words) < 5:
             continue
         for at in range(0, len(words), CLAUSE_WORDS):
             some = words[at : at + CLAUSE_WORDS]
@@ -169,6 +172,7 @@ def _candidates(text: str, own: Sequence[re.Pattern[str]]) -> Iterator[Span]:
         if len(digits_of(match[0])) >= fewest:
             is_phone = cued(PHONE_CUE, match)
             found.append(Span(match.start(), match[0], "phone" if is_phone else "account"))
+    found += every(THOUSANDS, "account")
     found += (name for match in NAME.finditer(apart) for name in _names(match))
     for match in (*LABELLED_NAME.finditer(plain), *GREETED.finditer(plain)):
         found.append(Span(match.start(1), match[1], "name"))
