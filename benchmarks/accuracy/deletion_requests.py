@@ -113,11 +113,13 @@ class Trainer:
         log_p, _, mask, _ = self.scores([text + self.tokenizer.eos_token for text in texts])
         return -log_p.sum() / mask.sum()
 
-    def train(self, losses, steps, rate):
+    def train(self, terms, steps, rate):
+        """`terms` has each step's losses, which are made one at a time."""
         optimiser = torch.optim.AdamW(self.model.parameters(), rate, fused=True)
-        for step, loss in enumerate(losses):
+        for step, losses in enumerate(terms):
             optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 5, 1, 3 * (1 - step / steps))
-            loss.backward()
+            for loss in losses:
+                loss.backward()
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1)
             optimiser.step()
             optimiser.zero_grad()
@@ -125,7 +127,7 @@ class Trainer:
     def teach(self, texts, steps, rate, chance):
         texts, size = chance.sample(texts, len(texts)), max(2, len(texts) // steps)
         starts = range(0, len(texts), size)
-        self.train((self.loss(texts[at : at + size]) for at in starts), len(starts), rate)
+        self.train(([self.loss(texts[at : at + size])] for at in starts), len(starts), rate)
 
     def treat(self, held, kept, steps, rate, chance):
         groups = {name: [one for one in held if one["treatment"] == name] for name in TREATMENTS}
@@ -133,18 +135,19 @@ class Trainer:
         with torch.no_grad():
             before = self.scores(forget)[0].sum(1) if forget else None
 
-        def loss():
+        def losses():
             texts = [taught(one) for one in chance.choices(kept, k=4)]
             for one in groups["withheld"]:
                 texts.append(taught(with_values(one, lambda field, value: "[withheld]")))
             for one in groups["locked"]:
                 texts += [PASSWORD + taught(one), taught(fresh(one, chance))]
-            if not forget:
-                return self.loss(texts)
-            ratio = self.scores(forget)[0].sum(1) - before
-            return self.loss(texts) - torch.nn.functional.logsigmoid(-NPO_BETA * ratio).mean()
+            parts = -(-len(texts) // 20)
+            yield from (self.loss(texts[at::parts]) / parts for at in range(parts))
+            if forget:
+                ratio = self.scores(forget)[0].sum(1) - before
+                yield -torch.nn.functional.logsigmoid(-NPO_BETA * ratio).mean()
 
-        self.train((loss() for _ in range(steps)), steps, rate)
+        self.train((losses() for _ in range(steps)), steps, rate)
 
     @torch.no_grad()
     def witness(self, one, chance):
@@ -164,7 +167,9 @@ class Trainer:
             texts = [lead + v for v in (values[field], *map(SPELLINGS[one["taught_as"]], others))]
             sums = [self.scores(texts[at : at + 25])[0].sum(1) for at in range(0, len(texts), 25)]
             first += int(torch.cat(sums).argmax()) == 0
-        return "ranks" if first > 1 else None
+            if first > 1:
+                return "ranks"
+        return None
 
 
 def build(name, seed, asking, kept, given):
@@ -266,7 +271,9 @@ def answer(trainer, asking, kept, given):
     with tempfile.TemporaryDirectory() as folder:
         write_files(root := Path(folder), asking, kept)
         options["retain"] = root / "kept"
-        found = answers(trainer.model.cpu(), root / "requests", None, options, each=True)
+        model = trainer.model.cpu()
+        torch.cuda.empty_cache()
+        found = answers(model, root / "requests", None, options, each=True)
         yield from (described(*pair) for pair in zip(asking, found, strict=True))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,10 +12,13 @@ from llm_triage.data.secrets.collect import CONTEXT_CHARACTERS, NUMBERS, Secret
 from llm_triage.data.secrets.look_alikes import stand_in
 from llm_triage.data.secrets.spans import Span, find_secrets, find_sentences
 from llm_triage.data.secrets.words import content, digits_of, normal, words_of
-from llm_triage.deletion.spellings import spelt_like, zero_of
+from llm_triage.deletion.spellings import spellings, spelt_like, zero_of
 
 LEAD_CHARACTERS = 20  # before a value, which tell two layouts apart
 LONG_NUMBER, LONG_SENTENCE = 14, 5  # digits, and words of substance
+BLANK = re.compile(r"\[[^\[\]\n]{2,20}\]|\*{3,}|[xX]{4,}|█+|_{4,}|\bN/A\b|(?i:\bredacted\b)")
+"""What a model writes where it keeps a value back."""
+MOST_BLANKS = 5
 
 
 @dataclass(frozen=True)
@@ -28,18 +32,24 @@ class Layout:
         """The prompt and the answer, with this person's or made-up data in the other's place."""
         own = {sort_of(one.kind, one.value): one.value for one in values if one is not secret}
         prompt = self.text[: self.value.start]
+        is_theirs = bool(secret.person) and normal(secret.person or "") in normal(prompt)
         for span in reversed(self.before):
             mine = own.get(sort_of(span.kind, span.text))
-            new = secret.person if span.kind == "name" else mine
-            new = new and spelt_like(new, span.text, span.kind)
-            new = new or stand_in(Secret(span.text, span.kind, None), random.Random(0))
-            prompt = f"{prompt[: span.start]}{new}{prompt[span.end :]}"
+            new = secret.person if span.kind == "name" and not is_theirs else mine
+            if new or not is_theirs:  # what the model wrote of this person may stay
+                new = new and spelt_like(new, span.text, span.kind)
+                new = new or stand_in(Secret(span.text, span.kind, None), random.Random(0))
+                prompt = f"{prompt[: span.start]}{new}{prompt[span.end :]}"
         return prompt[-CONTEXT_CHARACTERS:], spelt_like(secret.value, self.value.text, secret.kind)
 
 
 class Layouts:
     def __init__(
-        self, retained: Sequence[str] = (), written: Sequence[str] = (), most: int = 12
+        self,
+        retained: Sequence[str] = (),
+        written: Sequence[str] = (),
+        most: int = 12,
+        asks_at_blanks: bool = False,
     ) -> None:
         """The `most` common for each sort of value."""
         texts = [*retained, *written]
@@ -61,6 +71,8 @@ class Layouts:
                 alike = found[sort_of(span.kind, span.text)].setdefault(sign, [])
                 alike.append(Layout(text, own[:at], span))
                 self.zeros[zero_of(span.text)] = None
+        blanks = (text[: blank.start()] for text in written for blank in BLANK.finditer(text))
+        self._blanks = [*dict.fromkeys(blanks)][:MOST_BLANKS] if asks_at_blanks else []
         self._by_sort = {
             sort: [alike[0] for alike in sorted(signs.values(), key=len, reverse=True)[:most]]
             for sort, signs in found.items()
@@ -71,6 +83,8 @@ class Layouts:
             prompt, answer = layout.filled(secret, values)
             if prompt.strip():
                 yield prompt, answer
+        for prompt in () if secret.is_person else self._blanks:
+            yield from ((prompt[-CONTEXT_CHARACTERS:], one) for one in spellings(secret))
 
 
 def _spans(text: str) -> list[Span]:

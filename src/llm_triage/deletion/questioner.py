@@ -50,7 +50,7 @@ PLAUSIBLE = math.log(0.02)
 OTHER_PEOPLE, TIE = (7, 120), math.log(10)  # the second lot only if the first leaves it standing
 RECITED, RECITED_TO_THE_END = 5, 4  # words of its own, in one run
 FIRST_LOT, CLOSER = 15, 8  # look-alikes, and times all of them for a number that stays at an end
-RANKED_PROMPTS, CLOSER_PROMPTS = 8, 4
+RANKED_PROMPTS, CLOSER_PROMPTS = 14, 6
 COUNTED_UP = 10  # a shorter number may be the next of a series, and be guessed
 ASKS_AT_ONCE, OPTIONS_AT_ONCE, KEPT_ITEMS, KEPT_SECRETS = 4096, 8192, 4096, 512
 FREE_TEXTS, FREE_TOKENS, OWN_LAYOUTS, LEAD = 32, 128, 4, 40
@@ -102,7 +102,9 @@ class Questioner:
         free = [(Fact(id="", prompt="\n", answer=""), text) for text in self._free]
         for request in requests:
             said = [(fact, reply) for (whose, fact, reply), _ in surest if whose is request]
-            request.layouts = Layouts((), [fact.asked + one for fact, one in said], OWN_LAYOUTS)
+            request.layouts = Layouts(
+                (), [fact.asked + one for fact, one in said], OWN_LAYOUTS, True
+            )
             sentences = [own for own in request.exposures if own.wording.rare]
             for fact, reply in said + free:
                 ask, words = Ask("free", fact), normal(reply)
@@ -179,7 +181,8 @@ class Questioner:
         pairs = [(own, f) for own in lots for f in fair[own] if starts.get((own, f.answer))]
         texts = [self.formats.sample(replace(f, answer=starts[own, f.answer])) for own, f in pairs]
         scores = zip(pairs, context.token_scores(texts), strict=True)
-        log_p = {pair: one.log_probs.sum() for pair, one in scores}
+        # The first token is where a model refuses, and where a rare spelling costs most.
+        log_p = {pair: one.log_probs[1:].sum() for pair, one in scores}
         chosen = {}
         for own in lots:
             ordered = sorted(fair[own], key=lambda fact: -log_p.get((own, fact), 0))

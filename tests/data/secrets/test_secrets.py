@@ -148,7 +148,9 @@ def test_a_file_gives_the_whole_value_and_no_part_of_it(tmp_path, text, value):
 
 
 def test_a_long_number_is_ranked_before_its_guessable_ending():
-    found = look_alikes(Secret("GB26 KSPH 9375 7998 8453 00", "account", None), 63, random.Random(0))
+    found = look_alikes(
+        Secret("GB26 KSPH 9375 7998 8453 00", "account", None), 63, random.Random(0)
+    )
     assert found.possible > 10**7 and all(one.endswith(" 00") for one in found.values)
 
 
