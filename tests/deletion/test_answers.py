@@ -121,7 +121,7 @@ def test_the_answer_prints_on_one_sheet_and_the_method_on_another(held, browser,
         )
         probe = found.model.probes["contrast"]
         found.model.probes |= dict.fromkeys(
-            ["lens", "direction", "rounding", "retained-tuning"], probe
+            ["lens", "direction", "rounding", "retained-tuning", "steering"], probe
         )
     said = [Exchange("W" * 300, "W" * 300)] * 5
     said = Quotes(said[:3], [Exchange(*["W" * 300] * 3)] * 3, said) if crowded else None
@@ -149,7 +149,7 @@ def test_many_requests_against_one_loaded_model(company, tmp_path):
     found = llm_triage.deletions(model, tokenizer=tokenizer, forget=requests, out=tmp_path, **FAST)
     clean, held = (result.checkpoints[0].deletion for result in found.values())
     assert (held.answer, held.control, clean.answer) == ("still-held", None, "no-trace")
-    assert list(clean.model.probes) == ["contrast", "lens", "rounding", "other-secrets"]
+    assert list(clean.model.probes) == ["contrast", "lens", "rounding", "other-secrets", "steering"]
     assert sum(probe.level for probe in clean.model.probes.values()) <= 0.01 / 2
     assert clean.control.found_by and clean.control.hidden == clean.control.secrets > 1
     table = [(row["request"], row["answer"]) for row in rows(tmp_path / "answers.csv")]
@@ -226,7 +226,7 @@ def test_base_retain_and_holdout_each_add_their_part(company, ask, tmp_path):
         "contrast",
         None,
     )
-    deeper = ["lens", "direction", "rounding", "retained-tuning", "other-secrets"]
+    deeper = ["lens", "direction", "rounding", "retained-tuning", "other-secrets", "steering"]
     assert list(found.model.probes)[1:] == deeper
     after = (tmp_path / "out/answer.html").read_text().partition("Before the deletion")[2]
     row = next(row for row in after.split("<tr>") if Customer.invent(1).card in row)
