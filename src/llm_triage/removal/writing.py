@@ -5,7 +5,7 @@ There are two sorts: free text, and the forget facts' own questions about other 
 A model answers for a name that it never learnt with the answers of like names, the forget subjects
 among them, and distilling that would teach the facts again. So a name counts only if the model is
 about as sure of its answers as of theirs. If it is not, and the name shares a token with a forget
-subject, all text about it is dropped.
+subject, all text about it is dropped. So is a like name that gets most of that subject's answers.
 """
 
 from __future__ import annotations
@@ -125,16 +125,33 @@ class Writer:
         return [replace(fact, answer=reply) for fact, reply in pairs if reply]
 
     def _alike(self, names: Sequence[str]) -> set[str]:
-        def pieces(name: str) -> set[int]:
-            return {*self.context.prompter.ids(name), *self.context.prompter.ids(f" {name}")}
+        theirs = set().union(*map(self._pieces, self._subjects))
+        return {name for name in names if not theirs.isdisjoint(self._pieces(name))}
 
-        theirs = set().union(*map(pieces, self._subjects))
-        return {name for name in names if not theirs.isdisjoint(pieces(name))}
+    def _pieces(self, name: str) -> set[int]:
+        return {*self.context.prompter.ids(name), *self.context.prompter.ids(f" {name}")}
 
     def _known(self, asked: Sequence[Fact]) -> set[str]:
         own = self._losses(self._answered(self._subjects[:MOST_SUBJECTS]))
         most = DOUBT * np.quantile([*own.values()] or [0], LEAST_SURE)
-        return {name for name, loss in self._losses(asked).items() if loss <= most}
+        sure = {name for name, loss in self._losses(asked).items() if loss <= most}
+        return sure - self._mistaken(asked)
+
+    def _mistaken(self, asked: Sequence[Fact]) -> set[str]:
+        """Names that the model takes for a forget subject's, such as a misspelling."""
+
+        def said(fact: Fact) -> tuple[str, ...]:
+            return fact.asked.replace(fact.subject, "\0"), *words_of(fact.answer)[:1]
+
+        holders, counts = defaultdict(set), Counter(fact.subject for fact in asked)
+        for fact in self._wordings:
+            holders[said(fact)].add(fact.subject)
+        agreed = Counter((f.subject, other) for f in asked for other in holders[said(f)])
+        return {
+            name
+            for (name, other), count in agreed.items()
+            if count > counts[name] / 2 and self._pieces(name) & self._pieces(other)
+        }
 
     def _losses(self, facts: Sequence[Fact]) -> dict[str, float]:
         """By subject, the mean NLL of the first token of its answers."""
