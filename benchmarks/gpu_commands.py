@@ -109,8 +109,8 @@ class _Timed(BaseException):
 
 
 def step_of_remove(known):
-    """It trains all weights, which takes several GPUs at 8B. So this has 8 of the 32 blocks."""
-    model, step, seconds = large(known.base, num_hidden_layers=8), Loop._step, []
+    """It trains all weights, which takes several GPUs at 8B. So this has 4 of the 32 blocks."""
+    model, step, seconds = large(known.base, num_hidden_layers=4), Loop._step, []
 
     def timed_step(loop, number):
         started, row = time.monotonic(), step(loop, number)  # it ends by reading the gradient
