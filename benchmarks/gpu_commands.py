@@ -121,7 +121,7 @@ def step_of_remove(known):
 
     def work():
         files = {name: known.files[name] for name in ("facts", "adjacent_facts")}
-        options = {"tokenizer": known.base, "own_text": 0, "held_back": 0, "shrink": 0}
+        options = {"tokenizer": known.base, "own_text": 0, "held_back": 0}
         with tempfile.TemporaryDirectory() as folder, suppress(_Timed):
             llm_triage.remove(model, out=Path(folder, "out"), quiet=True, **files, **options)
 
