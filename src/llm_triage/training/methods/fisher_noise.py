@@ -107,7 +107,9 @@ def eigenvectors(forget: Tensor, retain: Tensor) -> tuple[Tensor, Tensor, Tensor
         product = forget @ solve_triangular(root.T, whitened, upper=True)
         whitened = torch.linalg.qr(solve_triangular(root, product, upper=False)).Q
     vectors = solve_triangular(root.T, whitened, upper=True)
-    values, rotation = torch.linalg.eigh(vectors.T @ forget @ vectors)
+    # In float32, it can fail to converge where many eigenvalues are 0.
+    found = torch.linalg.eigh((vectors.T @ forget @ vectors).double())
+    values, rotation = (part.to(vectors) for part in found)
     return values.clamp(min=0).cpu(), (vectors @ rotation).cpu(), (root @ whitened @ rotation).cpu()
 
 
