@@ -145,7 +145,8 @@ def test_a_ratio_past_the_largest_float_stays_finite():
 
 @pytest.mark.parametrize("addend", [None, (7,), (5, 7)])
 @pytest.mark.parametrize("transposed", [False, True])
-def test_the_fast_product_equals_torch(addend, transposed):
+def test_the_fast_product_equals_torch(addend, transposed, monkeypatch):
+    monkeypatch.setattr("llm_triage.models.matmul.WORTH_COMPILING", 1)
     torch.manual_seed(0)
     x, weight = (torch.randn(9, n).T if transposed else torch.randn(n, 9) for n in (5, 7))
     extra = torch.randn(addend) if addend else None

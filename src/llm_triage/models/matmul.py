@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+WORTH_COMPILING = 1 << 23  # multiplications: oneDNN makes a kernel for each new shape
+
 
 def product(x: Tensor, weight: Tensor, addend: Tensor | None = None) -> Tensor:
     """x [T, K] @ weight [N, K]ᵀ + addend ([N] or [T, N]), rounded once. Not differentiable.
@@ -23,8 +25,7 @@ def product(x: Tensor, weight: Tensor, addend: Tensor | None = None) -> Tensor:
     if (
         x.is_cpu
         and x.dtype == torch.float32
-        and x.numel()
-        and weight.numel()
+        and x.numel() * len(weight) >= WORTH_COMPILING
         and _suits_onednn(x, weight)
     ):
         bias = addend if addend is not None and addend.ndim == 1 else None

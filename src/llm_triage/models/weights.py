@@ -97,19 +97,28 @@ def twin(module: ModuleT, convert: Callable[[Tensor], Tensor] = Tensor.detach) -
     Hooks, modes, settings and even modules of a twin can be changed without a way back.
     """
     memo: dict[int, Any] = {id(p): frozen(convert(p)) for p in module.parameters()}
-    for part in module.modules():
-        # Each module has a dozen empty tables of hooks, which take deepcopy most of its time.
-        empty = [one for one in vars(part).values() if type(one) in (OrderedDict, set) and not one]
-        memo |= {id(one): type(one)() for one in empty}
+    parts = list(module.modules())
+    for part in parts:
+        memo[id(part)] = object.__new__(type(part))
         if "_original_forward" in vars(part):  # left by mixed precision, and bound to the original
             memo[id(part.forward)] = memo[id(part._original_forward)] = None
-    clone = copy.deepcopy(module, memo)
-    for part in clone.modules():
+    for part in parts:
+        own = (item for item in vars(part).items() if item[0] != "_compiled_call_impl")
+        vars(memo[id(part)]).update((name, _copied(value, memo)) for name, value in own)
+    clone: ModuleT = memo[id(module)]
+    for part in [memo[id(part)] for part in parts]:
         if "_original_forward" in vars(part):
             del part.forward, part._original_forward
         if hasattr(part, "_hf_hook"):
             remove_hook_from_module(part)
     return clone.eval()
+
+
+def _copied(value: Any, memo: dict[int, Any]) -> Any:
+    """Each module has a dozen empty tables of hooks, which would take deepcopy most of its time."""
+    if type(value) in (dict, OrderedDict, set) and not value:
+        return memo.setdefault(id(value), type(value)())
+    return copy.deepcopy(value, memo)
 
 
 def frozen(tensor: Tensor) -> nn.Parameter:
