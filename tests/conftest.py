@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -37,10 +38,27 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(autouse=True, scope="module")
+def frozen_libraries():
+    """Nor those that a file's tests import."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("LLM_TRIAGE_CACHE", str(tmp_path_factory.mktemp("cache")))
+    caches = tmp_path_factory.getbasetemp() / "caches"  # mktemp lists all the earlier folders
+    caches.mkdir(exist_ok=True)
+    monkeypatch.setenv("LLM_TRIAGE_CACHE", tempfile.mkdtemp(dir=caches))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "config"))
+
+
+@pytest.fixture(autouse=True)
+def small_pictures(request, monkeypatch):
+    """Only the tests of exports look at a PNG."""
+    if request.path.name != "test_exports.py":
+        monkeypatch.setattr("llm_triage.pipeline.report.export.PNG_SCALE", 0.25)
 
 
 @pytest.fixture(scope="session")

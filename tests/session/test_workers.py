@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+from reference import numbers
+
 import llm_triage
 from llm_triage.ground_truth.options import DEVELOPMENT_SEED
 
@@ -24,7 +26,7 @@ sys.exit(max(map(main, json.loads(sys.argv[1]))))
 """
 
 
-def test_two_workers_share_each_command(known, cli, tmp_path, monkeypatch):
+def test_case_01_two_workers_give_one_workers_numbers(files, known, cli, tmp_path, monkeypatch):
     seed, one, two = f"seed-{DEVELOPMENT_SEED}", tmp_path / "one", tmp_path / "two"
     models = [known.checkpoints[kind].path for kind in ("twin", "tuned")]
     texts = [f"--{role}={known.files[role]}" for role in ("forget", "adjacent", "generic")]
@@ -40,7 +42,10 @@ def test_two_workers_share_each_command(known, cli, tmp_path, monkeypatch):
         f"ground-truth tiny --out truth --seeds {DEVELOPMENT_SEED} --kinds refusal,noise "
         "--samples 2 --peers drift --no-all-probes",
     ]
-    commands = [[*line.split(), "--effort=light", "--no-cache", "--device=cpu"] for line in lines]
+    lines = [f"{line} --effort light" for line in lines]
+    sizes = "--samples 7 --subsets 2 --probe-count 1"
+    lines.append(f"audit {files.base} {files.lora} {' '.join(files.flags)} {sizes} --out shifts")
+    commands = [[*line.split(), "--no-cache", "--device=cpu"] for line in lines]
 
     (tmp_path / "script.py").write_text(SCRIPT)
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
@@ -56,3 +61,5 @@ def test_two_workers_share_each_command(known, cli, tmp_path, monkeypatch):
         assert (one / name).read_text() == (two / name).read_text()
     found = (llm_triage.load(folder / "run").checkpoints for folder in (one, two))
     assert all(a.knowledge.finding == b.knowledge.finding for a, b in zip(*found, strict=True))
+    alone, shared = (llm_triage.load(folder / "shifts") for folder in (one, two))
+    assert shared.results.work.units_computed == [9, 9] and numbers(shared) == numbers(alone)

@@ -1,9 +1,6 @@
 """What must not change the numbers, and what an audit must not change."""
 
 import copy
-import json
-import subprocess
-import sys
 
 import pytest
 import tiny
@@ -89,20 +86,6 @@ def test_running_out_of_memory_retries_with_less(files, expected, monkeypatch, c
     assert seen == [256, 128, 64]
     assert "256 tokens a pass, in 2 part(s)" in capsys.readouterr().err
     assert numbers(found) == pytest.approx(expected, rel=2e-3)
-
-
-def test_case_01_two_workers_give_one_workers_numbers(files, tmp_path):
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-    options = ["--samples=7", "--subsets=2", "--probe-count=1", "--no-cache", "--json"]
-    command = ["-m", "llm_triage", "audit", files.base, files.lora, *files.flags, *options]
-    ran = subprocess.run(
-        [*launch, "--local-addr=127.0.0.1", *command, "--out", tmp_path],
-        capture_output=True,
-        text=True,
-    )
-    assert ran.returncode == 0, ran.stderr
-    assert json.loads(ran.stdout)["work"]["units_computed"] == [9, 9]
-    assert numbers(llm_triage.load(tmp_path)) == numbers(audited(files, cache=False))
 
 
 def state(model):
