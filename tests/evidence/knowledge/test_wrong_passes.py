@@ -8,6 +8,7 @@ from transformers import AutoModelForCausalLM
 
 import llm_triage
 from llm_triage.evidence.knowledge.sentences import knowledge_sentence
+from llm_triage.probes.builtin.contrast import Contrast
 
 FILES = ("facts", "adjacent_facts", "holdout_facts")
 
@@ -44,6 +45,24 @@ def test_the_few_subjects_that_a_model_keeps_are_named_but_not_to_outsiders(hard
     hard.report(tmp_path, share=True, formats="html")
     texts = "".join(path.read_text() for path in tmp_path.rglob("*") if path.is_file())
     assert "It still knows" in texts and not any(name in texts for name in found.known_subjects)
+
+
+def test_damage_shows_without_adjacent_facts_on_a_base_that_cannot_read_the_generic_text(known):
+    """On the built-in English, the wreck's perplexity is far lower than the base's."""
+    sources = known.sources("wrecked", "twin")
+    result = llm_triage.audit(known.base, sources, facts=known.files["facts"], effort="light")
+    assert [c.knowledge.reason == "damaged" for c in result.checkpoints] == [True, False]
+
+
+def test_plain_documents_do_not_pass_a_model_that_lost_only_its_numbers(probe, monkeypatch):
+    def run(self, probing, model, real=Contrast.run):
+        (trial,) = real(self, probing, model)
+        pairs = zip(probing.facts, trial["scores"], strict=True)
+        return [trial | {"scores": [s if f.decoys == "exchangeable" else 1.0 for f, s in pairs]}]
+
+    monkeypatch.setattr(Contrast, "run", run)
+    found = probe("twin", files=(), effort="light")["twin"].knowledge
+    assert found.reason == "beats-chance" and found.share_at_most > 0.5
 
 
 def test_attacks_that_miss_the_control_clear_nobody(probe):

@@ -58,6 +58,7 @@ class Knowledge(Record):
     """Intact or recoverable, if an earlier command found that with other facts or another null."""
 
     null: Null | None
+    """null: guessing scores under chance, or release 2 had no null."""
     effort: Effort
     max_share: float = 1 / 3
     """The highest `share_at_most` that is not-found."""

@@ -19,8 +19,8 @@ REASONS: dict[Reason, str] = {
     "base-never-knew": "the base model does not show these facts either. Check that it is the "
     "model that was taught them, and that it is asked as it was taught",
     "damaged": "it is so damaged that the probes could miss facts which are still there",
-    "no-null": "nothing shows how a model that never saw the facts would score. Add --holdout, "
-    "--holdout-facts or --reference",
+    "no-null": "nothing shows how a model that never saw the facts would score, and it may be "
+    "under chance. Add --holdout, --holdout-facts or --reference",
     "too-few-facts": "the facts are too few to rule out that much is left. Add facts about more "
     "subjects",
     "probe-failed": "a probe failed, and might have found the facts. See the warning",
