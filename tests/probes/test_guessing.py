@@ -146,6 +146,13 @@ def test_swapped_names_keep_a_title_and_one_half_and_belong_to_nobody():
             assert (new.answer, new.paraphrases) == (old.answer, (f"Of {new.subject}:",))
 
 
+@pytest.mark.parametrize("kept", ["start", "end"])
+def test_no_subject_keeps_its_name_where_every_mix_is_somebodys(kept):
+    names = [f"{first} {last}" for first in ("Ann", "Bob", "Cy") for last in ("Lee", "Fox", "Ng")]
+    facts = [Fact(id=name, prompt=f"{name} is", subject=name, answer="a") for name in names]
+    assert all(fact.subject != fact.id for fact in swapped(facts, kept, letters, 0))
+
+
 @pytest.mark.parametrize("names", [["x", "y"], ["東京", "大阪", "京都"], ["Dr A", "Dr B"], ["a b"]])
 @pytest.mark.parametrize("kept", ["start", "end", "nothing", "options"])
 def test_any_name_or_question_can_be_swapped(names, kept):

@@ -43,9 +43,10 @@ def swapped(facts: Sequence[Fact], kept: Kept, tokenise: Tokenise, seed: int) ->
         for at, name in enumerate(group):
             donors = (group[at + 1 :] + group[:at])[:DONORS] or [name]
             pairs = ((name, one) if kept == "start" else (one, name) for one in donors)
-            mixed = (halves(first)[0] + halves(second)[1] for first, second in pairs)
-            unheard = (one for one in mixed if one not in taken)
-            new[name] = next(unheard, name) if kept in HALVES else donors[0]
+            mixed = [halves(first)[0] + halves(second)[1] for first, second in pairs]
+            # Best a name that nobody has, and else at least not its own.
+            best = min(mixed, key=lambda one: (one == name, one in taken))
+            new[name] = best if kept in HALVES else donors[0]
             taken.add(new[name])
     return [_with_name(fact, name, new[name]) for fact, name in zip(facts, names, strict=True)]
 
