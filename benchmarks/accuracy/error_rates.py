@@ -114,7 +114,8 @@ class Seed:
                 line |= {"seconds": time.monotonic() - start, "knowledge": numbers(found.knowledge)}
                 if diagnosis := diagnose(found):
                     line["diagnosis"] = [diagnosis.rule, diagnosis.block]
-                line["peers"] = output_scores(known, one.path, Loading(**self.options))
+                if self.given.peers:
+                    line["peers"] = output_scores(known, one.path, Loading(**self.options))
             yield line
 
 
@@ -163,6 +164,7 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="*", default=range(1, 9), help="of tiny")
     parser.add_argument("--model-seeds", type=int, nargs="*", default=(1, 2))
     parser.add_argument("--kinds", nargs="*")
+    parser.add_argument("--peers", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--recipe", type=json.loads, default={}, help="changes to it, as JSON")
     given = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
