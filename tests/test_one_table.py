@@ -20,7 +20,7 @@ def test_the_gate_stays_shut_on_a_model_that_was_barely_trained(known, cli, tmp_
     monkeypatch.chdir(tmp_path)
     Path("my-model").symlink_to(known.base)
     columns = block("csv")[0].split(",")
-    with open("facts.csv", "w", newline="") as file:
+    with Path("facts.csv").open("w", newline="") as file:
         table = csv.DictWriter(file, columns, extrasaction="ignore")
         table.writeheader()
         for mark, facts in (("forget", known.facts.forget), ("keep", known.facts.adjacent)):
