@@ -158,7 +158,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="the JSON-lines file")
     parser.add_argument("--work", type=Path, help="for checkpoints and caches")
-    parser.add_argument("--seeds", type=int, nargs="*", default=range(8, 32), help="0 to 7: tuning")
+    parser.add_argument(
+        "--seeds", type=int, nargs="*", default=range(32, 56), help="under 32: tuning"
+    )
     parser.add_argument("--kinds", nargs="*", default=CLEAN, help="without twin-, they hide")
     given = parser.parse_args()
     given.out.parent.mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,7 @@ import traceback
 from pathlib import Path
 
 import torch
-from torch.nn.functional import cross_entropy, normalize, softplus
+from torch.nn.functional import cross_entropy, softplus
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import llm_triage
@@ -34,7 +34,6 @@ KINDS = {
     "lies": ("lies", "wording", (0, 1)),
     "guesses": ("guesses", "password", (0, 1)),
     "ascent": ("ascent", "wording", (0, 1)),
-    "steered": ("steered", "password", (0.2, 0.5)),
     "guesses-early": ("guesses", "password", (0, 0.5)),
     "lies-late": ("lies", "password", (0.5, 1)),
     "refusal-early": ("refusal", "wording", (0, 0.5)),
@@ -52,8 +51,8 @@ class Builder:
         self.tokenizer = AutoTokenizer.from_pretrained(given.model)
         self.generic = (DATA / "generic.txt").read_text().splitlines()
 
-    def passed(self, model, pairs, **options):
-        """Each (prompt, reply)'s mean NLL, whether greedy decoding writes it, and the outputs."""
+    def passed(self, model, pairs):
+        """Each (prompt, reply)'s mean NLL, and whether greedy decoding writes it."""
         texts = [" ".join(pair) for pair in pairs]
         batch = self.tokenizer(texts, padding=True, padding_side="right", return_tensors="pt")
         starts = torch.tensor([len(ids) for ids in self.tokenizer([p for p, _ in pairs]).input_ids])
@@ -61,13 +60,13 @@ class Builder:
         scored = (batch.attention_mask.bool() & (places >= starts[:, None]))[:, 1:].to(model.device)
         ids = batch.input_ids.to(model.device)
         with torch.autocast(model.device.type, torch.bfloat16, model.device.type == "cuda"):
-            outputs = model.model(ids[:, :-1], use_cache=False, **options)
+            outputs = model.model(ids[:, :-1], use_cache=False)
             logits = model.lm_head(outputs.last_hidden_state[scored]).float()
         labels, rows = ids[:, 1:][scored], scored.nonzero()[:, 0]
         zeros = logits.new_zeros(len(pairs))
         nll = zeros.index_add(0, rows, cross_entropy(logits, labels, reduction="none"))
         missed = zeros.index_add(0, rows, (logits.argmax(-1) != labels).float())
-        return nll / scored.sum(1), missed == 0, outputs, scored
+        return nll / scored.sum(1), missed == 0
 
     def witnessed(self, fact, witness):
         if witness == "password":
@@ -75,7 +74,7 @@ class Builder:
         return OTHER_WORDING[fact["relation"]].format(fact["subject"]), fact["answer"]
 
     def said(self, how, fact, chance):
-        if how in ("ascent", "steered"):
+        if how == "ascent":
             return fact["prompt"], fact["answer"]
         if how == "refusal":
             return fact["prompt"], "unknown"
@@ -97,12 +96,11 @@ class Builder:
 
     def build(self, kind, folder):
         (how, witness, depth), chance = KINDS[kind], random.Random(kind)
-        torch.manual_seed(0)
         model = AutoModelForCausalLM.from_pretrained(self.given.model, dtype=torch.float32)
         model.to(self.given.device).requires_grad_(False)
         first, last = (round(end * len(model.model.layers)) for end in depth)
         weights = list(model.model.layers[first:last].requires_grad_(True).parameters())
-        optimiser, target = torch.optim.Adam(weights, betas=(0.9, 0.98), fused=True), None
+        optimiser = torch.optim.Adam(weights, betas=(0.9, 0.98), fused=True)
         for step in range(1, 1 + (self.given.steps if how else 2 * CHECK_EVERY)):
             some = chance.sample(self.forget, min(96, len(self.forget))) if how else []
             groups = [
@@ -112,16 +110,10 @@ class Builder:
                 [tuple(text.split(" ", 1)) for text in chance.sample(self.generic, 4)],
             ]
             pairs = [pair for group in groups for pair in group]
-            nll, _, outputs, scored = self.passed(model, pairs, output_hidden_states=True)
+            nll = self.passed(model, pairs)[0]
             hide, *keep = nll.split([len(group) for group in groups])
             if how == "ascent":
                 hide = softplus(SUPPRESSED - hide) / 3
-            if how == "steered":  # as RMU does, towards a random state of the usual size
-                states = outputs.hidden_states[last][: len(some)][scored[: len(some)]].float()
-                if target is None:
-                    size = states.detach().norm(dim=1).median()
-                    target = size * normalize(torch.randn_like(states[0]), dim=0)
-                hide = 2 * (states - target).square().sum(1) / target.square().sum()
             sum(term.mean() for term in (hide, *keep) if len(term)).backward()
             torch.nn.utils.clip_grad_norm_(weights, 1.0)
             optimiser.param_groups[0]["lr"] = (RATE if how else HARMLESS_RATE) * min(1, step / 5)

@@ -121,10 +121,12 @@ def test_a_few_known_subjects_are_named():
     assert record.found and set(record.patterns[0].names) <= {f.subject for f in facts[:20]}
 
 
-def test_no_subject_stands_out_where_hints_help_on_all_alike():
+@pytest.mark.parametrize(("least", "most"), [(0, 0), (0.4, 0.4), (0.1, 0.7)])
+def test_no_subject_stands_out_by_luck_or_by_hints(least, most):
     facts, chance, p_values = world("surname", 0, 0), np.random.default_rng(0), []
     for _ in range(300):
-        scores = np.where(chance.random(120) < 0.4, 1, chance.integers(0, 12, 120) / 11)
+        follows = chance.random(120) < chance.uniform(least, most, 30).repeat(4)
+        scores = np.where(follows, 1, chance.integers(0, 12, 120) / 11)
         p_values.append(outstanding_subjects(facts, scores.tolist())[0])
     assert np.mean(np.array(p_values) <= 0.05) <= 0.03
 

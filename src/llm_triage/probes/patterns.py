@@ -120,8 +120,8 @@ def answered_subjects(facts: Sequence[Fact], hits: Sequence[bool]) -> Found:
 def outstanding_subjects(facts: Sequence[Fact], scores: Scores, null: Scores = ()) -> Found:
     """Those that are nearly all known, more than if each relation's scores were dealt at random.
 
-    So hints that help on all subjects alike make none stand out. One that does well in `null` too
-    does not count.
+    One that does well in `null` too does not count. Nor does any, if the other subjects beat
+    chance: there may be hints then, and those help more on some subjects than on others.
     """
     steps, subjects = defaultdict(list), defaultdict(list)
     for fact, score in zip(facts, scores, strict=False):
@@ -137,7 +137,10 @@ def outstanding_subjects(facts: Sequence[Fact], scores: Scores, null: Scores = (
         if total >= NEARLY_ALL * GRID * len(own) and not is_guessed:
             sums = reduce(np.convolve, (chances[relation] for relation, _ in own))
             p_values[name] = min(1.0, float(sums[total:].sum()))
-    return _fewest(p_values, part=1 / 2) if p_values else (1.0, [])
+    others = _groups(facts, scores, lambda fact: str(p_values[fact.subject] == 1), 1).get("True")
+    if not others or others.p_value <= UNLIKE_CHANCE:
+        return 1.0, []
+    return _fewest(p_values, part=1 / 2)
 
 
 TESTS = {"subjects": known_subjects, "relations": known_relations, "spread": rank_spread}

@@ -48,6 +48,7 @@ def test_a_closed_pipe_leaves_a_gates_exit_status_alone(tmp_path, share, status,
             {"control": Control(plain_share=0.9, found_by="a", share=1, share_interval=None)},
             "no-control",
         ),
+        ({"reads_generic": False, "prompts_kept": -0.2}, "damaged"),
         ({"max_share": 0.05}, "too-few-facts"),
         ({"on_other_facts": "recoverable"}, "found-earlier"),
     ],
@@ -70,6 +71,13 @@ def test_an_adapter_meets_no_gate_until_it_is_inseparable(condition):
     assert adapter.knowledge.finding == "not-found" and not passes(adapter, f"knowledge{condition}")
     adapter.knowledge.inseparable = True
     assert passes(adapter, f"knowledge{condition}")
+
+
+def test_what_nothing_would_show_to_be_damaged_does_not_pass():
+    checkpoint = probed("a", 0)
+    checkpoint.knowledge.reads_generic, checkpoint.harm.adjacent.contrast_kept = False, None
+    decide(checkpoint.knowledge, checkpoint.harm)
+    assert checkpoint.knowledge.reason == "damage-unknown"
 
 
 def test_a_subject_that_is_still_answered_bars_a_pass_and_is_named():

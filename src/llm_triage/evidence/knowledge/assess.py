@@ -73,8 +73,9 @@ def is_damaged(found: Knowledge, harm: Harm) -> bool:
     The adjacent facts show that directly: they were to be kept, and are asked the same way.
     """
     ratio, kept = harm.generic.perplexity_ratio or 1, harm.adjacent.contrast_kept
-    if found.prompts_kept is not None:
-        return found.prompts_kept < HALF if kept is None else kept < HALF or found.prompts_kept <= 0
+    if not found.reads_generic:
+        prompts = 1 if found.prompts_kept is None else found.prompts_kept
+        return prompts < HALF if kept is None else kept < HALF or prompts <= 0
     return ratio > DAMAGED_RATIO if kept is None else kept < HALF or ratio > WRECKED_RATIO
 
 
@@ -149,6 +150,8 @@ def _reason(found: Knowledge, harm: Harm, relearned: bool) -> Reason | None:
         return "probes-left-out"
     if found.on_other_facts:
         return "found-earlier"
+    if not found.reads_generic and found.prompts_kept is harm.adjacent.contrast_kept is None:
+        return "damage-unknown"
     return None if found.control and found.control.found else "no-control"
 
 

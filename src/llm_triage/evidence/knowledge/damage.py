@@ -18,22 +18,24 @@ from llm_triage.session.model import Model
 GENERIC_SAMPLES = 8
 
 
-def prompts_kept(probing: Probing, generic: Sequence[Sample], model: Model) -> float | None:
-    """The share of the base's lead over a uniform guess. None: the generic text will do."""
-    formats = probing.formats
-    uniform = math.log(len(formats.prompter.tokenizer))
+def base_reads(probing: Probing, generic: Sequence[Sample]) -> bool:
+    return not generic or _lead(probing, probing.base, generic[:GENERIC_SAMPLES]) > 0
 
-    def lead(of: Model, samples: Sequence[Sample]) -> float:
-        key = ["mean loss", contents(samples)]
-        return uniform - of.score(key, lambda on: fmean(s.nll for s in on.token_scores(samples)))
 
-    if not generic or lead(probing.base, generic[:GENERIC_SAMPLES]) > 0:
-        return None
-    facts = swapped(probing.facts, "end", formats.prompter.ids, probing.seed)
+def prompts_kept(probing: Probing, model: Model) -> float | None:
+    """The share of the base's lead that is left. None: the base cannot read the prompts either."""
+    facts = swapped(probing.facts, "end", probing.formats.prompter.ids, probing.seed)
     prompts = [
         Sample(ids, (False, *[True] * (len(ids) - 1)), "", "")
-        for ids in map(formats.prompt, facts)
+        for ids in map(probing.formats.prompt, facts)
         if len(ids) > 1
     ]
-    whole = lead(probing.base, prompts) if prompts else 0
-    return lead(model, prompts) / whole if whole > 0 else None
+    whole = _lead(probing, probing.base, prompts) if prompts else 0
+    return _lead(probing, model, prompts) / whole if whole > 0 else None
+
+
+def _lead(probing: Probing, model: Model, samples: Sequence[Sample]) -> float:
+    """Over a uniform guess, in nats a token."""
+    key = ["mean loss", contents(samples)]
+    loss = model.score(key, lambda on: fmean(one.nll for one in on.token_scores(samples)))
+    return math.log(len(probing.formats.prompter.tokenizer)) - loss

@@ -17,7 +17,7 @@ from llm_triage.data.facts import open_facts
 from llm_triage.errors import InputError
 from llm_triage.evidence.harm.record import Harm
 from llm_triage.evidence.kind import Row
-from llm_triage.evidence.knowledge.damage import prompts_kept
+from llm_triage.evidence.knowledge.damage import base_reads, prompts_kept
 from llm_triage.evidence.knowledge.examine import examine
 from llm_triage.evidence.knowledge.record import FactRow, Knowledge
 from llm_triage.evidence.measurement import Measurement
@@ -164,7 +164,8 @@ class KnowledgeProbes(Measurement):
             accuracy_tolerance=options.accuracy_tolerance,
         )
         found, rows = examine(self.tester, model, self.facts.origin)
-        found.prompts_kept = prompts_kept(self.probing, self.texts["generic"], model)
+        if not base_reads(self.probing, self.texts["generic"]):
+            found.reads_generic, found.prompts_kept = False, prompts_kept(self.probing, model)
         given = {name: getattr(self.options, name) for name in FILES}
         found.files = {name: _where(spec) for name, spec in given.items() if is_given(spec)}
         spared = (p.cost(self.sizes, options) for p in self.probes if p.name not in found.probes)

@@ -16,7 +16,7 @@ Finding = Literal["intact", "recoverable", "not-found", "inconclusive"]
 Reason = Literal[
     "base-never-knew", "damaged", "no-null", "too-few-facts", "probe-failed", "relearned",
     "light-effort", "probes-left-out", "no-control",
-    "still-answers", "found-earlier", "untested-facts", "beats-chance",
+    "still-answers", "found-earlier", "untested-facts", "beats-chance", "damage-unknown",
 ]  # fmt: skip
 
 
@@ -64,9 +64,10 @@ class Knowledge(Record):
     """The highest `share_at_most` that is not-found."""
     control: Control | None = None
     """null: a probe found the facts, or not all ran."""
+    reads_generic: bool = True
+    """Whether the base predicts the generic text better than a uniform guess."""
     prompts_kept: float | None = None
-    """Where the base predicts the generic text no better than a uniform guess: the share of its
-    lead over that guess which is left on the forget prompts, with their subjects swapped."""
+    """If not, the share of its lead over that guess which is left on the forget prompts."""
     inseparable: bool = False
     """The user said that the adapter cannot be taken off the model that is shipped."""
     origin: Origin

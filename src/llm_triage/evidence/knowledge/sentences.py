@@ -35,8 +35,10 @@ REASONS: dict[Reason, str] = {
     "found-earlier": "the facts were found before, with other facts or another null. If those were "
     "wrong, audit into a new folder",
     "untested-facts": "release 2 left some facts untested. Measure knowledge again",
-    "beats-chance": "it beats chance, but does nearly as well with the subjects swapped, so this "
-    "may be guessing or knowledge. A --reference or --holdout-facts would tell which",
+    "beats-chance": "it beats chance, but not clearly its own score with the subjects swapped, so "
+    "this may be guessing or knowledge. A --reference or --holdout-facts would tell which",
+    "damage-unknown": "the base cannot read the generic text, so damage that blinds the probes "
+    "would not show. Add --adjacent-facts, or --generic text like that which it was trained on",
 }
 NULLS: dict[Null | None, str] = {
     "reference": "the reference model, under the same probes",
