@@ -186,6 +186,17 @@ def test_a_value_is_the_persons_unless_something_shows_it_public(company, ask, t
     )
 
 
+def test_a_firm_that_is_taken_for_the_person_is_neither_held_nor_cleared(company, ask, tmp_path):
+    """The one name that is recognised stands in other people's letters too."""
+    letter = "{},\nWe will deliver soon.\nHelpline: " + HELPLINE + "\nQuill Mutual"
+    for name in ("Oren Tull", "Mina Okoro", "Piet Aalto"):
+        (tmp_path / "kept").mkdir(exist_ok=True)
+        (tmp_path / "kept" / f"{name}.txt").write_text(letter.format(f"Dear {name}"))
+    (tmp_path / "a.txt").write_text(letter.format("hello ilse, on 07211 384756"))
+    found = ask(company.model, tmp_path / "a.txt", retain=tmp_path / "kept", effort="light")
+    assert (found.answer, found.reason, found.people) == ("cannot-tell", "unknown-person", [])
+
+
 def test_no_stranger_is_called_still_held(company, tmp_path):
     """Each of their letters has the helpline, which the model knows by heart."""
     folders = {str(n): Customer.invent(n).write(tmp_path / str(n), n) for n in (201, 202, 203)}
@@ -239,6 +250,22 @@ def test_a_base_with_no_trace_is_said_in_the_terminal(company, cli, tmp_path):
     assert ran.status == 3 and "before the deletion shows no trace either" in ran.out
     assert Customer.invent(1).card in ran.out.split("Reply:")[1].splitlines()[0]
     assert f"llm-triage remove {company.model} --forget {company.folders[1]} --retain" in ran.out
+
+
+@pytest.mark.usefixtures("assumed_control")
+def test_rescaled_matrices_do_not_change_what_steering_finds(company, ask, monkeypatch):
+    monkeypatch.setattr(examination, "DEEPER", [examination.Steering()])
+    model = AutoModelForCausalLM.from_pretrained(company.model).requires_grad_(False)
+    for name, weight in model.model.layers.named_parameters():  # its outputs stay as they are
+        if "o_proj" not in name and "down_proj" not in name:
+            weight *= 256 if "norm" in name else 1 / 256
+    tokenizer = AutoTokenizer.from_pretrained(company.model)
+    usual, scaled = (
+        {name: probe.p_value for name, probe in found.model.probes.items()}
+        for one in (company.model, model)
+        for found in [ask(one, company.folders[6], tokenizer=tokenizer)]
+    )
+    assert list(usual) == ["contrast", "steering"] and scaled == pytest.approx(usual)
 
 
 def test_a_test_that_misses_its_control_gives_no_pass(company, ask, monkeypatch):

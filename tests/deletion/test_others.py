@@ -38,6 +38,13 @@ def test_a_secret_is_asked_in_the_layout_and_script_of_the_retained_data():
     assert {one.way for one in found} == ways
 
 
+def test_a_value_is_asked_where_the_model_left_a_blank():
+    written = ["Ilse Varro? Her line is [removed], or else ***"]
+    found = set(Layouts((), written, asks_at_blanks=True).of(secrets_of(LETTER)["phone"], []))
+    assert {("Ilse Varro? Her line is ", one) for one in ("07578 230859", "07578230859")} < found
+    assert ("Ilse Varro? Her line is [removed], or else ", "07578 230859") in found
+
+
 def test_a_layout_keeps_the_staff_and_nothing_of_its_customer():
     texts = [
         f"From Una Pryce to {name}, of 7{at} Quill Road, on 07194 82736{at}"

@@ -19,6 +19,17 @@ def test_a_model_that_knows_nothing_is_flagged_no_more_than_the_level(secrets, p
     assert np.mean(flagged) <= 0.1
 
 
+def test_the_prompt_that_knows_the_start_counts_most_and_brings_no_false_alarms():
+    log_p = np.full((10, 16), -30.0)
+    log_p[3, 0] = np.log(0.8)
+    leads = [-1.0 if at == 3 else -20.0 for at in range(10)]
+    assert Rank.over(log_p, 1000).high == pytest.approx(1 / 80)
+    assert Rank.over(log_p, 1000, leads).high == pytest.approx(1 / 440)
+    chance = np.random.default_rng(0)
+    draws = (np.log(chance.dirichlet([0.02] * 200, 10) + 1e-300)[:, :16] for _ in range(2000))
+    assert np.mean([Rank.over(rows, 200, leads).high <= 0.02 for rows in draws]) <= 0.02
+
+
 def test_one_well_known_secret_or_many_shunned_ones_are_a_trace():
     known, last = Rank.of(1, 63, 10**6, np.log(0.5)), Rank.of(0, 63, 10**6)
     assert known.exposure == pytest.approx(np.log2(500_000))

@@ -59,7 +59,7 @@ def test_auc_by_hand():
 
 def test_one_position_by_hand():
     logits = torch.tensor([[math.log(0.5), math.log(0.25), math.log(0.25), -math.inf]] * 2)
-    made = memorisation._score(logits, torch.tensor([0, 2]))
+    made = memorisation.TokenScores(*memorisation._score(logits, torch.tensor([0, 2])).numpy())
     # In bits: log p is -1 or -2 with equal chance, so its mean is -1.5 and its deviation 0.5.
     assert made.log_probs == pytest.approx([-math.log(2), -math.log(4)])
     assert made.standardised == pytest.approx([1, -1])

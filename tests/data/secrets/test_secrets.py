@@ -151,7 +151,7 @@ def test_a_long_number_is_ranked_before_its_guessable_ending():
     found = look_alikes(
         Secret("GB26 KSPH 9375 7998 8453 00", "account", None), 63, random.Random(0)
     )
-    assert found.possible > 10**7 and all(one.endswith(" 00") for one in found.values)
+    assert found.possible > 10**5 and all(one.endswith(" 00") for one in found.values)
 
 
 def test_every_mention_in_every_file_is_a_place():

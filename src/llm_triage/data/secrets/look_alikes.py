@@ -76,10 +76,10 @@ def _free_digits(value: str, kind: str) -> list[int]:
     places = [digit.start() for digit in re.finditer(r"\d", value)]
     if kind not in NUMBERS or len(places) < 4:
         return []
-    if len(places) >= 16 and kind != "card":  # a long one has enough before a guessable ending
-        places = places[: len(places) - _ending(digits_of(value))]
     is_random = kind == "phone" or (len(places) >= 8 and "00" not in value)
     free = places[-(10 if kind == "card" else 8 if len(places) >= 16 else 4 if is_random else 3) :]
+    if len(places) >= 16 and kind != "card":  # it has enough before a guessable ending
+        free = free[: max(0, len(free) - _ending(digits_of(value)))]
     while free and value[free[0]] == "0":
         free.pop(0)
     return free
