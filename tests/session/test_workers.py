@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+from customers import Customer
 from reference import numbers
 
 import llm_triage
@@ -22,7 +23,8 @@ def noted(self, model, checkpoint, real=KnowledgeProbes.on_checkpoint):
     return real(self, model, checkpoint)
 
 KnowledgeProbes.on_checkpoint = noted
-sys.exit(max(map(main, json.loads(sys.argv[1]))))
+statuses = list(map(main, json.loads(sys.argv[1])))
+assert statuses == [0, 0, 0, 3 if os.environ["RANK"] == "0" else 0], statuses
 """
 
 
@@ -45,7 +47,12 @@ def test_case_01_two_workers_give_one_workers_numbers(files, known, cli, tmp_pat
     lines = [f"{line} --effort light" for line in lines]
     sizes = "--samples 7 --subsets 2 --probe-count 1"
     lines.append(f"audit {files.base} {files.lora} {' '.join(files.flags)} {sizes} --out shifts")
-    commands = [[*line.split(), "--no-cache", "--device=cpu"] for line in lines]
+    lines = [f"{line} --no-cache" for line in lines]
+    for number in (1, 2):
+        Customer.invent(number).write(tmp_path / "requests" / str(number))
+    cheap = "--effort light --samples 0 --look-alikes 15"
+    lines.append(f"deletion {files.base} --forget ../requests --each {cheap} --out answers")
+    commands = [[*line.split(), "--device=cpu"] for line in lines]
 
     (tmp_path / "script.py").write_text(SCRIPT)
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
@@ -57,8 +64,9 @@ def test_case_01_two_workers_give_one_workers_numbers(files, known, cli, tmp_pat
 
     monkeypatch.chdir(one)
     assert ran.stdout == "".join(cli(*words).out for words in commands)
-    for name in ("run/facts.csv", "truth/scorecard.json"):
+    for name in ("run/facts.csv", "truth/scorecard.json", "answers/answers.csv"):
         assert (one / name).read_text() == (two / name).read_text()
+    assert not list(two.glob("answers/*/results.1.json"))  # no request was answered twice
     found = (llm_triage.load(folder / "run").checkpoints for folder in (one, two))
     assert all(a.knowledge.finding == b.knowledge.finding for a, b in zip(*found, strict=True))
     alone, shared = (llm_triage.load(folder / "shifts") for folder in (one, two))

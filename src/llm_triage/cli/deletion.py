@@ -19,6 +19,8 @@ from llm_triage.deletion.record import Deletion, Quotes
 from llm_triage.deletion.views import PAGE, cells, table_of
 from llm_triage.errors import UnmetError
 from llm_triage.render.blocks import Block, Heading, Table
+from llm_triage.results.audit import Results
+from llm_triage.session.workers import Workers
 
 
 def run(
@@ -60,13 +62,18 @@ def run(
 
     given = options.model_dump(exclude_unset=True) | loading.model_dump(exclude_unset=True)
     given |= {"base": base, "pretrained": pretrained, "retain": retain, "holdout": holdout}
-    found, stored = {}, {}
+    results = {}
     blocks: list[Block] = []
-    for one in answers(model, forget, out, given | {"tokenizer": tokenizer}, each):
-        found[one.name], stored[one.name] = one.found, one.results.model_dump(mode="json")
-        for warning in one.results.checkpoints[0].warnings:
-            logger.warning(warning)
-        blocks = _one(one.found, one.quotes)
+    with Workers(together=True).sharing() as workers:
+        for one in answers(model, forget, out, given | {"tokenizer": tokenizer}, each):
+            results[one.name] = one.results
+            for warning in one.results.checkpoints[0].warnings:
+                logger.warning(warning)
+            blocks = _one(one.found, one.quotes)
+    results = workers.gather(results, Results)
+    if not workers.leads:
+        return 0
+    found = {name: own for name, one in results.items() if (own := one.checkpoints[0].deletion)}
     blocks = _many(found) if each else blocks
     if held := [name for name, one in found.items() if one.answer == "still-held"]:
         files = forget / held[0] if each else forget
@@ -77,6 +84,7 @@ def run(
     blocks.append(pages if each else f"The page: {out / PAGE}")
     blocks.append("The page and secrets.csv quote the data. Share or keep only `report --share`.")
     if json:
+        stored = {name: one.model_dump(mode="json") for name, one in results.items()}
         print(json_module.dumps(stored if each else next(iter(stored.values())), indent=1))
     else:
         print_blocks(blocks)

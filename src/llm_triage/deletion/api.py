@@ -13,9 +13,11 @@ from llm_triage.core.progress import quietly
 from llm_triage.core.settings import Runtime, reject_unknown, take
 from llm_triage.deletion import outputs
 from llm_triage.deletion.options import DeletionOptions
+from llm_triage.deletion.record import Deletion
 from llm_triage.deletion.run import Answered, Requests
 from llm_triage.errors import InputError
 from llm_triage.pipeline.reopen import Run
+from llm_triage.session.workers import Workers
 
 SHARED = ("base", "pretrained", "retain", "holdout", "tokenizer")
 
@@ -63,7 +65,7 @@ def answers(
     options: Mapping[str, Any],
     each: bool,
 ) -> Iterator[Answered]:
-    """Each as soon as it is known."""
+    """Each as soon as it is known. Among workers, only this one's."""
     reject_unknown(options, DeletionOptions, Runtime, also=SHARED)
     home = None if out is None else Path(out).expanduser()
     folders = _each(forget, home, options) if each else {"The request": (_path(forget), home)}
@@ -71,12 +73,15 @@ def answers(
     runtime, found = take(Runtime, options), {}
     shared = {name: options[name] for name in SHARED if options.get(name) is not None}
     shared |= {name: _path(shared[name]) for name in ("retain", "holdout") if name in shared}
-    with quietly(runtime.quiet):
+    workers = Workers.current()
+    with quietly(runtime.quiet or not workers.leads):
         requests = Requests(model, folders, take(DeletionOptions, options), runtime, **shared)
-        for one in requests.answer_all():
+        workers.wait()  # all have looked at the folders before one writes
+        for one in requests.answer_all(workers.part_of(list(folders))):
             found[one.name] = one.found
             yield one
-        if home and each:
+        found = workers.gather(found, Deletion)
+        if home and each and workers.leads:
             outputs.save_table(home, found)
 
 

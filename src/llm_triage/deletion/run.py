@@ -207,8 +207,8 @@ class Requests:
             taken |= {digits[-4:], digits[-6:-2]}
         return request
 
-    def answer_all(self) -> Iterator[Answered]:
-        names, _ = list(self.folders), self.others
+    def answer_all(self, only: Sequence[str] | None = None) -> Iterator[Answered]:
+        names, _ = list(self.folders if only is None else only), self.others
         for start in range(0, len(names), AT_ONCE):
             yield from self._answer(names[start : start + AT_ONCE])
 

@@ -62,6 +62,18 @@ class Workers:
         sent = self.exchange(record.model_dump(mode="json") if record and self.leads else None)[0]
         return record if self.leads else sent and kind.model_validate(sent)
 
+    def part_of(self, names: list[str]) -> list[str]:
+        """This worker's stretch. The first worker has the first."""
+        size = -(-len(names) // self.count)
+        return names[self.rank * size :][:size]
+
+    def gather(self, records: dict[str, R], kind: type[R]) -> dict[str, R]:
+        """Every worker's records, in the order of the workers."""
+        if self.count == 1:
+            return records
+        told = self.exchange({name: one.model_dump(mode="json") for name, one in records.items()})
+        return {name: kind.model_validate(one) for some in told for name, one in some.items()}
+
     def exchange(self, value: object) -> list[Any]:
         """Every worker's value, by rank. As JSON: torch's object collectives would unpickle."""
         if self.count == 1:
