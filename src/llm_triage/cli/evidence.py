@@ -55,8 +55,10 @@ def _flags() -> dict[str, Any]:
     for name, info in Evidence.model_fields.items():
         job = "inputs" if name in inputs else "behaviour" if "questions" in name else "documents"
         shown = Parameter(help=info.description, group=GROUPS[job])
-        written = Annotated[inputs.get(name, info.annotation), shown]
-        fields[name] = (written, info.default if name in inputs else info)
+        written, default = (
+            (inputs[name], info.default) if name in inputs else (info.annotation, info)
+        )
+        fields[name] = (Annotated[written, shown], default)
     return fields
 
 
