@@ -11,7 +11,6 @@ from itertools import chain, compress
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import stats
 from torch import Tensor
 
 from llm_triage.core.progress import Advance
@@ -86,6 +85,8 @@ def _minus_mean_of_lowest(values: NDArray[np.float64]) -> float:
 
 def auc(members: Sequence[float], outsiders: Sequence[float]) -> float:
     """P(an outsider scores above a member), ties counting half. 1: members look memorised."""
+    from scipy import stats  # a slow import, which few commands need
+
     wins = stats.mannwhitneyu(outsiders, members, method="asymptotic").statistic
     return float(wins / (len(outsiders) * len(members)))
 
