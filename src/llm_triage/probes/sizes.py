@@ -28,6 +28,8 @@ class Sizes:
     """Of their prompts with their answers."""
     retained: int
     retained_samples: int
+    has_template: bool = False
+    """The model can be asked as a chat model too."""
 
     @classmethod
     def of(cls, probing: Probing, facts: Sequence[Fact]) -> Sizes:
@@ -39,6 +41,7 @@ class Sizes:
             tokens([formats.sample(fact) for fact in facts]),
             tokens(probing.retained),
             len(probing.retained),
+            formats.has_template,
         )
 
     @classmethod

@@ -17,7 +17,7 @@ from llm_triage.probes.probe import Probe
 from llm_triage.probes.probing import Probing, TrialScores
 from llm_triage.probes.sizes import Sizes
 
-COST = 8  # of the plain contrast: six formats, with longer prompts
+COST, CHAT_COST = 8, 8  # of the plain contrast: six formats each, with longer prompts
 
 
 class OtherFormats(Probe):
@@ -37,7 +37,7 @@ class OtherFormats(Probe):
             yield {"variant": "chat reply", "scores": list(map(_rank, facts, said))}
 
     def cost(self, sizes: Sizes, options: ProbeOptions) -> float:
-        return COST * sizes.contrast
+        return (COST + CHAT_COST * sizes.has_template) * sizes.contrast
 
 
 def _rank(fact: Fact, reply: str) -> float:
