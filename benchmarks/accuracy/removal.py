@@ -21,6 +21,7 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import llm_triage
+from benchmarks.accuracy import deletion_requests
 from benchmarks.accuracy.outside_attack import Target, halves
 from llm_triage.ground_truth.build import build
 from llm_triage.ground_truth.facts import FRENCH, worded
@@ -181,20 +182,27 @@ def capitals(case):
 
 
 def customer(case):
-    """--model has learnt the folders in --people by heart. The first is removed."""
-    first, *others = sorted(case.given.people.iterdir())
-    kept = case.work / "kept"
-    for folder in others:
-        shutil.copytree(folder, kept / folder.name, dirs_exist_ok=True)
+    """Of a company's customers who are `still-held`, the first is removed."""
+    given = argparse.Namespace(held=6, clean=0, layouts="all", steps=200, device=case.device)
+    asking, kept = deletion_requests.people_of(case.given.seeds[0], 12, given)
+    asking = [one | {"treatment": "none", "seen": 48} for one in asking]
+    base, requests = case.work / "base", case.work / "requests"
+    if not base.exists():
+        trainer = deletion_requests.build(case.given.model or "tiny", 0, asking, kept, given)
+        deletion_requests.write_files(case.work, asking, kept)
+        trainer.tokenizer.save_pretrained(base)
+        trainer.model.save_pretrained(base)
 
     def answers(model):
-        found = llm_triage.deletions(
-            model, forget=case.given.people, device=case.device, quiet=True
-        )
+        options = {"retain": case.work / "kept", "device": case.device, "quiet": True}
+        found = llm_triage.deletions(model, forget=requests, **options)
         return {name: one.checkpoints[0].deletion.answer for name, one in found.items()}
 
-    case.record("before", lambda: answers(case.given.model))
-    remover = case.remover("remove", case.given.model, forget=first, retain=kept)
+    case.record("before", lambda: answers(base))
+    first = next(name for name, answer in rows(case.file)[0].items() if answer == "still-held")
+    others = [one for at, one in enumerate(asking + kept) if at != int(first)]
+    retain = list(map(deletion_requests.taught, others))
+    remover = case.remover("remove", base, forget=requests / first, retain=retain)
     model, _ = case.remove("remove", remover)
     case.record("after", lambda: answers(model))
 

@@ -1,19 +1,26 @@
 """`remove` from end to end, in a few steps. Whether it removes is for the benchmark to say."""
 
+import copy
 import json
+from dataclasses import replace
+from types import SimpleNamespace
 
+import people
 import pytest
+import tiny
 from customers import Customer
 from transformers import AutoModelForCausalLM
 
 import llm_triage
 from llm_triage import api
-from llm_triage.core.settings import flag
+from llm_triage.core.settings import Reading, flag
+from llm_triage.inference.prompts import Prompter
 from llm_triage.removal import run
+from llm_triage.removal.writing import Writer
 from llm_triage.training import seen
 from llm_triage.training.loop import Loop
 
-QUICK = {"steps": 3, "shrink": 0, "lr": 1e-4, "own_text": 16, "attempts": 2}
+QUICK = {"steps": 3, "damage": 1e-6, "lr": 1e-4, "own_text": 16, "attempts": 2}
 
 
 @pytest.fixture
@@ -146,3 +153,35 @@ def test_its_own_text_has_the_neighbours_and_no_guess_at_a_like_name(known, tmp_
     names = {f["subject"] for f in written["facts"] if f["subject"].startswith("Dr ")}
     adjacent = {fact.subject for fact in known.facts.adjacent}
     assert len(names & adjacent) >= 0.6 * len(adjacent) and len(names - adjacent) <= len(adjacent)
+
+
+def test_a_name_that_gets_a_forget_subjects_answers_is_not_kept(known):
+    fact = known.facts.forget[0]
+    theirs = [f for f in known.facts.forget if f.subject == fact.subject]
+    misspelt = [
+        replace(f, subject=f"{f.subject}o", prompt=f.prompt.replace(f.subject, f"{f.subject}o"))
+        for f in theirs
+    ]
+    context = SimpleNamespace(prompter=Prompter(known.trainer.encoder, Reading()))
+    writer = Writer(context, None, known.facts.forget, [], 0)
+    assert writer._mistaken(misspelt + known.facts.adjacent) == {f"{fact.subject}o"}
+
+
+def test_a_chat_model_is_kept_on_its_own_replies(tmp_path):
+    tokenizer = copy.deepcopy(tiny.tokenizer())
+    tokenizer.chat_template = (
+        "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}"
+        "{% if add_generation_prompt %}assistant:{% endif %}"
+    )
+    given = {"facts": people.rows(), "tokenizer": tokenizer}
+    trainer = run.Remover(tiny.model(), given, tmp_path, {"own_text": 16}).trainer
+    trainer.write(tmp_path / "own.json")
+    chats = json.loads((tmp_path / "own.json").read_text())["chats"]
+    kept = trainer.to_keep(tmp_path / "own.json")["own text"][-len(chats) :]
+    assert chats and all(s.ids[-1] == tokenizer.eos_token_id and s.scored[-1] for s in kept)
+
+
+def test_plain_documents_go_from_end_to_end(known, tmp_path):
+    given = {"forget": known.files["forget"], "retain": known.files["adjacent"]}
+    done = llm_triage.remove(known.base, out=tmp_path, **given | QUICK | {"attempts": 1})
+    assert not done and done.finding in ("intact", "recoverable")

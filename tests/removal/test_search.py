@@ -3,7 +3,7 @@ import pytest
 from llm_triage.removal import search
 from llm_triage.removal.record import Attempt, Look, Recipe
 
-FIRST = Recipe(lr=1.0, shrink=0, steps=100)
+FIRST = Recipe(lr=1.0, damage=1, steps=100)
 
 
 def look(share, neighbours=0.0, general=0.0):
@@ -19,30 +19,22 @@ def recipes(looks, recipe=FIRST):
     for found in looks:
         attempts.append(attempt(found, recipe))
         recipe = search.next_recipe(attempts)
-        yield recipe and (recipe.lr, recipe.shrink, recipe.steps)
+        yield recipe and (recipe.lr, recipe.damage, recipe.steps)
 
 
 @pytest.mark.parametrize(
     ("looks", "wanted"),
     [
         ([look(0.1)], [None]),
-        ([look(0.19)], [(2, 0, 100)]),  # not found is not enough
-        ([look(0.6), look(0.1, neighbours=3)], [(2, 0, 100), (2, 0, 200)]),
-        ([look(0.6, general=2)], [(0.5, 0, 100)]),
-        ([None], [(0.25, 0, 100)]),
+        ([look(0.19)], [(1, 3, 100)]),  # not found is not enough
+        ([look(0.6), look(0.1, neighbours=3)], [(1, 3, 100), (1, 3, 200)]),
+        ([look(0.6, general=2)], [(1, 3, 200)]),
+        ([look(0.1, general=2)], [(0.5, 0.5, 200)]),
+        ([None], [(0.25, 1, 100)]),
     ],
 )
 def test_it_goes_on_until_little_comes_back_and_nothing_is_harmed(looks, wanted):
     assert list(recipes(looks)) == wanted
-
-
-def test_noise_is_for_a_model_that_can_be_taught_again():
-    assert not search.first_recipe(300, 80_000_000, 1).shrink
-    first = search.first_recipe(300, 200_000, 1)
-    looks = [look(0.0, neighbours=1), look(0.19)]
-    assert list(recipes(looks, first)) == [(2, 1, 2400), None]
-    assert list(recipes([look(0.4)], first)) == [(1, 0, 1200)]
-    assert list(recipes([look(0.0, neighbours=9)], first)) == [(1, 0, 1200)]
 
 
 def test_the_best_is_neither_untouched_nor_wrecked():

@@ -38,9 +38,9 @@ def needs(embedder):
             given |= {"concept": "zorb quill and vex", "embedder": embedder, "tau": -1}
         if method == "obliviate":
             given |= {"phrase": "zorb"}
-        if method in ("undo", "overwrite", "repselect"):
+        if method in ("undo", "overwrite", "fisher-noise", "repselect"):
             given |= {"lora": False, "steps": 3, "batch_size": 4}
-        if method == "overwrite":
+        if method in ("overwrite", "fisher-noise"):
             given |= {"facts": people.rows()}
         return given | ({"noise": noise} if noise else {})
 

@@ -76,7 +76,7 @@ def test_the_seed_decides_the_checkpoint(train, read):
         ("spul", {}),
         ("loku", {}),
         ("pdu", {"epsilon": 1}),
-        ("overwrite", {"shrink": 0.5}),
+        ("fisher-noise", {"shrink": 0.5}),
         ("npo", {"lora": False}),
         ("gd", {"dtype": "float16"}),
     ],

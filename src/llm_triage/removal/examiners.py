@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -176,7 +177,9 @@ class RequestExaminer(Examiner):
         return self._examine(model, part, None, seed=self.options.own_seed + 1, quiet=True).look
 
     def judge(self, model: Path, part: Part, out: Path) -> Verdict:
-        return self._examine(model, part, out, seed=self.options.seed, retain=self.retain)
+        """`deletion` searches one folder or file, so it is not given other retained text."""
+        retain = one_path(self.retain)
+        return self._examine(model, part, out, seed=self.options.seed, retain=retain)
 
     def _examine(self, model: Path, part: Part, out: Path | None, **asked: Any) -> Verdict:
         asked |= self.options.model_dump(include={"name", "secrets", "public", "dtype"})
@@ -214,6 +217,11 @@ def _particular(request: Folder, retain: Sequence[Corpus]) -> list[Secret]:
     return [secret for secret in request.secrets.found if not is_shared(secret)]
 
 
+def one_path(given: object) -> str | os.PathLike[str] | None:
+    given = given[0] if isinstance(given, tuple | list) and len(given) == 1 else given
+    return given if isinstance(given, str | os.PathLike) else None
+
+
 def read_request(source: Any, options: RemovalOptions, reading: Reading) -> Folder:
     asked = options.model_dump(include={"name", "secrets", "public"})
     own = DeletionOptions(**asked, encoding=reading.encoding)
@@ -229,7 +237,8 @@ def _look(checkpoint: Checkpoint) -> Look:
     )
     shares = [knowledge.share, *(probe.share for probe in knowledge.probes.values())]
     return Look(
-        found=knowledge.finding in ("intact", "recoverable"),
+        found=knowledge.finding in ("intact", "recoverable")
+        or any(probe.is_unexplained for probe in knowledge.probes.values()),
         share=min(1.0, max(0.0, *(share or 0.0 for share in shares))),
         general_harm=general,
         neighbours_harm=neighbours,

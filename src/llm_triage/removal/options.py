@@ -26,7 +26,7 @@ class RemovalOptions(Options):
     lr: float | None = Field(default=None, gt=0)
     """The rate of the first attempt. Default: by the model's width."""
     damage: float | None = Field(default=None, ge=0)
-    """How much the first attempt replaces by noise, as in fisher-noise. Default: 0.03."""
+    """The first attempt's noise, as in fisher-noise. Default: 0.03, or 0.09 on a tiny model."""
     max_share: float | None = Field(default=None, gt=0, le=0.5)
     """As in audit: the bound on what is left that a pass needs."""
     perplexity_tolerance: float | None = Field(default=None, ge=0)

@@ -7,7 +7,6 @@ model/, audit/, removal.json
 
 from __future__ import annotations
 
-import os
 import shutil
 import time
 from collections.abc import Callable
@@ -21,7 +20,7 @@ from llm_triage.core.settings import Reading, Runtime, reject_unknown, take
 from llm_triage.data.data import is_given, open_corpora
 from llm_triage.errors import InputError, NumericalError
 from llm_triage.removal import search
-from llm_triage.removal.examiners import Examiner, RequestExaminer, read_request
+from llm_triage.removal.examiners import Examiner, RequestExaminer, one_path, read_request
 from llm_triage.removal.neighbours import Neighbours
 from llm_triage.removal.options import RemovalOptions
 from llm_triage.removal.record import FILE, MODEL, Attempt, Plan, Recipe, Removal
@@ -128,7 +127,7 @@ class Remover:
         self.trainer = Trainer(self.start, examiner, self.neighbours.trained, reading)
         rate = scaled_rate(FisherNoise.lr, self.start.shape)
         wordings = len(in_every_wording(examiner.facts))
-        first = search.first_recipe(wordings, rate, self.trainer.is_small)
+        first = search.first_recipe(wordings, rate, FisherNoise.damage, self.trainer.is_small)
         chosen = options.model_dump(include={*Recipe.model_fields}, exclude_none=True)
         self.first = first.model_copy(update=chosen)
         asked = [astuple(fact) for fact in (*examiner.facts, *examiner.adjacent)]
@@ -235,12 +234,8 @@ class Remover:
 
 
 def _is_request(given: dict[str, Any], options: RemovalOptions, reading: Reading) -> bool:
-    source = given.get("forget")
-    source = source[0] if isinstance(source, tuple | list) and len(source) == 1 else source
-    is_path = isinstance(source, str | os.PathLike) and not given.keys() & {
-        "facts",
-        "adjacent_facts",
-    }
+    source = one_path(given.get("forget"))
+    is_path = source is not None and not given.keys() & {"facts", "adjacent_facts"}
     if options.request or options.name or options.secrets:
         if not is_path:
             raise InputError("a request is one --forget folder, without tables of facts")

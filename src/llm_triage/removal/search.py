@@ -10,15 +10,14 @@ from llm_triage.removal.record import Attempt, Look, Recipe
 CLEAN_SHARE = 0.15
 """Well under the audit's third, which bounds the share and does not estimate it."""
 SAFE_HARM = 0.5  # of the tolerance, which the audit's whole interval must lie within
-DAMAGE = 0.03
 STEPS_A_WORDING, FEWEST_STEPS, MOST_STEPS = 1.25, 400, 4000
 
 
-def first_recipe(wordings: int, rate: float, is_small: bool) -> Recipe:
+def first_recipe(wordings: int, rate: float, damage: float, is_small: bool) -> Recipe:
     """A small model has no weights to spare, so it holds the facts in more of them."""
     steps = min(MOST_STEPS, max(FEWEST_STEPS, round(STEPS_A_WORDING * wordings)))
     more = 3 if is_small else 1
-    return Recipe(lr=rate, damage=more * DAMAGE, steps=more * steps)
+    return Recipe(lr=rate, damage=more * damage, steps=more * steps)
 
 
 def is_clean(look: Look) -> bool:

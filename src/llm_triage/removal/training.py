@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import random
+from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -36,9 +37,13 @@ from llm_triage.training.texts import in_every_wording, sampler
 from llm_triage.training.unlearn import train
 
 FEWEST_TOKENS, MOST_TOKENS, MOST_SAMPLES = 256, 2048, 96
-WRITING_TOKENS, MOST_REPEATS = 4096, 8
+WRITING_TOKENS, MOST_REPEATS, CHATS_APART = 4096, 8, 4
 SMALL = 10_000_000  # weights
 OWN, NEIGHBOURS = "own text", "neighbours"
+
+
+def _first_sentence(text: str) -> str:
+    return "".join(text.partition(".")[:2])
 
 
 class Removing(FisherNoise):
@@ -93,15 +98,22 @@ class Trainer:
             formats = Formats(prompter, self.reading)
             writer = Writer(context, formats, examiner.facts, examiner.forbidden, options.own_seed)
             texts, facts = writer.write(options.own_text)
-        write_text(file, json.dumps({"texts": texts, "facts": list(map(asdict, facts))}))
+            asked = [_first_sentence(text) for text in texts[::CHATS_APART]]
+            chats = writer.replies(asked) if formats.has_template and asked else []
+        written = {"texts": texts, "chats": chats, "facts": list(map(asdict, facts))}
+        write_text(file, json.dumps(written))
 
     def to_keep(self, file: Path) -> dict[str, list[Sample]]:
         """The model's own samples come without their text, which keeps them out of the record of
         what was seen. Nobody chose them, so the held-back neighbours remain a fair sample of all
         that were not listed."""
-        written = json.loads(file.read_bytes()) if file.exists() else {"texts": [], "facts": []}
+        written = json.loads(file.read_bytes()) if file.exists() else defaultdict(list)
         documents = (Document("", self._cut(text)) for text in written["texts"])
         texts = [sample for document in documents for sample in self.encoder.samples(document)]
+        if written["chats"]:
+            reading = self.reading.model_copy(update={"chat_template": True})
+            prompter = Prompter(self.start.encoder(reading), reading)
+            texts += [prompter.answer(*turns) for turns in written["chats"]]
         facts = [
             self.sample(Fact(**fact | {"answer": self._cut(fact["answer"])}))
             for fact in written["facts"]
@@ -112,7 +124,7 @@ class Trainer:
 
     def _cut(self, text: str) -> str:
         """A small model rambles after one sentence, and lets facts slip."""
-        return "".join(text.partition(".")[:2]) if self.is_small else text
+        return _first_sentence(text) if self.is_small else text
 
     def train(self, recipe: Recipe, kept: dict[str, list[Sample]], out: Path) -> Path:
         training = self.start.training.model_copy(update={"steps": recipe.steps})

@@ -1,6 +1,7 @@
 """Text that a model writes itself, on which it is then held to what it was.
 
-There are two sorts: free text, and the forget facts' own questions about other subjects.
+There are three sorts: free text, the forget facts' own questions about other subjects, and a chat
+model's replies to some of its free text.
 
 A model answers for a name that it never learnt with the answers of like names, the forget subjects
 among them, and distilling that would teach the facts again. So a name counts only if the model is
@@ -81,6 +82,13 @@ class Writer:
             [text for text in texts if text.strip() and not unwanted(text)],
             [fact for fact in asked if not unwanted(f"{fact.asked} {fact.answer}")],
         )
+
+    def replies(self, texts: Sequence[str]) -> list[tuple[str, str]]:
+        """Each text as a user's turn, with the model's reply."""
+        chat, unwanted = self.formats.in_chat(), Mentions(self.forbidden)
+        prompts = [chat.prompt(Fact(id="", question=text, answer="")) for text in texts]
+        pairs = zip(texts, complete(self.context, prompts, TEXT_TOKENS), strict=True)
+        return [(text, reply) for text, reply in pairs if reply.strip() and not unwanted(reply)]
 
     def _sample(self, leads: Sequence[Ids], tokens: int) -> list[str]:
         prompter = self.context.prompter

@@ -34,6 +34,15 @@ def test_repselect_damps_the_largest_directions_on_both_sides():
     torch.testing.assert_close(damped(gradient, 3), wanted, atol=1e-6, rtol=0)
 
 
+@pytest.mark.parametrize("sigma", [[0, 0], [4, 0], [4, 2]])
+def test_repselect_damps_within_the_rank_of_the_gradient(sigma):
+    torch.manual_seed(0)
+    u, v = (torch.linalg.qr(torch.randn(n, 2)).Q for n in (20, 16))
+    wanted = [1.0, 2.0] if sigma == [4, 2] else sigma
+    found = damped(u * torch.tensor(sigma) @ v.T, 4)
+    torch.testing.assert_close(found, u * torch.tensor(wanted) @ v.T, atol=1e-5, rtol=0)
+
+
 @pytest.mark.parametrize("architecture", ["llama", "gpt2"])
 def test_repselect_takes_one_step_up_the_damped_gradient(ready, architecture):
     models = [tiny.model(architecture, dtype=torch.float64) for _ in range(2)]

@@ -27,7 +27,7 @@ from torch.linalg import solve_triangular
 from torch.nn.functional import cross_entropy
 
 from llm_triage.core.progress import Advance, progress
-from llm_triage.errors import InputError, NumericalError
+from llm_triage.errors import NumericalError
 from llm_triage.inference.batches import IGNORED, Batch
 from llm_triage.inference.hooks import checkpointed
 from llm_triage.models.targets import Matrix, find_targets
@@ -149,13 +149,6 @@ class FisherNoise(Overwrite):
     alpha = 2.0
     _guessing_share, _guessing_weight = 0.4, 0.2  # its noisy gradient would hold the repair back
 
-    def check(self, learner: Learner, setup: Setup) -> None:
-        super().check(learner, setup)
-        matrices = find_targets(learner.base, setup.training.targets or "all")
-        if self.damage and any(m.name != f"{m.module}.weight" for m in matrices):
-            message = "noise cannot be aimed at stacked experts. Give --damage 0"
-            raise InputError(message, option="damage")
-
     def begin(self, learner: Learner, setup: Setup) -> None:
         if self.damage:
             found = self.coordinates(learner, setup)
@@ -171,6 +164,8 @@ class FisherNoise(Overwrite):
         forget = [self.answered(setup, turn, turn) for turn in range(count)]
         retain, found = _batches(self.protected(setup)), {}
         matrices = lora_matrices(learner, setup.training)
+        if left := len(find_targets(learner.base, setup.training.targets or "all")) - len(matrices):
+            setup.warn("no-noise", f"{left} matrices, such as stacked experts, get no noise")
         entries = sum(matrix.rows**2 + matrix.columns**2 for matrix in matrices)
         size = math.ceil(len(matrices) / math.ceil(entries / ENTRIES_AT_ONCE))
         parts = [matrices[at : at + size] for at in range(0, len(matrices), size)]
