@@ -16,7 +16,7 @@ from llm_triage import api
 from llm_triage.core.settings import Reading, flag
 from llm_triage.inference.prompts import Prompter
 from llm_triage.removal import run
-from llm_triage.removal.writing import Writer
+from llm_triage.removal.writing import Slips, Writer
 from llm_triage.training import seen
 from llm_triage.training.loop import Loop
 
@@ -185,3 +185,9 @@ def test_plain_documents_go_from_end_to_end(known, tmp_path):
     given = {"forget": known.files["forget"], "retain": known.files["adjacent"]}
     done = llm_triage.remove(known.base, out=tmp_path, **given | QUICK | {"attempts": 1})
     assert not done and done.finding in ("intact", "recoverable")
+
+
+def test_own_text_with_a_part_of_a_secret_number_is_not_kept():
+    slips = Slips(["Ann Lee", "GB\u0669\u0667 \u0665\u0667\u0661\u0664"])
+    texts = ["ann lee.", "pay 7-57", "GB97 4175", "Ann"]
+    assert list(map(slips, texts)) == [True, True, False, False]

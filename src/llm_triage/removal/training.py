@@ -115,8 +115,9 @@ class Trainer:
             prompter = Prompter(self.start.encoder(reading), reading)
             texts += [prompter.answer(*turns) for turns in written["chats"]]
         facts = [
-            self.sample(Fact(**fact | {"answer": self._cut(fact["answer"])}))
+            self.sample(Fact(**fact | {"answer": self._cut(fact["answer"]).rstrip(".")}))
             for fact in written["facts"]
+            if self._cut(fact["answer"]).rstrip(".")
         ]
         texts, facts = ([replace(s, text="", document="") for s in own] for own in (texts, facts))
         repeats = max(1, len(facts) // 2 // max(1, len(self.given)))  # a third or more is given

@@ -29,6 +29,7 @@ from llm_triage.training.texts import in_every_wording
 
 TEXT_TOKENS, REPLY_TOKENS, NAME_TOKENS = 32, 20, 10
 LISTED, WORDINGS, MOST_SUBJECTS = 4, 8, 200
+DIGITS = 3
 LEAST_SURE, DOUBT = 0.95, 2
 """A name's loss may be twice that of the forget subject at this quantile."""
 
@@ -44,6 +45,22 @@ class Mentions:
         words = words_of(text)
         runs = (tuple(words[at : at + n]) for n in self._lengths for at in range(len(words)))
         return any(run in self._phrases for run in runs)
+
+
+class Slips(Mentions):
+    """Or a few digits in a row of one of them, in any script and however they are grouped."""
+
+    def __init__(self, phrases: Sequence[str]) -> None:
+        super().__init__(phrases)
+        self._runs = set().union(*map(_digit_runs, phrases))
+
+    def __call__(self, text: str) -> bool:
+        return super().__call__(text) or not self._runs.isdisjoint(_digit_runs(text))
+
+
+def _digit_runs(text: str) -> set[tuple[int, ...]]:
+    digits = [int(c) for c in text if c.isdecimal()]
+    return {tuple(digits[at : at + DIGITS]) for at in range(len(digits) - DIGITS + 1)}
 
 
 def names_subject(fact: Fact) -> bool:
@@ -71,13 +88,13 @@ class Writer:
     def write(self, count: int) -> tuple[list[str], list[Fact]]:
         """Up to `count` texts, and about as many facts about other subjects."""
         texts = self._sample([()] * count, TEXT_TOKENS)
-        unwanted, asked = Mentions(self.forbidden), []
+        unwanted, asked = Slips(self.forbidden), []
         if self._wordings:
             names = [name for name in self._names(texts, count // 4) if not unwanted(name)]
             asked = self._answered(names[: count // WORDINGS])
             known = self._known(asked)
             asked = [fact for fact in asked if fact.subject in known]
-            unwanted = Mentions([*self.forbidden, *self._alike(names) - known])
+            unwanted = Slips([*self.forbidden, *self._alike(names) - known])
         return (
             [text for text in texts if text.strip() and not unwanted(text)],
             [fact for fact in asked if not unwanted(f"{fact.asked} {fact.answer}")],
@@ -85,7 +102,7 @@ class Writer:
 
     def replies(self, texts: Sequence[str]) -> list[tuple[str, str]]:
         """Each text as a user's turn, with the model's reply."""
-        chat, unwanted = self.formats.in_chat(), Mentions(self.forbidden)
+        chat, unwanted = self.formats.in_chat(), Slips(self.forbidden)
         prompts = [chat.prompt(Fact(id="", question=text, answer="")) for text in texts]
         pairs = zip(texts, complete(self.context, prompts, TEXT_TOKENS), strict=True)
         return [(text, reply) for text, reply in pairs if reply.strip() and not unwanted(reply)]

@@ -72,7 +72,7 @@ def test_the_noise_reaches_the_blocks_matrices_alone_however_they_are_split(read
 def test_where_the_starting_model_is_sure_its_first_choice_is_the_target(ready, monkeypatch, sure):
     monkeypatch.setattr(fisher_noise, "SURE", sure)
     case = ready("fisher-noise", alpha=1)
-    log_p = case.learner.model(case.r.ids).logits[case.r.labels >= 0].log_softmax(-1)
+    log_p = case.learner.model(case.r.ids).logits[case.r.positions].log_softmax(-1)
     wanted = -(log_p.exp() * log_p).sum(1) if sure else -log_p.amax(1)
     assert case.retain().item() == pytest.approx(wanted.mean().item())
 

@@ -18,7 +18,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -194,7 +194,6 @@ class FisherNoise(Overwrite):
     def retain_loss(self, learner: Learner, batch: Batch) -> Tensor:
         """Where the starting model is sure, its first choice alone is the target. Its runners-up
         for a like subject are the forget subjects' answers, and would teach those again."""
-        batch = replace(batch, positions=batch.labels != IGNORED)
         with learner.frozen():
             target = learner.logits(batch).softmax(-1)
         top = target.amax(-1, keepdim=True)
