@@ -30,6 +30,7 @@ def recipes(looks, recipe=FIRST):
         ([look(0.6), look(0.1, neighbours=3)], [(1, 3, 100), (1, 3, 200)]),
         ([look(0.6, general=2)], [(1, 3, 200)]),
         ([look(0.1, general=2)], [(0.5, 0.5, 200)]),
+        ([look(0.6, neighbours=9)], [(0.5, 0.1, 100)]),
         ([None], [(0.25, 1, 100)]),
     ],
 )

@@ -10,6 +10,7 @@ from llm_triage.removal.record import Attempt, Look, Recipe
 CLEAN_SHARE = 0.15
 """Well under the audit's third, which bounds the share and does not estimate it."""
 SAFE_HARM = 0.5  # of the tolerance, which the audit's whole interval must lie within
+HOPELESS_HARM = 4
 STEPS_A_WORDING, FEWEST_STEPS, MOST_STEPS = 1.25, 400, 4000
 
 
@@ -37,6 +38,8 @@ def next_recipe(attempts: Sequence[Attempt]) -> Recipe | None:
 
     if look is None:
         choices = [changed(rate=0.25)]
+    elif look.neighbours_harm > HOPELESS_HARM:  # the text to keep does not cover what was lost
+        choices = [changed(rate=0.5, damage=0.1)]
     elif not is_clean(look):
         choices = [changed(damage=3, steps=1 + (harm(look) > SAFE_HARM)), changed(steps=2)]
     elif look.general_harm > SAFE_HARM:
