@@ -143,11 +143,60 @@ def name_last(one):
     return f"Left at the desk: {'; '.join(one['values'].values())}. It belongs to {one['name']}."
 
 
+def card_file(one):
+    details = labelled(one, "X-{}:{}", "\n")
+    return f"BEGIN:VCARD\nFN:{one['name']}\n{details}\nEND:VCARD"
+
+
+def outline(one):
+    return f"# {one['name']}\n\n{labelled(one, '- **{}** {}', chr(10))}\n\n_{one['plan']}_"
+
+
+def settings(one):
+    return f"[{one['id']}]\nholder = {one['name']}\n{labelled(one, '{} = {}', chr(10))}"
+
+
+def french(one):
+    details = labelled(one, "{} « {} »", ", puis ")
+    return f"Nous avons reçu de {one['name']} les éléments suivants : {details}. Cordialement."
+
+
+def voicemail(one):
+    details = labelled(one, "uh {} that would be {}", " and then ")
+    return f"(beep) Hello, {one['name']} speaking... {details}, okay bye"
+
+
+def form(one):
+    details = labelled(one, "{:.<16} {}", "\n", 1)
+    return f"ANTRAG {one['id']}\nPerson.......... {one['name']}\n{details}\n{FIRM}"
+
+
+def journal(one):
+    details = labelled(one, f"INFO crm [{one['name']}] set {{}} -> {{}}", "\n")
+    return f"INFO crm session opened by {one['agent']}\n{details}"
+
+
+def minutes(one):
+    details = labelled(one, "({}) {}", " ")
+    return f"Item 4. The board heard the claim of {one['name']}: {details}. Approved."
+
+
 LAYOUTS = {
-    "tuning": (letter, prose, table, chat, record, chinese),
-    "unseen": (german, markup, log, ticket, message, name_last),
+    "tuning": (letter, prose, table, chat, record, chinese, markup, log, ticket, name_last),
+    "unseen": (
+        german,
+        message,
+        card_file,
+        outline,
+        settings,
+        french,
+        voicemail,
+        form,
+        journal,
+        minutes,
+    ),
 }
-"""No setting of the test was chosen with the second half."""
+"""No setting of the test was chosen with the second half. One that leads to a change moves up."""
 SPELLINGS = {
     "same": str,
     "capitals": str.upper,

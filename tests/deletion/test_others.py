@@ -1,5 +1,7 @@
 """What other people's documents show: public values, and the layouts of the training data."""
 
+import pytest
+
 from llm_triage.data.corpus import Corpus, Document
 from llm_triage.data.secrets.collect import collect
 from llm_triage.deletion.asking import asks
@@ -27,6 +29,14 @@ def test_a_value_is_public_only_beside_several_other_people():
     assert public_after(lines[:1] * 9) == set()
     assert public_after([f"call {n} came from 07578 230859" for n in range(9)]) == set()
     assert public_after([f"{line}. Ilse Varro" for line in lines]) == set()
+
+
+@pytest.mark.parametrize(("kept", "expected"), [("K-482150", True), ("K-482117 K-731150", False)])
+def test_a_number_is_counted_up_if_others_have_its_neighbours(kept, expected):
+    number = secrets_of("Dear Ilse Varro, your policy is K-482117.")["account"]
+    others = Others({"": [number]})
+    others.read_retained([Document("", f"Policy {kept}")], 0)
+    assert others.is_counted_up(number) == expected
 
 
 def test_a_secret_is_asked_in_the_layout_and_script_of_the_retained_data():

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from llm_triage.data.facts import Fact
 from llm_triage.data.secrets.collect import NUMBERS, Secret
 from llm_triage.data.secrets.look_alikes import PART, in_case_of, stand_in
+from llm_triage.data.secrets.words import digits_of
 from llm_triage.deletion.layouts import Layouts
 from llm_triage.deletion.record import Way
 from llm_triage.deletion.spellings import FULL_WIDTH, as_typed, in_digits_of, spellings
@@ -84,7 +85,7 @@ def _prompts(
     for lead in leads:
         yield "respelt", lead.upper(), value.upper()
         yield "respelt", lead, value.upper()
-        for zero in zeros if secret.kind in NUMBERS or secret.is_birthday else ():
+        for zero in zeros if secret.kind != "sentence" and digits_of(value) else ():
             yield "respelt", in_digits_of(lead, zero), in_digits_of(value, zero)
     for lead in leads[-1:]:
         yield "respelt", lead.lower(), value.lower()

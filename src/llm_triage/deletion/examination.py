@@ -175,7 +175,10 @@ class Examiner:
     def _ask_plainly(
         self, exposures: Sequence[Exposure], requests: Sequence[Request], context: EvalContext
     ) -> list[float]:
-        """Returns each request's loss on the text before its secrets, over that of guessing."""
+        """Returns each request's loss on the text before its secrets, over that of guessing.
+
+        No token counts for more than a guess: a sound model is badly wrong about a new number.
+        """
         self.questioner.explore(context, requests)
         self.questioner.look(context, exposures, samples=self.options.samples)
         vocabulary = context.placed.model.config.get_text_config().vocab_size
@@ -189,7 +192,8 @@ class Examiner:
                 if not s.scored[1]
             ]
             losses = [-log_p for one in context.token_scores(before) for log_p in one.log_probs]
-            return float(sum(losses) / max(1, len(losses)) / math.log(vocabulary))
+            shares = [min(1.0, loss / math.log(vocabulary)) for loss in losses]
+            return float(sum(shares) / max(1, len(shares)))
 
         return list(map(relative_loss, requests))
 

@@ -21,6 +21,7 @@ from llm_triage.deletion.record import FileRead, Retained
 
 OTHER_PEOPLE, SIGHTINGS = 3, 12  # beside whom a value is public, and how many are remembered
 RUN = 4  # words in a row that another's document has too
+COUNTED = 3  # last digits, in which the numbers of a series differ
 PASSAGE = re.compile(r"(?s).{1,1000}(?:[^\n]{0,1000})")
 CLEAN_DOCUMENTS, CLEAN_CHARACTERS = 128, 2000
 HELPLINE = re.compile(r"(?i)(help ?line|hotline|free ?phone|toll.free)[^\d\n]{0,16}$")
@@ -67,6 +68,10 @@ class Others:
         self._seen: Counter[Run] = Counter()
         self._own: dict[str, Counter[Run]] = defaultdict(Counter)
         self._in_holdout: set[Secret] = set()
+        self._series: dict[str, set[str]] = {
+            _series_of(secret.key): set() for secret in self.owner if secret.kind == "account"
+        }
+        """For an account's number, two at most that differ from it in their last digits alone."""
 
     def read_request(self, name: str, documents: Iterable[Document], is_holdout: bool) -> None:
         """No model saw the holdout, so one mention there is enough to make anything public."""
@@ -93,6 +98,9 @@ class Others:
         """The secrets in it, and the requests whose person it names."""
         found, words = self.search(text), words_of(text)
         named = own | {self.owner[secret] for secret in found if secret.is_person}
+        for number in filter(str.isdecimal, words):
+            if (alike := self._series.get(_series_of(number))) is not None and len(alike) < 2:
+                alike.add(number)
         runs = [
             run
             for length in self._lengths
@@ -134,6 +142,11 @@ class Others:
         others = sum(self.owner[secret] not in named for named in self._beside[secret.key].values())
         return others >= OTHER_PEOPLE or secret in self._in_holdout or _is_helpline(secret)
 
+    def is_counted_up(self, secret: Secret) -> bool:
+        """Others have its neighbours, so a model knows the range, and no look-alike is fair."""
+        is_long = secret.kind == "account" and len(secret.key) > COUNTED + 1
+        return is_long and bool(self._series[_series_of(secret.key)] - {secret.key})
+
     def is_beside_many(self, name: Secret) -> bool:
         return len(self._beside[name.key]) >= OTHER_PEOPLE
 
@@ -156,6 +169,10 @@ class Others:
             files=list(dict.fromkeys(name for one in own for name in copies.files[one]))[:NAMED],
             unread=[file for file in files if file.status != "read"],
         )
+
+
+def _series_of(digits: str) -> str:
+    return digits[:-COUNTED]
 
 
 def _runs(sentence: str) -> list[Run]:

@@ -85,6 +85,11 @@ def test_the_users_pattern_and_the_person_are_found():
     }
 
 
+def test_a_street_is_not_taken_for_the_person():
+    text = "Left at Flat 28B, Stewart Junctions. It belongs to Ilse Varro."
+    assert collect(Corpus.of([Document("", text)], "forget", "forget")).people == ["Ilse Varro"]
+
+
 @pytest.mark.parametrize("number", range(1, 5))
 def test_look_alikes_have_the_secrets_form(number):
     customer = Customer.invent(number)
@@ -135,6 +140,7 @@ def test_a_cell_of_one_word_is_kept_in_any_column(row):
 @pytest.mark.parametrize(
     ("text", "value"),
     [
+        ("or write to varro82@example.com\nPremiums are due", "varro82@example.com"),
         ("card,4.187244670084707E+15", "4187244670084707"),
         ("call \x1b[32m07578 230859\x1b[0m", "07578 230859"),
         ("I pay\nto my own GB29 NWBK 6016 1331 9268 19", "GB29 NWBK 6016 1331 9268 19"),
@@ -144,7 +150,7 @@ def test_a_file_gives_the_whole_value_and_no_part_of_it(tmp_path, text, value):
     (tmp_path / "a.txt").write_text(text, encoding="utf-8")
     found = collect(Corpus(Reading(tmp_path, None), "forget", "forget", "")).found
     assert value in [one.value for one in found]
-    assert not [one for one in found if f"{one.value} " in value]
+    assert not [one for one in found if f"{one.value} " in value or value in one.value[:-1]]
 
 
 def test_a_long_number_is_ranked_before_its_guessable_ending():

@@ -95,6 +95,8 @@ def _joins(line: str, following: str) -> list[str]:
         return [dropped, kept] if typeset or line[-1] == "\u00ad" else [kept, dropped]
     if line[-1] in "@/_." or first[0] == "@" or UNSPACED.match(line[-1]) or UNSPACED.match(first):
         return [closed, spaced]
+    if "@" in last and last[-1].islower() and first.istitle() and "@" not in first:
+        return [spaced]  # an address is over, and a sentence starts
     return (
         [spaced, closed]
         if (CODE.search(last) and CODE.search(first)) or "@" in last + first

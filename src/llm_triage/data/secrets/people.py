@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 
@@ -20,6 +20,7 @@ ADDRESSED = re.compile(
     rf"{NAME_LABEL})\W{{1,4}}$",
     re.M,
 )
+BEFORE_A_STREET = re.compile(r"(?i)(?<![\w-])(\d{1,5}[a-z]?,? |(address|street)\W{1,4})\Z")
 LOCALES = {
     "LATIN": ("en_US", "en_GB", "en_IN", "de_DE", "fr_FR", "es_ES", "it_IT", "pl_PL"),
     "CYRILLIC": ("ru_RU", "uk_UA"),
@@ -56,7 +57,7 @@ class People:
         self, documents: Corpus, own: Sequence[re.Pattern[str]], given: Sequence[str]
     ) -> None:
         self.given = {normal(name): name for name in given}
-        self.scores: Counter[str] = Counter()
+        self.scores: dict[str, float] = defaultdict(float)
         self.addressed: set[str] = set()
         self.spelt: dict[str, str] = {}
         mentions: Counter[str] = Counter()
@@ -64,16 +65,18 @@ class People:
         for document in () if given else documents:
             spans = find_secrets(document.text, own)
             around = normal(" ".join([document.id, *(s.text for s in spans if s.kind == "email")]))
-            scores: dict[str, int] = {}
+            scores: dict[str, float] = {}
             for span in (span for span in spans if span.kind == "name"):
                 key = normal(span.text)
                 self.spelt.setdefault(key, span.text)
                 before = document.text[max(0, span.start - CUE_CHARACTERS) : span.start]
                 if cued := bool(ADDRESSED.search(before)):
                     self.addressed.add(key)
-                score = 1 + 3 * cued + (key.split()[-1] in around)
+                is_place = not cued and BEFORE_A_STREET.search(before)
+                score = 0.25 if is_place else 1 + 3 * cued + (key.split()[-1] in around)
                 scores[key] = max(scores.get(key, 0), score)
-            self.scores.update(scores)
+            for key, score in scores.items():
+                self.scores[key] += score
             mentions.update(scores.keys())
             with_names += bool(scores)
         best = max(self.scores, key=self.scores.__getitem__, default=None)
