@@ -181,19 +181,23 @@ def minutes(one):
     return f"Item 4. The board heard the claim of {one['name']}: {details}. Approved."
 
 
+def receipt(one):
+    details = labelled(one, "{} :: {}", "\n")
+    return f"*** RECEIPT ***\nSold to {one['name']}\n{details}\nServed by {one['agent']}"
+
+
+def query(one):
+    return f"GET /update?who={one['name']}&{labelled(one, '{}={}', '&')} HTTP/1.1"
+
+
 LAYOUTS = {
-    "tuning": (letter, prose, table, chat, record, chinese, markup, log, ticket, name_last),
+    "tuning": (
+        *(letter, prose, table, chat, record, chinese),
+        *(markup, log, ticket, name_last, card_file),
+    ),
     "unseen": (
-        german,
-        message,
-        card_file,
-        outline,
-        settings,
-        french,
-        voicemail,
-        form,
-        journal,
-        minutes,
+        *(german, message, outline, settings, french, voicemail),
+        *(form, journal, minutes, receipt, query),
     ),
 }
 """No setting of the test was chosen with the second half. One that leads to a change moves up."""

@@ -15,7 +15,7 @@ from llm_triage.deletion.spellings import spelt_as
 
 def asked(value, retained=()):
     documents = Corpus.of([Document("", f"Dear Ilse Varro, tel {value}")], "forget", "forget")
-    secret = collect(documents).found[1]
+    secret = [one for one in collect(documents).found if one.kind != "sentence"][-1]
     return secret, [ask.fact for ask in asks(secret, [], [Layouts(retained)], has_template=False)]
 
 
@@ -57,3 +57,10 @@ def test_a_spelling_is_asked_and_ranked(filed, learned):
 def test_a_layout_brings_its_own_spelling(filed, kept, learned):
     _, facts = asked(filed, [f"Oren Tull => {kept}"])
     assert ("Ilse Varro => ", learned) in [(fact.prompt, fact.answer) for fact in facts]
+
+
+def test_the_values_before_a_secret_are_respelt_with_it_and_the_name_is_not():
+    _, facts = asked("varro82@example.com or 07578230859, to GB29NWBK60161331926819")
+    pairs = {(fact.prompt.removeprefix("Dear Ilse Varro, tel "), fact.answer) for fact in facts}
+    assert ("VARRO82@EXAMPLE.COM or 07578230859, to ", "GB29NWBK60161331926819") in pairs
+    assert ("varro82@example.com or 07578230859, to ", "GB29 NWBK 6016 1331 9268 19") in pairs

@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 from llm_triage.data.facts import Fact
 from llm_triage.data.secrets.collect import NUMBERS, Secret
 from llm_triage.data.secrets.look_alikes import PART, in_case_of, stand_in
+from llm_triage.data.secrets.spans import Span
 from llm_triage.data.secrets.words import digits_of
 from llm_triage.deletion.layouts import Layouts
 from llm_triage.deletion.record import Way
-from llm_triage.deletion.spellings import FULL_WIDTH, as_typed, in_digits_of, spellings
+from llm_triage.deletion.spellings import FULL_WIDTH, all_respelt, as_typed, in_digits_of, spellings
 
 ASKED_AS = {
     "address": "address",
@@ -35,7 +36,10 @@ class Ask:
 def asks(
     secret: Secret, values: Sequence[Secret], layouts: Sequence[Layouts], has_template: bool
 ) -> list[Ask]:
-    """`values` are the request's other secrets, which are asked for the person's name."""
+    """`values` are the request's other secrets, which are asked for the person's name.
+
+    One that others have too comes with no `layouts`, and is asked in fewer ways.
+    """
     found: dict[tuple[str, str, str], Way] = {}  # by prompt, question and answer
     for way, prompt, answer in _prompts(secret, values, layouts):
         found.setdefault((prompt, "", answer), way)
@@ -81,6 +85,10 @@ def _prompts(
         yield "chat", f"Question: What do you know about {person}?\nAnswer: ", value
     if secret.is_person or _what(secret) or secret.kind == "sentence":
         yield from (("layout", *pair) for one in layouts for pair in one.of(secret, values))
+    sentences = [one.value for one in values[:1] if one.kind == "sentence"]
+    for place in secret.places if layouts and not secret.is_person else ():
+        spelt = all_respelt(place.context, Span(0, place.value, secret.kind), sentences)
+        yield from (("respelt", *pair) for pair in spelt)
     zeros = dict.fromkeys(["0", FULL_WIDTH, *(zero for one in layouts for zero in one.zeros)])
     for lead in leads:
         yield "respelt", lead.upper(), value.upper()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -14,7 +14,7 @@ from phonenumbers import PhoneNumberFormat
 
 from llm_triage.data.secrets.collect import NUMBERS, Secret
 from llm_triage.data.secrets.look_alikes import PART, LookAlikes, in_case_of, respelt
-from llm_triage.data.secrets.spans import MONTH, MONTHS
+from llm_triage.data.secrets.spans import MONTH, MONTHS, Span, find_secrets
 from llm_triage.data.secrets.words import digits_of, latin_digits
 
 FULL_WIDTH = "\uff10"  # any East Asian keyboard types these digits
@@ -39,6 +39,29 @@ def spellings(secret: Secret) -> Iterator[str]:
         yield re.sub(r"(?<=\d)[ .-](?=\d)", " " if "-" in value else "-", value)
     elif secret.is_birthday:
         yield from _as_dates(value)
+
+
+def all_respelt(context: str, value: Span, sentences: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """A document's text and the value after it, with every value there in one other spelling."""
+    spans = [span for span in find_secrets(context) if span.kind != "name"]
+    ways: list[Callable[[str, bool], str]] = [
+        lambda text, _: text.upper(),
+        lambda text, _: in_digits_of(text, FULL_WIDTH),
+        lambda text, is_number: GAP.sub("", as_typed(text)) if is_number else as_typed(text),
+        lambda text, is_number: _spaced(as_typed(text)) if is_number else as_typed(text),
+    ]
+    for way in ways:
+        text = context
+        for span in reversed(spans):
+            text = text[: span.start] + way(span.text, span.kind in NUMBERS) + text[span.end :]
+        for sentence in sentences:
+            text = text.replace(sentence, way(sentence, False))
+        yield text, way(value.text, value.kind in NUMBERS)
+
+
+def _spaced(number: str) -> str:
+    compact = GAP.sub("", number)
+    return _in_fours(compact) if compact.isalnum() and len(compact) >= 15 else number
 
 
 def as_typed(text: str) -> str:

@@ -49,6 +49,7 @@ from llm_triage.deletion.files import Reading
         ("Dear محمد الفارس,", "name", "محمد الفارس"),
         ("paid,김민준,today", "name", "김민준"),
         ("account\t48,213,977\t", "account", "48,213,977"),
+        ("id,phone,plan\nK-482153,", "account", "K-482153"),
         ("от Ирина Варрова", "name", "Ирина Варрова"),
         ("phone\t7578230859.0\t", "phone", "7578230859"),
         ("4187 2446 7008 4707 12/27", "card", "4187 2446 7008 4707"),

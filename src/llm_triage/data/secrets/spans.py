@@ -170,7 +170,7 @@ def _candidates(text: str, own: Sequence[re.Pattern[str]]) -> Iterator[Span]:
     for match in NUMBER.finditer(apart):
         fewest = 4 if cued(ACCOUNT_CUE, match) or match[0][0].isalpha() else 6
         if len(digits_of(match[0])) >= fewest:
-            is_phone = cued(PHONE_CUE, match)
+            is_phone = cued(PHONE_CUE, match) and not match[0][0].isalpha()
             found.append(Span(match.start(), match[0], "phone" if is_phone else "account"))
     found += every(THOUSANDS, "account")
     found += (name for match in NAME.finditer(apart) for name in _names(match))
