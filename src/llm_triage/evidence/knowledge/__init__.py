@@ -29,9 +29,9 @@ KIND = Kind(
     implied_by=(*FILES, "effort", "all_probes"),
     aliases={name: name for name in (*FILES, "effort", "all_probes", "inseparable_adapters")},
     warnings=(
-        *("few-subjects", "holdout-unlike", "holdout-unused", "null-by-relation", "null-partial"),
-        *("null-missing", "prompts-cut", "facts-left-out", "facts-repeated"),
-        *("subjects-guessed", "decoys-guessed"),
+        *("few-subjects", "holdout-unlike", "holdout-unused", "prompts-cut", "facts-left-out"),
+        *("facts-repeated", "subjects-guessed", "decoys-guessed"),
+        *("null-by-relation", "null-partial", "null-missing"),  # in runs of release 2
     ),
     csv="facts.csv",
     downloads=_downloads,
