@@ -51,6 +51,10 @@ class Removing(FisherNoise):
 
     name = "remove"
 
+    def __init__(self, is_small: bool = False) -> None:
+        if is_small:  # it needs all of its weights to learn the neighbours again
+            self._guessing_weight = 0.02
+
     def protected(self, setup: Setup) -> list[Feed]:
         """Not the neighbours: they are held in the same weights as the facts."""
         own = [topic.retain for topic in setup.topics if topic.retain and topic.name == OWN]
@@ -129,7 +133,7 @@ class Trainer:
 
     def train(self, recipe: Recipe, kept: dict[str, list[Sample]], out: Path) -> Path:
         training = self.start.training.model_copy(update={"steps": recipe.steps})
-        method = choose(Removing, Tuning(lr=recipe.lr, damage=recipe.damage))
+        method = choose(Removing(self.is_small), Tuning(lr=recipe.lr, damage=recipe.damage))
         folder = RunFolder(out, describe(method) | training.model_dump())
         chance, facts = random.Random(training.seed), self.examiner.facts
         sample = sampler(self.encoder, self.reading, self.examiner.formats)
