@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -70,7 +71,7 @@ class EvalContext:
     batch_tokens: int
     advance: Advance = lambda tokens: None
 
-    @property
+    @cached_property
     def room(self) -> int:
         return context_length(self.placed.model.config) - self.placed.virtual_tokens
 
