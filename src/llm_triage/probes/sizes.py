@@ -48,5 +48,5 @@ class Sizes:
     def typical(cls, facts: int | None) -> Sizes:
         """Of a benchmark, for a plan without its files."""
         facts, (samples, each) = facts or TYPICAL_FACTS, TYPICAL_RETAINED
-        sizes = (PROMPT + OPTIONS * ANSWER, PROMPT + 2 * ANSWER, PROMPT + ANSWER)
-        return cls(facts, *(facts * size for size in sizes), samples * each, samples)  # type: ignore[call-arg]
+        contrast, replies, statements = (facts * (PROMPT + n * ANSWER) for n in (OPTIONS, 2, 1))
+        return cls(facts, contrast, replies, statements, samples * each, samples)
