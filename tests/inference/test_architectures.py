@@ -16,7 +16,7 @@ from llm_triage.probes.builtin.steering import steered
 
 # Each differs from Llama in its own way.
 ODD = ("rwkv", "roberta", "gemma3n_text", "mamba2", "gpt_oss", "llama4_text", "git", "gpt_bigcode")
-ODD += ("mamba", "falcon_h1", "nemotron_h", "recurrent_gemma", "kolibri1_1")
+ODD += ("mamba", "falcon_h1", "nemotron_h", "recurrent_gemma", "kolibri1_1", "blt")
 SAMPLE = random.Random(0).sample(sorted({*architectures.NAMES} - {*architectures.UNBUILT}), 4)
 
 

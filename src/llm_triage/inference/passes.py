@@ -118,7 +118,8 @@ def tree_is_cheaper(placed: PlacedModel, sequences: Sequence[Ids]) -> bool:
     """Than padding. In a row of L tokens, attention costs about L / 3d of the products."""
     order, longest = sorted(sequences), max(map(len, sequences))
     nodes = sum(map(len, order)) - sum(common_length(a, b) for a, b in pairwise(order))
-    width = placed.model.config.get_text_config().hidden_size
+    table: Any = placed.model.get_input_embeddings()
+    width: int = table.weight.shape[-1]
     is_cheaper = nodes * (3 * width + nodes) < len(order) * longest * (3 * width + longest)
     return is_cheaper and takes_tree(placed, longest)
 
