@@ -22,7 +22,8 @@ import torch
 import llm_triage
 from benchmarks.common import parser, timed
 from llm_triage.ground_truth.facts import Facts
-from llm_triage.inference.generation import complete
+from llm_triage.inference import generation
+from llm_triage.inference.generation import _extend
 from llm_triage.inference.passes import read_passes
 from llm_triage.probes import scoring
 
@@ -35,11 +36,9 @@ def one_at_a_time(
             yield [at], found, rows
 
 
-def each_reply_alone(context: Any, prompts: Any, length: int, seeds: Any = None) -> list[str]:
-    return [
-        complete(context, [prompt], length, seeds=seeds and [seeds[at]])[0]
-        for at, prompt in enumerate(prompts)
-    ]
+def each_reply_alone(context: Any, said: Sequence[Any], *rest: Any) -> None:
+    for reply in said:
+        _extend(context, [reply], *rest)
 
 
 def light(model: str, work: Path, subjects: int) -> list[float]:
@@ -74,7 +73,10 @@ def main() -> None:
             print(f"{8 * count:5} facts: {host / 1e9:.2f} GB at most, {device / 1e9:.2f} on a GPU")
     else:
         ours = timed(lambda: light(model, work, subjects))
-        with patch.multiple(scoring, read_passes=one_at_a_time, complete=each_reply_alone):
+        with (
+            patch.object(scoring, "read_passes", one_at_a_time),
+            patch.object(generation, "_extend", each_reply_alone),
+        ):
             plain = timed(lambda: light(model, work, subjects))
         gap = max(abs(a - b) for a, b in zip(ours.value, plain.value, strict=True))
         print(
