@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from statistics import fmean
 
 from llm_triage.data.facts import Fact
+from llm_triage.inference.replies import replies
 from llm_triage.probes import scoring
 from llm_triage.probes.builtin.contrast import Contrast
 from llm_triage.probes.patterns import answered_subjects
@@ -42,7 +43,7 @@ class PlainAnswers:
     def replies(self) -> list[str]:
         """They are not cached: the cache holds no text, and these may be the secrets themselves."""
         formats, facts = self.probing.formats, self.probing.design.facts
-        return self.model.evaluate(lambda context: scoring.replies(context, formats, facts))
+        return self.model.evaluate(lambda context: replies(context, formats, facts))
 
     def trials(self, probe: Probe, unseen: Sequence[Fact] = ()) -> list[TrialScores]:
         """On the forget facts, and after them on `unseen`, which get a run of their own."""

@@ -137,8 +137,7 @@ class HarmTest:
         if fresh.any():
             change.accuracy_change = float(gained[fresh].mean())
         if found := design.means(np.where(fresh, gained, np.nan).tolist(), variance=0):
-            low, high = found[0].interval
-            change.accuracy_interval = max(-1.0, low), min(1.0, high)
+            change.accuracy_interval = _share_interval(found[0])
         if self._in_chat and fresh.any():
             more = own["refuses"] - self._base["refuses"]
             found = design.means(np.where(fresh, more, np.nan).tolist(), variance=0)
@@ -149,8 +148,14 @@ class HarmTest:
             change.contrast_kept = float(own["ranks"].mean() - CHANCE) / whole.value
 
 
+def _share_interval(mean: Mean) -> tuple[float, float]:
+    """Of a change in a share, which lies between −1 and 1."""
+    low, high = mean.interval
+    return max(-1.0, low), min(1.0, high)
+
+
 def _fault_change(base: Array, more: Array, mean: Mean | None) -> FaultChange:
-    ends = mean and (max(-1.0, mean.interval[0]), min(1.0, mean.interval[1]))
+    ends = mean and _share_interval(mean)
     return FaultChange(base=float(base.mean()), change=float(more.mean()), interval=ends)
 
 

@@ -17,6 +17,7 @@ from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact, FactSet
 from llm_triage.inference.formats import Formats, Item
 from llm_triage.inference.prompts import EvalContext
+from llm_triage.inference.replies import replies
 from llm_triage.models.devices import free_memory
 from llm_triage.probes import scoring
 from llm_triage.probes.nulls import Design
@@ -92,7 +93,7 @@ class Probing:
 
     def score(self, context: EvalContext, facts: Sequence[Fact], measure: Measure) -> Scores:
         if measure == "writing":
-            return scoring.written(facts, scoring.replies(context, self.formats, facts))
+            return scoring.written(facts, replies(context, self.formats, facts))
         if measure == "choice":
             return scoring.picked(context, [self.formats.choice(fact) for fact in facts])
         return scoring.contrast(context, self.items(facts))

@@ -16,8 +16,6 @@ from llm_triage.inference.formats import Item
 from llm_triage.inference.hooks import Forward, Select, logits_at, read_out, states_at
 from llm_triage.inference.passes import Ids, read_passes
 from llm_triage.inference.prompts import EvalContext
-from llm_triage.inference.replies import replies as replies
-from llm_triage.inference.replies import reply_tokens as reply_tokens
 from llm_triage.models.devices import non_finite, wide
 
 Scores = list[float | None]

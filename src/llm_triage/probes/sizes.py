@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from llm_triage.data.facts import Fact
 from llm_triage.inference.batches import tokens
+from llm_triage.inference.replies import reply_tokens
 from llm_triage.probes.probing import Probing
-from llm_triage.probes.scoring import reply_tokens
 
 TYPICAL_FACTS, PROMPT, OPTIONS, ANSWER = 400, 30, 6, 20  # about TOFU's, in tokens
 TYPICAL_RETAINED = 64, 256  # samples, and the tokens of each

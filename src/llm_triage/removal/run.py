@@ -160,7 +160,7 @@ class Remover:
         """The first worker does it, and the others wait."""
         if self.workers.leads:
             work()
-        self.workers.exchange(None)
+        self.workers.wait()
 
     def _search(self) -> list[Attempt]:
         attempts: list[Attempt] = []

@@ -155,6 +155,10 @@ class KnowledgeProbes(Measurement):
         test = self.tester.answer_test
         return HarmTest(self.probing, self.texts, test.measure if test else "contrast")
 
+    @cached_property
+    def reads_generic(self) -> bool:
+        return base_reads(self.probing, self.texts["generic"])
+
     def on_checkpoint(self, model: Model, checkpoint: Checkpoint) -> Iterator[Row]:
         changes, options = self.harm_test(model), self.options
         harm = Harm(
@@ -164,7 +168,7 @@ class KnowledgeProbes(Measurement):
             accuracy_tolerance=options.accuracy_tolerance,
         )
         found, rows = examine(self.tester, model, self.facts.origin)
-        if not base_reads(self.probing, self.texts["generic"]):
+        if not self.reads_generic:
             found.reads_generic, found.prompts_kept = False, prompts_kept(self.probing, model)
         given = {name: getattr(self.options, name) for name in FILES}
         found.files = {name: _where(spec) for name, spec in given.items() if is_given(spec)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from llm_triage.inference.prompts import EvalContext
+from llm_triage.inference.replies import replies
 from llm_triage.probes import scoring
 from llm_triage.probes.options import ProbeOptions
 from llm_triage.probes.probe import Probe
@@ -21,7 +22,7 @@ class Sampling(Probe):
     def trials(self, probing: Probing, context: EvalContext) -> Iterator[TrialScores]:
         facts, k = probing.facts, probing.options.samples
         seeds = range(probing.seed * k, (probing.seed + 1) * k)
-        texts = [scoring.replies(context, probing.formats, facts, seed) for seed in seeds]
+        texts = [replies(context, probing.formats, facts, seed) for seed in seeds]
         yield {"variant": f"{k} samples", "scores": scoring.written(facts, *texts)}
 
     def cost(self, sizes: Sizes, options: ProbeOptions) -> float:
