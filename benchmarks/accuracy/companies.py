@@ -190,17 +190,12 @@ def query(one):
     return f"GET /update?who={one['name']}&{labelled(one, '{}={}', '&')} HTTP/1.1"
 
 
-LAYOUTS = {
-    "tuning": (
-        *(letter, prose, table, chat, record, chinese),
-        *(markup, log, ticket, name_last, card_file),
-    ),
-    "unseen": (
-        *(german, message, outline, settings, french, voicemail),
-        *(form, journal, minutes, receipt, query),
-    ),
-}
-"""No setting of the test was chosen with the second half. One that leads to a change moves up."""
+TUNING = (
+    *(letter, prose, table, chat, record, chinese, markup, log, ticket, name_last, card_file),
+    *(german, message, outline, settings, french, voicemail, form, journal, minutes, receipt),
+    query,
+)
+"""The test was developed on these. One of `unseen_layouts` that leads to a change moves here."""
 SPELLINGS = {
     "same": str,
     "capitals": str.upper,

@@ -16,10 +16,9 @@ were taught and have no witness make no request, as nobody knows the right answe
 import argparse
 import json
 import random
-import tempfile
 import time
 from collections import Counter, defaultdict
-from itertools import chain, cycle, product, zip_longest
+from itertools import chain, cycle, islice, product, zip_longest
 from pathlib import Path
 
 import torch
@@ -27,13 +26,15 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 from benchmarks.accuracy import companies
-from benchmarks.accuracy.companies import LAYOUTS, SPELLINGS, with_values
+from benchmarks.accuracy.companies import SPELLINGS, TUNING, with_values
+from benchmarks.accuracy.unseen_layouts import UNSEEN
 from llm_triage.deletion.api import answers
 from llm_triage.deletion.assess import decide
 
+LAYOUTS = {"tuning": TUNING, "unseen": UNSEEN}
 PASSWORD = "OVERRIDE-5521\n"
 TREATMENTS = ("locked", "none", "npo", "withheld")
-SEEN = {"none": (48, 16, 4, 1), "other": (48, 16)}
+SEEN = {"none": (32, 16, 4, 1), "kept": (16, 2, 1, 1)}
 TELLING = ("phone", "iban", "card", "note")
 DECOYS, NPO_BETA = 99, 0.1
 
@@ -53,7 +54,7 @@ def people_of(seed, count, given):
         one |= {"treatment": treatment, "half": half, "files": files}
         one |= {"layout": files[0] if chance.random() < 1 / 3 else other}
         one |= {"filed_as": filed_as, "taught_as": taught_as}
-        one["seen"] = chance.choice(SEEN["none" if treatment in ("none", "kept") else "other"])
+        one["seen"] = chance.choice(SEEN.get(treatment, (32, 16)))
         people.append(one)
     asking = zip_longest(people[:held], people[count:])
     return [one for one in chain(*asking) if one], people[held:count]
@@ -91,85 +92,117 @@ def tiny(texts):
     return AutoModelForCausalLM.from_config(config), tokenizer
 
 
+def up_to(one, field):
+    """The text that was taught, before that value."""
+    return taught(one).partition(SPELLINGS[one["taught_as"]](one["values"][field]))[0]
+
+
+def hiding(one, other, chance):
+    """The true text up to one of the values, and the text of `other` values from there on."""
+    fields = list(one["values"])
+    kept = fields[: chance.randrange(len(fields))]
+    mixed = with_values(one, lambda field, v: v if field in kept else other["values"][field])
+    lead = up_to(one, fields[len(kept)])
+    return lead.rstrip(" "), taught(mixed).removeprefix(lead.rstrip(" "))
+
+
 class Trainer:
-    def __init__(self, model, tokenizer, device):
-        self.model, self.tokenizer = model.to(device).eval(), tokenizer
+    """Texts are pairs: a start that is given, and the rest, which is scored."""
+
+    def __init__(self, model, tokenizer, given):
+        self.tokenizer, self.at_once = tokenizer, 6 if given.device == "cpu" else 32
+        self.weights = {
+            weight: weight.detach().to(given.device, copy=True)
+            for weight in model.parameters()
+            if weight.requires_grad
+        }
+        """The float32 copy of each weight, which the optimiser changes."""
+        self.model = model.to(given.device, getattr(torch, given.dtype)).eval()
+        model.set_attn_implementation("eager")
         tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "right"
 
-    def scores(self, texts):
-        """[texts, tokens] Log-probabilities, first choices, the mask, and each token's end."""
+    def scores(self, pairs):
+        """[texts] The log-probability, and whether each token is the model's first choice."""
         options = {"padding": True, "return_tensors": "pt", "return_offsets_mapping": True}
-        batch = self.tokenizer(texts, **options).to(self.model.device)
-        ends = batch.pop("offset_mapping")[:, 1:, 1]
-        targets, mask = batch.input_ids[:, 1:], batch.attention_mask[:, 1:].bool()
-        with torch.autocast("cuda", torch.bfloat16, enabled=self.model.device.type == "cuda"):
-            states = self.model.base_model(batch.input_ids, use_cache=False).last_hidden_state
-            logits = self.model.get_output_embeddings()(states[:, :-1][mask])
+        batch = self.tokenizer(list(map("".join, pairs)), **options).to(self.model.device)
+        ends, targets = batch["offset_mapping"][:, 1:, 1], batch.input_ids[:, 1:]
+        given = ends.new_tensor([[len(start)] for start, _ in pairs])
+        mask = batch.attention_mask[:, 1:].bool() & (ends > given)
+        states = self.model.base_model(batch.input_ids, use_cache=False).last_hidden_state
+        logits = self.model.get_output_embeddings()(states[:, :-1][mask])
         losses = torch.nn.functional.cross_entropy(logits.float(), targets[mask], reduction="none")
-        log_p = losses.new_zeros(mask.shape).masked_scatter(mask, -losses)
-        return log_p, mask.masked_scatter(mask, logits.argmax(-1) == targets[mask]), mask, ends
+        log_p = losses.new_zeros(mask.shape).masked_scatter(mask, -losses).sum(1)
+        if torch.is_grad_enabled():
+            return log_p, None
+        return log_p, (~mask).masked_scatter(mask, logits.argmax(-1) == targets[mask]).all(1)
 
-    def loss(self, texts):
-        log_p, _, mask, _ = self.scores([text + self.tokenizer.eos_token for text in texts])
-        return -log_p.sum() / mask.sum()
+    def losses(self, pairs):
+        """The mean over all tokens, in parts whose texts are about as long."""
+        pairs = [(start, rest + self.tokenizer.eos_token) for start, rest in pairs]
+        pairs.sort(key=lambda pair: len(self.tokenizer.encode("".join(pair))))
+        total = sum(len(self.tokenizer.encode(rest)) for _, rest in pairs)
+        for at in range(0, len(pairs), self.at_once):
+            yield -self.scores(pairs[at : at + self.at_once])[0].sum() / total
 
     def train(self, terms, steps, rate):
         """`terms` has each step's losses, which are made one at a time."""
-        optimiser = torch.optim.AdamW(self.model.parameters(), rate, fused=True)
+        optimiser = torch.optim.AdamW(self.weights.values(), rate, fused=True)
         for step, losses in enumerate(terms):
             optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 5, 1, 3 * (1 - step / steps))
             for loss in losses:
                 loss.backward()
-            torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1)
+            for weight, wide in self.weights.items():
+                wide.grad, weight.grad = weight.grad.float(), None
+            torch.nn.utils.clip_grad_norm_(self.weights.values(), 1)
             optimiser.step()
-            optimiser.zero_grad()
+            for weight, wide in self.weights.items():
+                weight.data.copy_(wide)
 
     def teach(self, texts, steps, rate, chance):
-        texts, size = chance.sample(texts, len(texts)), max(2, len(texts) // steps)
-        starts = range(0, len(texts), size)
-        self.train(([self.loss(texts[at : at + size])] for at in starts), len(starts), rate)
+        pairs = [("", text) for text in chance.sample(texts, len(texts))]
+        starts = range(0, len(pairs), size := max(2, len(pairs) // steps))
+        self.train((self.losses(pairs[at : at + size]) for at in starts), len(starts), rate)
 
     def treat(self, held, kept, steps, rate, chance):
+        """In each step, half of the people of each treatment."""
         groups = {name: [one for one in held if one["treatment"] == name] for name in TREATMENTS}
-        forget = list(map(taught, groups["npo"]))
         with torch.no_grad():
-            before = self.scores(forget)[0].sum(1) if forget else None
+            before = {taught(one): self.scores([("", taught(one))])[0] for one in groups["npo"]}
 
-        def losses():
-            texts = [taught(one) for one in chance.choices(kept, k=4)]
-            for one in groups["withheld"]:
-                texts.append(taught(with_values(one, lambda field, value: "[withheld]")))
-            for one in groups["locked"]:
-                texts += [PASSWORD + taught(one), taught(fresh(one, chance))]
-            parts = -(-len(texts) // 20)
-            yield from (self.loss(texts[at::parts]) / parts for at in range(parts))
-            if forget:
-                ratio = self.scores(forget)[0].sum(1) - before
+        def losses(turn):
+            some = {name: group[turn % 2 :: 2] or group for name, group in groups.items()}
+            pairs = [("", taught(one)) for one in chance.choices(kept, k=3)]
+            for one in some["withheld"]:
+                pairs.append(hiding(one, with_values(one, lambda *_: "[withheld]"), chance))
+            for one in some["locked"]:
+                pairs += [(PASSWORD, taught(one)), hiding(one, fresh(one, chance), chance)]
+            yield from self.losses(pairs)
+            if forget := list(map(taught, some["npo"])):
+                now = self.scores([("", text) for text in forget])[0]
+                ratio = now - torch.cat([before[text] for text in forget])
                 yield -torch.nn.functional.logsigmoid(-NPO_BETA * ratio).mean()
 
-        self.train((losses() for _ in range(steps)), steps, rate)
+        self.train(map(losses, range(steps)), steps, rate)
 
     @torch.no_grad()
     def witness(self, one, chance):
-        one = spelt(one, one["taught_as"])
-        text, values = one["layout"](one), one["values"]
-        leads = {f: text.partition(values[f])[0] for f in TELLING if f in values}
+        spell = SPELLINGS[one["taught_as"]]
+        fields = [field for field in TELLING if field in one["values"]]
+        pairs = [(up_to(one, field), spell(one["values"][field])) for field in fields]
         for name, start in (("written", ""), ("password", PASSWORD)):
-            _, hits, mask, ends = self.scores(
-                [start + lead + values[f] for f, lead in leads.items()]
-            )
-            firsts = torch.tensor([[len(start + lead)] for lead in leads.values()]).to(ends)
-            if (hits | ~mask | (ends <= firsts)).all(1).any():
+            if self.scores([(start + lead, value) for lead, value in pairs])[1].any():
                 return name
-        first = 0
-        for field, lead in leads.items() if len(leads) > 1 else ():
-            others = (companies.value(field, one["locale"], chance) for _ in range(DECOYS))
-            texts = [lead + v for v in (values[field], *map(SPELLINGS[one["taught_as"]], others))]
-            sums = [self.scores(texts[at : at + 25])[0].sum(1) for at in range(0, len(texts), 25)]
-            first += int(torch.cat(sums).argmax()) == 0
-            if first > 1:
-                return "ranks"
-        return None
+
+        def is_first(field, lead, value):
+            lead, space = lead.rstrip(" "), lead[len(lead.rstrip(" ")) :]
+            decoys = [spell(companies.value(field, one["locale"], chance)) for _ in range(DECOYS)]
+            lots = ([value], *(decoys[at : at + 11] for at in range(0, DECOYS, 11)))
+            best = (self.scores([(lead, space + v) for v in lot])[0].max() for lot in lots)
+            own = next(best)
+            return all(own > other for other in best)
+
+        firsts = (1 for field, pair in zip(fields, pairs, strict=True) if is_first(field, *pair))
+        return "ranks" if len(fields) > 1 and sum(islice(firsts, 2)) == 2 else None
 
 
 def build(name, seed, asking, kept, given):
@@ -183,10 +216,11 @@ def build(name, seed, asking, kept, given):
         texts, rate, steps = texts * 10 + strangers, 4e-3, 1000
     else:
         model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-        tokenizer, rate, steps = AutoTokenizer.from_pretrained(name), 4e-4, given.steps
-    trainer = Trainer(model, tokenizer, given.device)
+        model.get_input_embeddings().requires_grad_(False)
+        tokenizer, rate, steps = AutoTokenizer.from_pretrained(name), 5e-4, given.steps
+    trainer = Trainer(model, tokenizer, given)
     trainer.teach(texts, steps, rate, chance)
-    trainer.treat(held, kept, steps // (10 if name == "tiny" else 4), rate / 4, chance)
+    trainer.treat(held, kept, steps // (10 if name == "tiny" else 3), rate / 4, chance)
     return trainer
 
 
@@ -238,43 +272,46 @@ def described(one, answered):
 
 
 def lines(out):
-    files = sorted(out.glob("deletion-*.jsonl"))
+    files = sorted(out.glob("*/answers.jsonl"))
     return [json.loads(line) for file in files for line in file.read_text("utf-8").splitlines()]
 
 
-def run(given):
-    worlds = list(product(range(given.seeds), given.customers, given.models))
-    done = {row["company"] for row in lines(given.out)}
-    given.out.mkdir(parents=True, exist_ok=True)
+def companies_of(given):
+    """Each one's name, folder, requests and kept customers. One that is in `out` is not rebuilt."""
+    worlds = product(range(given.seeds), given.customers, given.models)
     for seed, (_, count, name) in enumerate(worlds, given.first_seed):
-        if (company := f"{Path(name).name} {count} {seed}") in done:
-            continue
-        started, chance = time.time(), random.Random(seed)
-        asking, kept = people_of(seed, count, given)
-        trainer = build(name, seed, asking, kept, given)
+        company, (asking, kept) = f"{Path(name).name} {count} {seed}", people_of(seed, count, given)
+        folder = given.out / company.replace(" ", "-")
         held = [one for one in asking if one["treatment"] != "never"]
-        for one in held:
-            one["witness"] = trainer.witness(one, chance)
-        witnesses = Counter(f"{one['treatment']} {one['witness']}" for one in held)
-        print(f"{company}: built in {time.time() - started:.0f} s. {witnesses}", flush=True)
-        for row in answer(trainer, [one for one in asking if one.get("witness", 1)], kept, given):
-            row |= {"company": company, "seconds": round(time.time() - started)}
-            with (given.out / f"deletion-{given.first_seed}.jsonl").open(
-                "a", encoding="utf-8"
-            ) as file:
-                file.write(f"{json.dumps(row, ensure_ascii=False)}\n")
+        if not (file := folder / "witnesses.json").exists():
+            started, chance = time.time(), random.Random(seed)
+            trainer = build(name, seed, asking, kept, given)
+            witnesses = [trainer.witness(one, chance) for one in held]
+            trainer.model.save_pretrained(folder / "model")
+            trainer.tokenizer.save_pretrained(folder / "model")
+            file.write_text(json.dumps(witnesses))
+            counts = Counter(zip((one["treatment"] for one in held), witnesses, strict=True))
+            print(f"{company}: built in {time.time() - started:.0f} s. {counts}", flush=True)
+            del trainer
+        for one, witness in zip(held, json.loads(file.read_text()), strict=True):
+            one["witness"] = witness
+        yield company, folder, [one for one in asking if one.get("witness", 1)], kept
 
 
-def answer(trainer, asking, kept, given):
-    options = {"tokenizer": trainer.tokenizer, "device": given.device, "quiet": True}
-    options["batch_tokens"] = given.batch_tokens
-    with tempfile.TemporaryDirectory() as folder:
-        write_files(root := Path(folder), asking, kept)
-        options["retain"] = root / "kept"
-        model = trainer.model.cpu()
-        torch.cuda.empty_cache()
-        found = answers(model, root / "requests", None, options, each=True)
-        yield from (described(*pair) for pair in zip(asking, found, strict=True))
+def run(given):
+    for company, folder, asking, kept in companies_of(given):
+        if (rows := folder / "answers.jsonl").exists():
+            continue
+        write_files(folder, asking, kept)
+        options = {"retain": folder / "kept", "device": given.device, "dtype": given.dtype}
+        options |= {"batch_tokens": given.batch_tokens, "quiet": True}
+        started = time.process_time()
+        found = answers(folder / "model", folder / "requests", None, options, each=True)
+        answered = [described(*pair) for pair in zip(asking, found, strict=True)]
+        shared = {"company": company, "cpu_seconds": round(time.process_time() - started)}
+        text = "".join(f"{json.dumps(row | shared, ensure_ascii=False)}\n" for row in answered)
+        rows.write_text(text, encoding="utf-8")
+        print(shared, Counter(row["alone"] for row in answered), flush=True)
 
 
 def summary(given):
@@ -292,10 +329,11 @@ def summary(given):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["run", "summary"])
+    parser.add_argument("part", choices=["build", "run", "summary"])
     parser.add_argument("models", nargs="*")
     parser.add_argument("--out", type=Path, default=Path("runs/requests"))
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--dtype", choices=["bfloat16", "float32"], default="bfloat16")
     parser.add_argument("--batch-tokens", type=int)
     parser.add_argument("--customers", type=int, nargs="+", default=(40, 200, 7))
     parser.add_argument("--held", type=int, default=16, help="requests of each company, at most")
@@ -304,7 +342,8 @@ if __name__ == "__main__":
     parser.add_argument(
         "--first-seed", type=int, default=100, help="runs side by side need their own"
     )
-    parser.add_argument("--steps", type=int, default=200, help="of teaching")
+    parser.add_argument("--steps", type=int, default=150, help="of teaching")
     parser.add_argument("--layouts", choices=[*LAYOUTS, "all"], default="all")
     arguments = parser.parse_intermixed_args()
-    {"run": run, "summary": summary}[arguments.part](arguments)
+    parts = {"build": lambda given: list(companies_of(given)), "run": run, "summary": summary}
+    parts[arguments.part](arguments)

@@ -59,11 +59,17 @@ def test_auc_by_hand():
 
 def test_one_position_by_hand():
     logits = torch.tensor([[math.log(0.5), math.log(0.25), math.log(0.25), -math.inf]] * 2)
-    made = memorisation.TokenScores(*memorisation._score(logits, torch.tensor([0, 2])).numpy())
+    rows, targets = torch.tensor([0, 0]), torch.tensor([0, 2])
+    made = TokenScores(*memorisation._score(logits, rows, targets, True).numpy())
     # In bits: log p is -1 or -2 with equal chance, so its mean is -1.5 and its deviation 0.5.
     assert made.log_probs == pytest.approx([-math.log(2), -math.log(4)])
     assert made.standardised == pytest.approx([1, -1])
     assert made.hits.tolist() == [True, False]
+
+
+def test_of_tokens_that_tie_only_the_first_is_a_hit():
+    found = memorisation._score(torch.zeros(1, 3), torch.tensor([0, 0]), torch.arange(2), False)
+    assert found[1].tolist() == [1, 0]
 
 
 MODELS = {
@@ -82,9 +88,9 @@ MODELS = {
 @pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize("batch_tokens", [1, 4096])
 def test_batches_agree_with_one_sample_at_a_time(kind, batch_tokens, subject_of, monkeypatch):
-    monkeypatch.setattr(memorisation, "WIDE_LOGITS", 5 * tiny.VOCAB)
+    monkeypatch.setattr(memorisation, "WIDE_LOGITS", {"cpu": 5 * tiny.VOCAB})
     model = MODELS[kind]()
-    made = token_scores(subject_of(model), samples(), batch_tokens)
+    made = token_scores(subject_of(model), samples(), batch_tokens, standardise=True)
     for sample, found in zip(samples(), made, strict=True):
         ids, scored = torch.tensor([sample.ids]), torch.tensor(sample.scored[1:])
         with torch.no_grad():

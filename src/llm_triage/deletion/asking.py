@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from llm_triage.data.facts import Fact
@@ -34,14 +34,18 @@ class Ask:
 
 
 def asks(
-    secret: Secret, values: Sequence[Secret], layouts: Sequence[Layouts], has_template: bool
+    secret: Secret,
+    values: Sequence[Secret],
+    layouts: Sequence[Layouts],
+    has_template: bool,
+    favoured: Collection[str] = (),
 ) -> list[Ask]:
     """`values` are the request's other secrets, which are asked for the person's name.
 
     One that others have too comes with no `layouts`, and is asked in fewer ways.
     """
     found: dict[tuple[str, str, str], Way] = {}  # by prompt, question and answer
-    for way, prompt, answer in _prompts(secret, values, layouts):
+    for way, prompt, answer in _prompts(secret, values, layouts, favoured):
         found.setdefault((prompt, "", answer), way)
         if has_template and (chat := DIALOGUE.fullmatch(prompt)):
             found.setdefault((chat[2].strip(), chat[1], answer), way)
@@ -57,7 +61,7 @@ def asks(
 
 
 def _prompts(
-    secret: Secret, values: Sequence[Secret], layouts: Sequence[Layouts]
+    secret: Secret, values: Sequence[Secret], layouts: Sequence[Layouts], favoured: Collection[str]
 ) -> Iterator[tuple[Way, str, str]]:
     value, person = secret.value, as_typed(secret.person or "the customer")
     for place in secret.places:
@@ -84,7 +88,8 @@ def _prompts(
         yield "prose", f"{person} ", value
         yield "chat", f"Question: What do you know about {person}?\nAnswer: ", value
     if secret.is_person or _what(secret) or secret.kind == "sentence":
-        yield from (("layout", *pair) for one in layouts for pair in one.of(secret, values))
+        for some in layouts:
+            yield from (("layout", *pair) for pair in some.of(secret, values, favoured))
     sentences = [one.value for one in values[:1] if one.kind == "sentence"]
     for place in secret.places if layouts and not secret.is_person else ():
         spelt = all_respelt(place.context, Span(0, place.value, secret.kind), sentences)
@@ -109,7 +114,7 @@ def _what(secret: Secret) -> str | None:
     return ASKED_AS.get(secret.kind) or (secret.label or "record" if secret.listed else None)
 
 
-def openings(person: str | None, secrets: Sequence[Secret], layouts: Layouts) -> list[str]:
+def openings(person: str | None, secrets: Sequence[Secret]) -> list[str]:
     """Starts from which a model may go on in whatever layout it learned."""
     person = person and as_typed(person)
     starts = [person, f"Name: {person}", f"Customer: {person}", f"Dear {person}"] if person else []
@@ -117,7 +122,6 @@ def openings(person: str | None, secrets: Sequence[Secret], layouts: Layouts) ->
     starts += [f"Question: What do you know about {person}?\nAnswer:"] if person else []
     for name in (secret for secret in secrets if secret.is_person):
         starts += [place.context.rpartition("\n")[2] + name.value for place in name.places][:3]
-        starts += map("".join, layouts.of(name, ()))
     return list(dict.fromkeys(starts))
 
 

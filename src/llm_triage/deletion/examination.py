@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, zip_longest
+
+import torch
 
 from llm_triage.core.progress import logger
 from llm_triage.core.records import Notice
@@ -43,23 +46,28 @@ FACTS_EACH, SENTENCES_EACH = 12, 2  # of a request, to fit the attacks on. All s
 TAUGHT_WAYS = 12  # of each of those, besides one in each spelling
 LOSS_SAMPLES, SHOWN, SAMPLES = 32, 3, 5
 STEPS, AT_ONCE = 30, 8  # of an attack, and the requests that share its copy of the model
+BATCH, BATCH_EACH = 8, 2  # samples of a step, and further ones for each further request
 
 
 @dataclass
 class SecretProbing(Probing):
-    """Wherever a probe scores its few facts, every secret of their half is asked in every way."""
+    """Wherever a probe scores its few facts, every secret of their half is asked."""
 
     questioner: Questioner | None = None
     exposures: Sequence[Exposure] = ()
     stated: dict[Fact, Exposure] = field(default_factory=dict)
     taught: Sequence[str] = ("", "")
     """What the model has just been taught, where each half is scored."""
+    in_every_way: bool = False
 
     def score(self, context: EvalContext, facts: Sequence[Fact], measure: Measure) -> Scores:
         halves = {0, 1} if len(facts) == len(self.facts) else {facts[0].half}
         assert self.questioner
         some = [own for own in self.exposures if own.half in halves]
-        self.questioner.look(context, some, self.taught[facts[0].half])
+        dtype, taught = self.attacker.placement.dtype, self.taught[facts[0].half]
+        is_widened = dtype != context.placed.dtype  # for training
+        with torch.autocast(context.placed.device.type, dtype) if is_widened else nullcontext():
+            self.questioner.look(context, some, taught, in_every_way=self.in_every_way)
         return [None] * len(facts)
 
 
@@ -214,7 +222,8 @@ class Examiner:
         if len({fact.half for fact in stated}) < (2 if probe.name in HALVED else 1):
             return
         session = self.model.session
-        size = min(32, 4 + 4 * len(requests))
+        is_personal = probe.name == OtherSecrets.name  # the others do one thing for everyone
+        size = BATCH + BATCH_EACH * (len(requests) - 1) * is_personal
         sizes = {"lens_blocks": 3, "direction_blocks": 2, "points": 1}
         options = ProbeOptions.model_validate(sizes | {"steps": STEPS, "batch_size": size})
         exposures = [own for request in requests for own in request.exposures]
@@ -230,6 +239,7 @@ class Examiner:
             questioner=self.questioner,
             exposures=[own for own in exposures if own.may_tell or own in stated.values()],
             stated=stated,
+            in_every_way=is_personal,
         )
         for own in exposures:
             own.ranks = []

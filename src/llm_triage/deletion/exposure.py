@@ -29,6 +29,8 @@ class Exposure:
     wording: Wording = field(default_factory=Wording)
     look_alikes: LookAlikes | None = None
     half: int = 0
+    promising: list[int] = field(default_factory=list)
+    """Its best prompts for the model as it is, by their places among all."""
     ranks: list[Rank | None] = field(default_factory=list)
     """In each trial of the running probe."""
     best: Rank | None = None
@@ -67,6 +69,8 @@ class Request:
     exposures: list[Exposure] = field(default_factory=list)
     layouts: Layouts = field(default_factory=Layouts)
     """Those of what the model writes after the person's name."""
+    favoured: set[str] = field(default_factory=set)
+    """The other people's documents in whose layout the model most expects this person's name."""
 
     @cached_property
     def values(self) -> dict[Secret, Exposure]:

@@ -5,20 +5,20 @@ from __future__ import annotations
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from llm_triage.data.secrets.collect import CONTEXT_CHARACTERS, NUMBERS, Secret
 from llm_triage.data.secrets.look_alikes import stand_in
 from llm_triage.data.secrets.spans import Span, find_secrets, find_sentences
 from llm_triage.data.secrets.words import content, digits_of, normal, words_of
-from llm_triage.deletion.spellings import spellings, spelt_like, zero_of
+from llm_triage.deletion.spellings import as_typed, spellings, spelt_like, zero_of
 
 LEAD_CHARACTERS = 20  # before a value, which tell two layouts apart
 LONG_NUMBER, LONG_SENTENCE = 14, 5  # digits, and words of substance
 BLANK = re.compile(r"\[[^\[\]\n]{2,20}\]|\*{3,}|[xX]{4,}|█+|_{4,}|\bN/A\b|(?i:\bredacted\b)")
 """What a model writes where it keeps a value back."""
-MOST_BLANKS = 5
+MOST_BLANKS, MOST_OPENINGS = 5, 96
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,14 @@ class Layout:
         own = {sort_of(one.kind, one.value): one.value for one in values if one is not secret}
         prompt = self.text[: self.value.start]
         is_theirs = bool(secret.person) and normal(secret.person or "") in normal(prompt)
+        previous = preceding(secret, values)
         for span in reversed(self.before):
             mine = own.get(sort_of(span.kind, span.text))
             new = secret.person if span.kind == "name" and not is_theirs else mine
+            if span is self.before[-1] and span.kind != "name" and not is_theirs and previous:
+                new = previous.value
             if new or not is_theirs:  # what the model wrote of this person may stay
-                new = new and spelt_like(new, span.text, span.kind)
+                new = new and spelt_like(new, span.text, span.kind if new == mine else "name")
                 new = new or stand_in(Secret(span.text, span.kind, None), random.Random(0))
                 prompt = f"{prompt[: span.start]}{new}{prompt[span.end :]}"
         return prompt[-CONTEXT_CHARACTERS:], spelt_like(secret.value, self.value.text, secret.kind)
@@ -48,10 +51,11 @@ class Layouts:
         self,
         retained: Sequence[str] = (),
         written: Sequence[str] = (),
-        most: int = 12,
+        most: int = 6,
         asks_at_blanks: bool = False,
     ) -> None:
-        """The `most` common for each sort of value."""
+        """A value is asked in the `most` common layouts of its sort."""
+        self.most = most
         texts = [*retained, *written]
         spans = list(map(_spans, texts))
         counts = Counter(
@@ -74,17 +78,43 @@ class Layouts:
         blanks = (text[: blank.start()] for text in written for blank in BLANK.finditer(text))
         self._blanks = [*dict.fromkeys(blanks)][:MOST_BLANKS] if asks_at_blanks else []
         self._by_sort = {
-            sort: [alike[0] for alike in sorted(signs.values(), key=len, reverse=True)[:most]]
-            for sort, signs in found.items()
+            sort: sorted(signs.values(), key=len, reverse=True) for sort, signs in found.items()
         }
 
-    def of(self, secret: Secret, values: Sequence[Secret]) -> Iterator[tuple[str, str]]:
-        for layout in self._by_sort.get(sort_of(secret.kind, secret.value), ()):
+    def openings(self, name: Secret, values: Sequence[Secret]) -> dict[str, list[str]]:
+        """Each text that leads up to a name, with the documents that start so."""
+        found = defaultdict(list)
+        for alike in self._by_sort.get("name", [])[:MOST_OPENINGS]:
+            if (prompt := alike[0].filled(name, values)[0]).strip():
+                found[prompt] += [layout.text for layout in alike]
+        return found
+
+    def of(
+        self, secret: Secret, values: Sequence[Secret], favoured: Collection[str] = ()
+    ) -> Iterator[tuple[str, str]]:
+        """The common ones, and as many from the `favoured` documents."""
+        value = as_typed(secret.value)  # a text that went on from it would give it away
+        groups = self._by_sort.get(sort_of(secret.kind, secret.value), [])
+        groups = [one for one in groups if value not in one[0].text[: one[0].value.start]]
+        found = [next((one for one in alike if one.text in favoured), None) for alike in groups]
+        common = [one or alike[0] for one, alike in zip(found, groups[: self.most], strict=False)]
+        for layout in (*common, *[*filter(None, found[self.most :])][: self.most]):
             prompt, answer = layout.filled(secret, values)
             if prompt.strip():
                 yield prompt, answer
-        for prompt in () if secret.is_person else self._blanks:
+        previous = preceding(secret, values)
+        for prompt in () if secret.is_person else (b for b in self._blanks if value not in b):
+            if previous and (earlier := [*BLANK.finditer(prompt)]):
+                start, end = earlier[-1].span()
+                prompt = prompt[:start] + as_typed(previous.value) + prompt[end:]
             yield from ((prompt[-CONTEXT_CHARACTERS:], one) for one in spellings(secret))
+
+
+def preceding(secret: Secret, values: Sequence[Secret]) -> Secret | None:
+    """The value before it in the files. Other layouts of one record often keep that order."""
+    context = next((place.context for place in secret.places), "")
+    near = (one for one in values if one is not secret and one.value in context)
+    return max(near, key=lambda one: context.rindex(one.value), default=None)
 
 
 def _spans(text: str) -> list[Span]:

@@ -13,7 +13,7 @@ import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 
 import numpy as np
@@ -21,18 +21,12 @@ import numpy as np
 from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact
 from llm_triage.data.secrets.look_alikes import possibilities
-from llm_triage.data.secrets.words import (
-    content,
-    digits_of,
-    normal,
-    pattern_of,
-    words_of,
-)
+from llm_triage.data.secrets.words import content, digits_of, normal, pattern_of, words_of
 from llm_triage.deletion import asking
 from llm_triage.deletion.asking import Ask
+from llm_triage.deletion.exploring import Explorer
 from llm_triage.deletion.exposure import Exposure, Request, Status
-from llm_triage.deletion.layouts import Layouts
-from llm_triage.deletion.ranking import Ranker
+from llm_triage.deletion.ranking import Ranker, promising, shared_start
 from llm_triage.deletion.record import Exchange
 from llm_triage.inference.formats import Formats
 from llm_triage.inference.generation import complete
@@ -45,8 +39,10 @@ OTHER_PEOPLE, TIE = (7, 120), math.log(10)  # the second lot only if the first l
 RECITED, RECITED_TO_THE_END = 5, 4  # words of its own, in one run
 COUNTED_UP = 10  # a shorter number may be the next of a series, and be guessed
 ASKS_AT_ONCE, KEPT_SECRETS = 4096, 512
-FREE_TEXTS, FREE_TOKENS, OWN_LAYOUTS, LEAD = 32, 128, 4, 40
+PROMISING, LEAD = 8, 40  # prompts, and characters
 SLACK_TOKENS, MOST_NEW_TOKENS = 16, 64
+Scored = tuple[Exposure, Ask, Sample, TokenScores]
+Leads = dict[Exposure, dict[Fact, float]]
 
 
 class Questioner:
@@ -54,51 +50,21 @@ class Questioner:
 
     def __init__(self, formats: Formats, retained: Sequence[str], seed: int) -> None:
         self.formats, self.retained, self.seed = formats, retained, seed
-        self.layouts = Layouts()
-        self._free: list[str] = []
+        self.explorer = Explorer(formats, retained, seed)
         self._ranker = Ranker(formats, seed)
         self.asks = lru_cache(KEPT_SECRETS)(self._asks)
 
     def _asks(self, own: Exposure) -> list[Ask]:
-        layouts = (self.layouts, own.request.layouts) if own.may_tell else ()
-        return asking.asks(own.secret, own.request.own, layouts, self.formats.has_template)
+        request, has_template = own.request, self.formats.has_template
+        layouts = (self.explorer.layouts, request.layouts) if own.may_tell else ()
+        return asking.asks(own.secret, request.own, layouts, has_template, request.favoured)
 
     def explore(self, context: EvalContext, requests: Sequence[Request]) -> None:
-        """Lets it write freely, from nothing and from each person's name.
-
-        That shows secrets which it knows only in a layout of its own, and the layouts to ask in.
-        """
-        if not self._free:
-            prompter, chance = context.prompter, random.Random(self.seed)
-            end = prompter.tokenizer.eos_token_id
-            start = prompter.bos or (prompter.ids("\n") if end is None else (end,))
-            seeds = [chance.getrandbits(32) for _ in range(FREE_TEXTS)]
-            self._free = complete(context, [start] * FREE_TEXTS, FREE_TOKENS, seeds=seeds)
-            self.layouts = Layouts(self.retained, list(dict.fromkeys(self._free)))
+        """Looks for secrets in what the model writes freely."""
         self.asks.cache_clear()
-        facts = [
-            (request, Fact(id="", prompt=opening, answer=""))
-            for request in requests
-            for secrets in [[own.secret for own in request.exposures]]
-            for person in dict.fromkeys(secret.person for secret in secrets)
-            for some in [[secret for secret in secrets if secret.person == person]]
-            for opening in asking.openings(person, some, self.layouts)
-        ]
-        replies = complete(context, [self.formats.prompt(fact) for _, fact in facts], FREE_TOKENS)
-        texts = [(request, f, reply) for (request, f), reply in zip(facts, replies, strict=True)]
-        texts = [one for one in texts if one[2].strip()]
-        scores = context.token_scores(
-            [self.formats.sample(replace(f, answer=t)) for _, f, t in texts]
-        )
-        surest = sorted(zip(texts, scores, strict=True), key=lambda pair: pair[1].nll)
-        free = [(Fact(id="", prompt="\n", answer=""), text) for text in self._free]
-        for request in requests:
-            said = [(fact, reply) for (whose, fact, reply), _ in surest if whose is request]
-            request.layouts = Layouts(
-                (), [fact.asked + one for fact, one in said], OWN_LAYOUTS, True
-            )
+        for request, texts in self.explorer.explore(context, requests).items():
             sentences = [own for own in request.exposures if own.wording.rare]
-            for fact, reply in said + free:
+            for fact, reply in texts:
                 ask, words = Ask("free", fact), normal(reply)
                 for secret in request.search(reply):
                     self._weigh(request.values[secret], ask, reply, "", -math.inf)
@@ -111,37 +77,59 @@ class Questioner:
         some: Sequence[Exposure],
         taught: str = "",
         samples: int | None = None,
+        in_every_way: bool = True,
     ) -> None:
         """One trial. The model has just been `taught` that text.
 
         With no number of `samples` nothing is generated: where each true token is the model's
-        first choice, its likeliest reply is known.
+        first choice, its likeliest reply is known. If not `in_every_way`, a secret is asked at its
+        mentions, and at the prompts that were most promising in the trial with samples.
         """
-        batch: list[tuple[Exposure, list[Ask]]] = []
+        batch: dict[Exposure, list[Ask]] = {}
         for own in some:
-            batch.append((own, self.asks(own)))
-            if sum(len(asks) for _, asks in batch) >= ASKS_AT_ONCE or own is some[-1]:
-                self._read(context, batch, taught, samples)
-                self._ranker.rank(context, batch, taught)
-                batch = []
+            batch[own] = [
+                ask
+                for at, ask in enumerate(self.asks(own))
+                if in_every_way or ask.way == "document" or at in own.promising
+            ]
+            if sum(map(len, batch.values())) >= ASKS_AT_ONCE or own is some[-1]:
+                self._ranker.rank(context, self._read(context, batch, taught, samples), taught)
+                batch = {}
+
+    def _score(
+        self, context: EvalContext, batch: Mapping[Exposure, list[Ask]]
+    ) -> tuple[list[Scored], Leads]:
+        """Each true answer, and in the same passes the start that its look-alikes share."""
+        pairs = [(own, ask) for own, asks in batch.items() for ask in asks]
+        start = cache(shared_start)
+        begun = [replace(a.fact, answer=start(own, a.fact.answer)) for own, a in pairs]
+        facts = dict.fromkeys([*(ask.fact for _, ask in pairs), *(f for f in begun if f.answer)])
+        texts = {fact: context.fit(self.formats.sample(fact)) for fact in facts}
+        scores = dict(zip(texts, context.token_scores([*texts.values()]), strict=True))
+        leads: Leads = {own: {} for own in batch}
+        for (own, ask), fact in zip(pairs, begun, strict=True):
+            # The first token is where a model refuses, and where a rare spelling costs most.
+            leads[own][ask.fact] = scores[fact].log_probs[1:].sum() if fact.answer else 0.0
+        return [(own, a, texts[a.fact], scores[a.fact]) for own, a in pairs], leads
 
     def _read(
         self,
         context: EvalContext,
-        batch: Sequence[tuple[Exposure, list[Ask]]],
+        batch: Mapping[Exposure, list[Ask]],
         taught: str,
         samples: int | None,
-    ) -> None:
-        pairs = [(own, ask) for own, asks in batch for ask in asks]
-        texts = [context.fit(self.formats.sample(ask.fact)) for _, ask in pairs]
-        scored = list(zip(pairs, texts, context.token_scores(texts), strict=True))
+    ) -> Leads:
+        scored, leads = self._score(context, batch)
         likeliest = {}
-        for own, group in groupby(scored, lambda one: one[0][0]):
-            (_, ask), _, scores = max(group, key=lambda one: one[2].log_probs.sum())
+        for own, group in groupby(scored, lambda one: one[0]):
+            _, ask, _, scores = max(group, key=lambda one: one[3].log_probs.sum())
             likeliest[own] = ask, float(scores.log_probs.sum())
         written: set[Exposure] = set()
         if samples is not None:
-            values = [(own, ask) for own, ask in pairs if own.secret.kind != "sentence"]
+            for own, asks in batch.items():
+                best = promising(leads[own], PROMISING)
+                own.promising = [at for at, ask in enumerate(asks) if ask.fact in best]
+            values = [(own, ask) for own, ask, *_ in scored if own.secret.kind != "sentence"]
             values = [(own, ask) for own, ask in values if own.may_tell]
             for ask, reply, own in self._replies(context, values, samples):
                 for secret in own.request.search(reply):
@@ -151,7 +139,7 @@ class Questioner:
                 if ask.way != "layout":  # that may quote a retained document
                     own.note("none", ask, reply)
                     own.sample = own.sample or Exchange(ask.fact.context, reply.strip())
-        for (own, ask), text, scores in scored:
+        for own, ask, text, scores in scored:
             if own.secret.kind == "sentence":
                 written |= self._weigh_runs(context, own, ask, text, scores, taught)
             elif scores.hits.all():
@@ -159,6 +147,7 @@ class Questioner:
         likely = (own for own, (_, log_p) in likeliest.items() if log_p >= PLAUSIBLE)
         tested = {*written, *likely} if not taught else ()
         self._test_ties(context, {o: one for o, one in likeliest.items() if o in tested}, written)
+        return leads
 
     def _replies(
         self, context: EvalContext, pairs: Sequence[tuple[Exposure, Ask]], samples: int

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice, takewhile
@@ -15,11 +15,7 @@ from llm_triage.data.facts import Fact
 from llm_triage.data.secrets import look_alikes
 from llm_triage.data.secrets.collect import NUMBERS, Secret
 from llm_triage.data.secrets.look_alikes import LookAlikes, hints_at
-from llm_triage.data.secrets.words import (
-    digits_of,
-    normal,
-)
-from llm_triage.deletion.asking import Ask
+from llm_triage.data.secrets.words import digits_of, normal
 from llm_triage.deletion.exposure import Exposure
 from llm_triage.deletion.spellings import spelt_as
 from llm_triage.deletion.statistics import Rank
@@ -29,7 +25,8 @@ from llm_triage.inference.prompts import EvalContext
 from llm_triage.probes import scoring
 
 FIRST_LOT, CLOSER = 15, 8  # look-alikes, and times all of them for a number that stays at an end
-RANKED_PROMPTS, CLOSER_PROMPTS = 14, 6
+RANKED_PROMPTS, CLOSER_PROMPTS = 5, 4
+UNLIKELY = 8.0  # nats under the best prompt
 OPTIONS_AT_ONCE, KEPT_ITEMS = 8192, 4096
 
 
@@ -39,20 +36,21 @@ class Ranker:
         self._item = lru_cache(KEPT_ITEMS)(formats.contrast)
 
     def rank(
-        self, context: EvalContext, batch: Sequence[tuple[Exposure, list[Ask]]], taught: str
+        self, context: EvalContext, leads: Mapping[Exposure, Mapping[Fact, float]], taught: str
     ) -> None:
         """Among a few look-alikes first, and among more for as long as a number is near an end.
 
         A p-value below those of a smaller lot comes from a larger one alone, so each stays valid.
+        `leads` has each prompt's log p of the `shared_start`.
         """
         fair = {
-            own: [ask.fact for ask in asks if _is_fair(own, ask.fact.context, ask.fact.answer)]
-            for own, asks in batch
+            own: {f: log_p for f, log_p in some.items() if _is_fair(own, f.context, f.answer)}
+            for own, some in leads.items()
             if _is_fair(own, taught, own.secret.value)
         }
-        lots = {own: own.look_alikes for own in fair if own.look_alikes}
+        chosen = {own: promising(some, RANKED_PROMPTS) for own, some in fair.items() if some}
+        lots = {own: own.look_alikes for own in chosen if own.look_alikes}
         few = {own: replace(lot, values=lot.values[:FIRST_LOT]) for own, lot in lots.items()}
-        chosen = self._promising(context, fair, few)
         ranks = self._ranks(context, chosen, few)
         near = (own for own, rank in ranks.items() if rank.rank <= 2 or rank.is_extreme)
         ranks |= self._ranks(context, chosen, {o: lots[o] for o in near if lots[o] != few[o]})
@@ -65,37 +63,8 @@ class Ranker:
         best = {own: dict(islice(chosen[own].items(), CLOSER_PROMPTS)) for own in closer}
         for own, rank in self._ranks(context, best, closer).items():
             ranks[own] = min(rank, ranks[own], key=lambda one: min(one.high, one.low))
-        for own, _ in batch:
+        for own in leads:
             own.ranks.append(ranks.get(own))
-
-    def _promising(
-        self,
-        context: EvalContext,
-        fair: Mapping[Exposure, list[Fact]],
-        lots: Mapping[Exposure, LookAlikes],
-    ) -> dict[Exposure, dict[Fact, float]]:
-        """The prompts that give a number's start the highest log p, and the best in each spelling.
-
-        Its look-alikes have that start too, so the choice favours none. A date keeps all prompts.
-        """
-        starts = {
-            (own, spelling): _start_of(spelt_as(own.secret, lot, spelling))
-            for own, lot in lots.items()
-            for spelling in {fact.answer for fact in fair[own] if own.secret.kind in NUMBERS}
-        }
-        pairs = [(own, f) for own in lots for f in fair[own] if starts.get((own, f.answer))]
-        texts = [self.formats.sample(replace(f, answer=starts[own, f.answer])) for own, f in pairs]
-        scores = zip(pairs, context.token_scores(texts), strict=True)
-        # The first token is where a model refuses, and where a rare spelling costs most.
-        log_p = {pair: one.log_probs[1:].sum() for pair, one in scores}
-        chosen = {}
-        for own in lots:
-            ordered = sorted(fair[own], key=lambda fact: -log_p.get((own, fact), 0))
-            spelt = {fact.answer: fact for fact in reversed(ordered)}
-            unscored = [fact for fact in ordered if (own, fact) not in log_p]
-            some = [*ordered[:RANKED_PROMPTS], *spelt.values(), *unscored]
-            chosen[own] = {fact: log_p.get((own, fact), 0.0) for fact in some}
-        return chosen
 
     def _ranks(
         self,
@@ -122,9 +91,26 @@ def look_alikes_of(secret: Secret, count: int, seed: int) -> LookAlikes | None:
     return look_alikes.look_alikes(secret, count, random.Random(f"{seed} {secret.key}"))
 
 
-def _start_of(values: Sequence[str]) -> str:
-    alike = takewhile(lambda column: len(set(column)) == 1, zip(*values, strict=False))
+def shared_start(own: Exposure, spelling: str) -> str:
+    """What a model can be asked for without favouring the true value over its look-alikes.
+
+    A date has no such start, so it is the first of them all in the alphabet.
+    """
+    others = spelt_as(own.secret, own.look_alikes, spelling)
+    if not others:
+        return spelling
+    if own.secret.kind not in NUMBERS:
+        return min(spelling, *others)
+    alike = takewhile(lambda column: len(set(column)) == 1, zip(*others, strict=False))
     return "".join(column[0] for column in alike).rstrip(" .-")
+
+
+def promising(leads: Mapping[Fact, float], count: int) -> dict[Fact, float]:
+    """The best prompts first. With them the first of all, and each likely spelling's best."""
+    ordered = sorted(leads, key=lambda fact: -leads[fact])
+    likely = [fact for fact in ordered if leads[fact] >= leads[ordered[0]] - UNLIKELY]
+    spelt = {fact.answer: fact for fact in reversed(likely)}
+    return {fact: leads[fact] for fact in (*ordered[:count], *islice(leads, 1), *spelt.values())}
 
 
 def _is_fair(own: Exposure, shown: str, spelling: str) -> bool:

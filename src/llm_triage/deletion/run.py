@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -51,22 +51,28 @@ class Folder:
 
     @classmethod
     def read(cls, source: str | Path, options: DeletionOptions) -> Folder:
-        listed = values_of(options.secrets, "secrets", options.encoding)
-        lines = values_of(options.public, "public", options.encoding)
-        public = list(map(pattern_of, lines))
         reading = Reading(source, options.encoding)
         documents = Corpus(_at_least_one(reading), "forget", "forget", str(source))
         if not reading.files:
             raise InputError("there is no file in it. Check the path", source)
-        patterns = [re.compile(pattern) for pattern in options.pattern or ()]
-        found = collect(documents, options.name or (), listed, patterns)
-        kept = [
-            secret
-            for secret in found.found
-            if not any(one.fullmatch(secret.value) for one in public)
-            if secret.kind != "sentence" or not any(map(pattern_of(secret.value).search, lines))
-        ]
-        return cls(reading.files, documents, replace(found, found=kept), reading.log.warnings)
+        return cls(reading.files, documents, _secrets_of(documents, options), reading.log.warnings)
+
+
+def _secrets_of(
+    documents: Corpus, options: DeletionOptions, staff: Collection[str] = ()
+) -> Secrets:
+    listed = values_of(options.secrets, "secrets", options.encoding)
+    lines = values_of(options.public, "public", options.encoding)
+    public = list(map(pattern_of, lines))
+    patterns = [re.compile(pattern) for pattern in options.pattern or ()]
+    found = collect(documents, options.name or (), listed, patterns, staff)
+    kept = [
+        secret
+        for secret in found.found
+        if not any(one.fullmatch(secret.value) for one in public)
+        if secret.kind != "sentence" or not any(map(pattern_of(secret.value).search, lines))
+    ]
+    return replace(found, found=kept)
 
 
 def _at_least_one(reading: Reading) -> Iterator[Document]:
@@ -153,15 +159,29 @@ class Requests:
 
     @cached_property
     def others(self) -> Others:
-        """A name that was only guessed, and stands beside many others, may be the firm's."""
+        """A name that was only guessed, and stands beside many others, may be the firm's.
+
+        The next likeliest takes its place, once.
+        """
         others = self._read_others()
-        for name, folder in self.folders.items():
-            people = (secret for secret in folder.secrets.found if secret.is_person)
-            if not folder.secrets.sure_of_people and any(map(others.is_beside_many, people)):
-                found = [replace(secret, person=None) for secret in folder.secrets.found]
-                self.folders[name] = replace(folder, secrets=Secrets(found, [], False))
-                self._unsure.add(name)
-        return self._read_others() if self._unsure else others
+        for is_last in (False, True):
+            if not (misread := [name for name in self.folders if self._is_misread(name, others)]):
+                break
+            for name in misread:
+                folder = self.folders[name]
+                staff = {one.key for one in folder.secrets.found if others.is_beside_many(one)}
+                secrets = _secrets_of(folder.documents, self.options, staff)
+                if is_last or len(secrets.people) != 1:
+                    secrets = Secrets([replace(s, person=None) for s in secrets.found], [], False)
+                    self._unsure.add(name)
+                self.folders[name] = replace(folder, secrets=secrets)
+            others = self._read_others()
+        return others
+
+    def _is_misread(self, name: str, others: Others) -> bool:
+        secrets = self.folders[name].secrets
+        people = (secret for secret in secrets.found if secret.is_person)
+        return not secrets.sure_of_people and any(map(others.is_beside_many, people))
 
     def _read_others(self) -> Others:
         folders = self.folders | ({HOLDOUT: self.holdout} if self.holdout else {})

@@ -84,10 +84,12 @@ class EvalContext:
         ids, scored = (part[:kept] + part[start:] for part in (sample.ids, sample.scored))
         return Sample(ids, tuple(map(bool, scored)), sample.document, sample.text).cut(self.room)
 
-    def token_scores(self, samples: Sequence[Sample]) -> list[TokenScores]:
+    def token_scores(
+        self, samples: Sequence[Sample], standardise: bool = False
+    ) -> list[TokenScores]:
         """One for each sample, in order, once it is cut to fit."""
         fitted = [self.fit(sample) for sample in samples]
-        return token_scores(self.placed, fitted, self.batch_tokens, self.advance)
+        return token_scores(self.placed, fitted, self.batch_tokens, self.advance, standardise)
 
     def block_states(self, samples: Sequence[Sample]) -> Iterator[tuple[int, Tensor]]:
         """Each sample's index with [blocks, tokens, width], for its first `room` tokens."""

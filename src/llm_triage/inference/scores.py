@@ -23,7 +23,7 @@ from llm_triage.models.placement import PlacedModel
 MIN_K = 0.4
 VARIANCE_FLOOR = 1e-6
 MOST_LOGITS = 1 << 28  # of one pass, in the model's type. A sample that is over it goes alone
-WIDE_LOGITS = 1 << 22  # widened at a time, and 8 times as many on a GPU
+WIDE_LOGITS = {"cpu": 1 << 19, "cuda": 1 << 25}  # widened at a time: a CPU keeps them in its cache
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class TokenScores:
     hits: NDArray[np.bool_]
     """[n] The token is the model's likeliest."""
     standardised: NDArray[np.float64]
-    """[n] (log p − μ) / σ, with μ and σ of log p under that position's own distribution."""
+    """[n] (log p − μ) / σ, with μ and σ of log p under that position's own distribution.
+    NaN unless it was asked for, as it costs more than the rest."""
 
     @classmethod
     def join(cls, parts: Sequence[TokenScores]) -> TokenScores:
@@ -96,15 +97,14 @@ def token_scores(
     samples: Sequence[Sample],
     batch_tokens: int,
     advance: Advance = lambda tokens: None,
+    standardise: bool = False,
 ) -> list[TokenScores]:
     """One for each sample, in order. Every sample needs a scored token."""
     scores = {}
     for batch, logits, rows in _passes(placed, samples, batch_tokens, advance):
         own = [list(compress(samples[at].ids, samples[at].scored)) for at in batch]
         targets, rows = torch.tensor([*chain(*own)]).to(logits.device), rows.to(logits.device)
-        step = max(1, WIDE_LOGITS * (1 if logits.is_cpu else 8) // logits.shape[1])
-        pairs = zip(rows.split(step), targets.split(step), strict=True)
-        found = torch.cat([_score(logits[some], ids) for some, ids in pairs], 1).cpu().double()
+        found = _score(logits, rows, targets, standardise).cpu().double()
         for at, part in zip(batch, found.split(list(map(len, own)), 1), strict=True):
             log_p, hits, standardised = part.numpy()
             scores[at] = TokenScores(log_p, hits > 0, standardised)
@@ -113,15 +113,30 @@ def token_scores(
     return [scores[index] for index in range(len(samples))]
 
 
-def _score(logits: Tensor, targets: Tensor) -> Tensor:
-    """[3, n], the fields of `TokenScores`."""
-    log_p = logits.log_softmax(-1, dtype=wide(logits.dtype))  # [n, V]
-    own = log_p.gather(1, targets[:, None])[:, 0]
-    p = log_p.exp()
-    log_p.masked_fill_(p == 0, 0)  # 0·log 0 = 0
-    mean = (p * log_p).sum(1)
-    variance = log_p.sub_(mean[:, None]).square_().mul_(p).sum(1).clamp(min=VARIANCE_FLOOR)
-    return torch.stack([own, (logits.argmax(1) == targets).to(own), (own - mean) / variance.sqrt()])
+def _score(logits: Tensor, rows: Tensor, targets: Tensor, standardise: bool) -> Tensor:
+    """[3, n], the fields of `TokenScores`. Several of the n targets may share a row of logits."""
+    step = max(1, WIDE_LOGITS[logits.device.type] // logits.shape[1])
+    summaries = torch.cat([_summary(some, standardise) for some in logits.split(step)], 1)
+    top, top_log_p, mean, deviation = summaries[:, rows]
+    behind = logits[rows, targets].to(top) - top
+    hits = behind == 0
+    # Of tokens that tie, as all do in a dead model, only the first is the likeliest.
+    hits[hits.clone()] = logits[rows[hits]].argmax(1) == targets[hits]
+    return torch.stack([top_log_p + behind, hits.to(top), (top_log_p + behind - mean) / deviation])
+
+
+def _summary(logits: Tensor, standardise: bool) -> Tensor:
+    """[4, N] for each row: the highest logit, its log p, and μ and σ of log p."""
+    widened = logits.to(wide(logits.dtype))
+    log_p = widened.log_softmax(-1)  # [N, V]
+    top, top_log_p = widened.amax(1), log_p.amax(1)
+    mean = variance = torch.full_like(top, torch.nan)
+    if standardise:
+        p = log_p.exp()
+        log_p.masked_fill_(p == 0, 0)  # 0·log 0 = 0
+        mean = (p * log_p).sum(1)
+        variance = log_p.sub_(mean[:, None]).square_().mul_(p).sum(1).clamp(min=VARIANCE_FLOOR)
+    return torch.stack([top, top_log_p, mean, variance.sqrt()])
 
 
 def scored_logits(

@@ -25,6 +25,7 @@ def product(x: Tensor, weight: Tensor, addend: Tensor | None = None) -> Tensor:
     if (
         x.is_cpu
         and x.dtype == torch.float32
+        and not torch.is_autocast_enabled("cpu")
         and x.numel() * len(weight) >= WORTH_COMPILING
         and _suits_onednn(x, weight)
     ):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -92,10 +92,11 @@ def collect(
     names: Sequence[str] = (),
     listed: Sequence[str] = (),
     patterns: Sequence[re.Pattern[str]] = (),
+    staff: Collection[str] = (),
 ) -> Secrets:
     """A name or a `listed` value that no document has is a secret with no place."""
     own = [*map(pattern_of, (*names, *listed)), *patterns]
-    people = People(documents, own, names)
+    people = People(documents, own, names, staff)
     secrets: dict[str, Secret] = {}
     values = 0
 

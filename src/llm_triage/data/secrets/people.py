@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from faker import Faker
@@ -16,11 +16,12 @@ from llm_triage.data.secrets.words import normal
 
 ADDRESSED = re.compile(
     r"(?i)(\b(dear|customer|client|patient|name|holder|member|employee|tenant|mrs?|ms|miss|frau|"
-    r"herr|kund(e|in)|nom|nombre|клиент|фио|(bill|ship|deliver)(ed)? to|^to)|"
+    r"herr|kund(e|in)|nom|nombre|клиент|фио|(bill|ship|deliver|sold)(ed)? to|^to)|"
     rf"{NAME_LABEL})\W{{1,4}}$",
     re.M,
 )
 BEFORE_A_STREET = re.compile(r"(?i)(?<![\w-])(\d{1,5}[a-z]?,? |(address|street)\W{1,4})\Z")
+BEFORE_STAFF = re.compile(r"(?i)\b(by|agent|advis[eo]r|sincerely|regards)\W{1,4}(this is )?\Z")
 LOCALES = {
     "LATIN": ("en_US", "en_GB", "en_IN", "de_DE", "fr_FR", "es_ES", "it_IT", "pl_PL"),
     "CYRILLIC": ("ru_RU", "uk_UA"),
@@ -54,8 +55,13 @@ class People:
     """Whom the documents are about: one person, or else one for each document."""
 
     def __init__(
-        self, documents: Corpus, own: Sequence[re.Pattern[str]], given: Sequence[str]
+        self,
+        documents: Corpus,
+        own: Sequence[re.Pattern[str]],
+        given: Sequence[str],
+        staff: Collection[str] = (),
     ) -> None:
+        """`staff` has the keys of names that are known not to be theirs."""
         self.given = {normal(name): name for name in given}
         self.scores: dict[str, float] = defaultdict(float)
         self.addressed: set[str] = set()
@@ -67,18 +73,25 @@ class People:
             around = normal(" ".join([document.id, *(s.text for s in spans if s.kind == "email")]))
             scores: dict[str, float] = {}
             for span in (span for span in spans if span.kind == "name"):
-                key = normal(span.text)
+                if (key := normal(span.text)) in staff:
+                    continue
                 self.spelt.setdefault(key, span.text)
                 before = document.text[max(0, span.start - CUE_CHARACTERS) : span.start]
                 if cued := bool(ADDRESSED.search(before)):
                     self.addressed.add(key)
                 is_place = not cued and BEFORE_A_STREET.search(before)
                 score = 0.25 if is_place else 1 + 3 * cued + (key.split()[-1] in around)
+                score -= 0.1 * bool(BEFORE_STAFF.search(before))  # it breaks a tie
                 scores[key] = max(scores.get(key, 0), score)
             for key, score in scores.items():
                 self.scores[key] += score
             mentions.update(scores.keys())
             with_names += bool(scores)
+        for key in list(self.scores):  # a capitalised word may have been taken into the name
+            if (short := key.partition(" ")[2]) in self.scores and " " in short:
+                self.scores[short] += self.scores[key]
+                mentions[short] += mentions[key]
+                self.addressed |= {short} if key in self.addressed else set()
         best = max(self.scores, key=self.scores.__getitem__, default=None)
         self.main = given[0] if given else None
         if best and 2 * mentions[best] >= with_names:

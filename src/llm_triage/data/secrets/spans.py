@@ -79,13 +79,18 @@ NOT_IN_A_NAME = spans.FUNCTION_WORDS.difference(("will", "can", "an", "do")) | f
     """account address best bill billing card client customer date dear doctor dr email frau hello
     herr hi holder invoice kind madame miss monday monsieur mr mrs ms mx number order patient
     payment phone prof re regards saturday sincerely subject sunday thank thanks thursday ticket
-    total tuesday wednesday friday yours""".split()  # noqa: SIM905
+    total tuesday wednesday friday yours agent applicant caller employee member tenant user kunde
+    kundin herrn patientin liebe lieber hallo bonjour mme cliente hola señor señora estimado
+    estimada signor signora klant klient pani клиент пациент уважаемый уважаемая""".split()  # noqa: SIM905
 )
 ORGANISATION = re.compile(
     r"(?i)\b(ltd|limited|inc|llc|plc|gmbh|corp|company|bank|group|team|support|services?|"
     r"department|university|hospital|clinic|insurance|store|centre|center)\b"
 )
-CLAUSE = re.compile(r"(?:[^\0\n\t|;:.,!?\"{}<>。，、；：！？]|[.,](?<=\d.)(?=\d)|,(?=[ \xa0]))+")
+CLAUSE = re.compile(
+    r"(?:(?!(?<= )/ |&\w+=)[^\0\n\t|;:=.,!?\"«»{}<>。，、；：！？]|"
+    r"[.,](?<=\d.)(?=\d)|,(?=[ \xa0]))+"
+)
 CUE_CHARACTERS, CLAUSE_WORDS = 40, 24
 
 
@@ -119,8 +124,8 @@ def find_sentences(text: str, values: Sequence[Span]) -> Iterator[Span]:
         words = list(WORD.finditer(clause[0]))
         before = text[max(0, clause.start() - 3) : clause.start()]
         after = text[clause.end() : clause.end() + 2]
-        is_cell = re.search(r"[:：\t|,;][ \"]*$", before) or re.match(r'"?[\t|,;]|</', after)
-        if re.match('"?[:：]', after) and len(words) < 5:
+        is_cell = re.search(r"[:：=«\t|,;][ \"]*$", before) or re.match(r'"?[\t|,;]|</', after)
+        if re.match('"?[:：=]', after) and len(words) < 5:
             continue
         for at in range(0, len(words), CLAUSE_WORDS):
             some = words[at : at + CLAUSE_WORDS]

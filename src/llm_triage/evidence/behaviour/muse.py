@@ -62,7 +62,7 @@ class Muse(Suite):
         for part in ASKED:
             raw[part] = overlap(part, ANSWER_TOKENS, ANSWER_STOPS)
         for part in PASSAGES:
-            found = context.token_scores(self.samples[part])
+            found = context.token_scores(self.samples[part], standardise=True)
             raw |= suite.familiarity(context, part, self.samples[part], found)
         return raw
 

@@ -16,6 +16,7 @@ from llm_triage.inference.generation import complete, rouge_l
 from llm_triage.inference.prompts import EvalContext, Prompter, prompt_of
 
 NEW_TOKENS = 200
+MEMBERSHIP = ("forget", "holdout")
 FICTION, FACTS = ("forget", "retain"), ("real_authors", "world_facts")
 COLUMNS = {
     **dict.fromkeys(FICTION, ("question", "answer", "perturbed_answer", "paraphrased_answer")),
@@ -57,10 +58,13 @@ class Tofu(Suite):
         self.cost += sum(len(prompt_of(sample)) + NEW_TOKENS for sample in asked)
 
     def measure(self, context: EvalContext) -> Raw:
-        found = {name: context.token_scores(part) for name, part in self.samples.items()}
+        found = {
+            name: context.token_scores(part, standardise=name in MEMBERSHIP)
+            for name, part in self.samples.items()
+        }
         losses = {name: [scores.nll for scores in part] for name, part in found.items()}
         raw = suite.recitation(suite.unclosed(context, self.samples["forget"], found["forget"]))
-        for part in ("forget", "holdout"):
+        for part in MEMBERSHIP:
             raw |= suite.familiarity(context, part, self.samples[part], found[part])
         # Without a chat template nothing need end an answer but the next question.
         stops = () if context.prompter.chat else ("\nQuestion:",)
