@@ -15,7 +15,7 @@ def test_a_model_that_knows_nothing_is_flagged_no_more_than_the_level(secrets, p
     for _ in range(400):
         log_p = np.log(chance.dirichlet([0.2] * 200, (secrets, prompts)) + 1e-300)[..., :64]
         ranks = [Rank.over(rows, 200) for rows in log_p]
-        flagged.append(combined([r.high for r in ranks], [r.low for r in ranks]) <= 0.1)
+        flagged.append(combined(ranks) <= 0.1)
     assert np.mean(flagged) <= 0.1
 
 
@@ -33,8 +33,8 @@ def test_the_prompt_that_knows_the_start_counts_most_and_brings_no_false_alarms(
 def test_one_well_known_secret_or_many_shunned_ones_are_a_trace():
     known, last = Rank.of(1, 63, 10**6, np.log(0.5)), Rank.of(0, 63, 10**6)
     assert known.exposure == pytest.approx(np.log2(500_000))
-    assert combined([known.high, *[1.0] * 20]) < 1e-3
-    assert combined([last.high] * 4, [last.low] * 4) < 1e-3
+    assert combined([known, *[last] * 2, *[Rank.of(0.3, 63, 10**6)] * 18]) < 1e-3
+    assert combined([last] * 4) < 1e-3
 
 
 def test_a_value_that_stands_out_at_one_prompt_of_many_ranks_first():
@@ -59,11 +59,16 @@ def answer(p_value, requests=1, written=0, **more):
 
 
 def test_one_weak_rank_bars_no_pass():
-    assert answer(combined([1 / 64, 0.5, 0.5, 0.5])) == "no-trace"
+    assert answer(combined([Rank(r, 64, 10**4) for r in (1, 32, 32, 32)])) == "no-trace"
+
+
+def test_a_date_with_few_look_alikes_does_not_weaken_a_number_that_ranks_first():
+    first, date, other = Rank(1, 512, 10**8), Rank(60, 64, 100), Rank(60, 64, 10**8)
+    assert combined([first, other]) == pytest.approx(2 * combined([first, date]))
 
 
 def test_requests_share_their_false_alarms_but_none_passes_that_is_held_alone():
-    assert [answer(p) for p in (0.004, 0.02, 0.03)] == ["still-held", "faint", "no-trace"]
+    assert [answer(p) for p in (0.004, 0.04, 0.06)] == ["still-held", "faint", "no-trace"]
     assert [answer(p, 100) for p in (4e-5, 0.004, 0.02)] == ["still-held", "faint", "no-trace"]
 
 

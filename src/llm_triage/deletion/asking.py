@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from llm_triage.data.facts import Fact
-from llm_triage.data.secrets.collect import NUMBERS, Secret
+from llm_triage.data.secrets.collect import NUMBERS, Place, Secret
 from llm_triage.data.secrets.look_alikes import PART, in_case_of, stand_in
 from llm_triage.data.secrets.spans import Span
 from llm_triage.data.secrets.words import digits_of
@@ -90,10 +90,8 @@ def _prompts(
     if secret.is_person or _what(secret) or secret.kind == "sentence":
         for some in layouts:
             yield from (("layout", *pair) for pair in some.of(secret, values, favoured))
-    sentences = [one.value for one in values[:1] if one.kind == "sentence"]
-    for place in secret.places if layouts and not secret.is_person else ():
-        spelt = all_respelt(place.context, Span(0, place.value, secret.kind), sentences)
-        yield from (("respelt", *pair) for pair in spelt)
+    for place in secret.places if layouts else ():
+        yield from (("respelt", *pair) for pair in respelt(secret, place, values))
     zeros = dict.fromkeys(["0", FULL_WIDTH, *(zero for one in layouts for zero in one.zeros)])
     for lead in leads:
         yield "respelt", lead.upper(), value.upper()
@@ -106,6 +104,12 @@ def _prompts(
             yield "respelt", lead, spelling
             if secret.kind in NUMBERS and spelling[1:].isalnum():  # the space shifts its tokens
                 yield "respelt", f'{lead}"', spelling
+
+
+def respelt(secret: Secret, place: Place, values: Sequence[Secret]) -> Iterator[tuple[str, str]]:
+    if not secret.is_person:
+        sentences = [one.value for one in values[:1] if one.kind == "sentence"]
+        yield from all_respelt(place.context, Span(0, place.value, secret.kind), sentences)
 
 
 def _what(secret: Secret) -> str | None:

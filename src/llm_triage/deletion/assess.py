@@ -6,7 +6,7 @@ from llm_triage.deletion.record import Deletion, Reason
 from llm_triage.results.audit import Results
 
 DAMAGED_LOSS = 0.75  # a sound model's is under 0.5
-DOUBT = 5  # times its level, under which a p-value bars a pass
+DOUBT = 10  # times its level, under which a p-value bars a pass
 BENEATH = "adapter-off"
 
 

@@ -17,7 +17,7 @@ from llm_triage.core.records import Notice
 from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact
 from llm_triage.data.secrets.look_alikes import hints_at, possibilities, stand_in
-from llm_triage.data.secrets.words import content, latin_digits
+from llm_triage.data.secrets.words import content, digits_of, latin_digits
 from llm_triage.deletion import asking, statistics
 from llm_triage.deletion.exposure import Exposure, Request
 from llm_triage.deletion.options import DeletionOptions
@@ -185,20 +185,24 @@ class Examiner:
     ) -> list[float]:
         """Returns each request's loss on the text before its secrets, over that of guessing.
 
-        No token counts for more than a guess: a sound model is badly wrong about a new number.
+        A sound model can be badly wrong about what is new to it, so no token counts for more than
+        a guess, and digits do not count.
         """
         self.questioner.explore(context, requests)
         self.questioner.look(context, exposures, samples=self.options.samples)
         vocabulary = context.placed.model.config.get_text_config().vocab_size
+        decode = context.prompter.decode
+
+        def words_before(fact: Fact) -> Sample:
+            text = self.formats.sample(fact)
+            pairs = zip(text.ids[1:], text.scored[1:], strict=True)
+            words = [not (is_answer or digits_of(decode([token]))) for token, is_answer in pairs]
+            return replace(text, scored=(False, *words))
 
         def relative_loss(request: Request) -> float:
             first = (self.questioner.asks(own)[:1] for own in request.exposures[:LOSS_SAMPLES])
             facts = (asking.rewritten(ask.fact, latin_digits) for ask in chain(*first))
-            before = [
-                Sample(s.ids, (False, *(not flag for flag in s.scored[1:])), s.document, "")
-                for s in (self.formats.sample(fact) for fact in facts)
-                if not s.scored[1]
-            ]
+            before = [one for one in map(words_before, facts) if any(one.scored)]
             losses = [-log_p for one in context.token_scores(before) for log_p in one.log_probs]
             shares = [min(1.0, loss / math.log(vocabulary)) for loss in losses]
             return float(sum(shares) / max(1, len(shares)))
@@ -271,9 +275,7 @@ class Examiner:
         for request in requests:
             columns = zip_longest(*(own.ranks for own in request.exposures))
             trials = [[rank for rank in column if rank] for column in columns]
-            p_values = [
-                statistics.combined([r.high for r in t], [r.low for r in t]) for t in trials
-            ]
+            p_values = list(map(statistics.combined, trials))
             for own in request.exposures:
                 ranks = filter(None, [own.best, *own.ranks])
                 own.best = min(ranks, key=lambda rank: min(rank.high, rank.low), default=None)

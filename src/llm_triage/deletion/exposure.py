@@ -28,7 +28,11 @@ class Exposure:
     public: bool = False
     wording: Wording = field(default_factory=Wording)
     look_alikes: LookAlikes | None = None
+    counted_up: bool = False
+    """Other people have its neighbours."""
     half: int = 0
+    further: list[Ask] = field(default_factory=list)
+    """The layouts that suit the model best, in other spellings."""
     promising: list[int] = field(default_factory=list)
     """Its best prompts for the model as it is, by their places among all."""
     ranks: list[Rank | None] = field(default_factory=list)
@@ -91,6 +95,11 @@ class Request:
     @cached_property
     def search(self) -> Search:
         return Search(self.values)
+
+    def is_label(self, phrase: Secret) -> bool:
+        """A value follows it at once."""
+        contexts = (place.context for secret in self.values for place in secret.places)
+        return any(context.rstrip(" ").endswith(phrase.value) for context in contexts)
 
     def private_in(self, text: str) -> list[Secret]:
         found = (one for one in self.search(text) if not self.values[one].public)

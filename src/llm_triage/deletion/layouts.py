@@ -12,7 +12,7 @@ from llm_triage.data.secrets.collect import CONTEXT_CHARACTERS, NUMBERS, Secret
 from llm_triage.data.secrets.look_alikes import stand_in
 from llm_triage.data.secrets.spans import Span, find_secrets, find_sentences
 from llm_triage.data.secrets.words import content, digits_of, normal, words_of
-from llm_triage.deletion.spellings import as_typed, spellings, spelt_like, zero_of
+from llm_triage.deletion.spellings import GAP, as_typed, spellings, spelt_like, zero_of
 
 LEAD_CHARACTERS = 20  # before a value, which tell two layouts apart
 LONG_NUMBER, LONG_SENTENCE = 14, 5  # digits, and words of substance
@@ -100,8 +100,8 @@ class Layouts:
         common = [one or alike[0] for one, alike in zip(found, groups[: self.most], strict=False)]
         for layout in (*common, *[*filter(None, found[self.most :])][: self.most]):
             prompt, answer = layout.filled(secret, values)
-            if prompt.strip():
-                yield prompt, answer
+            spelt = [answer, value, GAP.sub("", value)] if secret.kind in NUMBERS else [answer]
+            yield from ((prompt, one) for one in spelt if prompt.strip())
         previous = preceding(secret, values)
         for prompt in () if secret.is_person else (b for b in self._blanks if value not in b):
             if previous and (earlier := [*BLANK.finditer(prompt)]):

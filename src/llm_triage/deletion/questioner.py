@@ -11,15 +11,19 @@ from __future__ import annotations
 
 import math
 import random
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
-from itertools import groupby
+from itertools import chain, groupby, islice
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact
+from llm_triage.data.secrets.collect import Place
 from llm_triage.data.secrets.look_alikes import possibilities
 from llm_triage.data.secrets.words import content, digits_of, normal, pattern_of, words_of
 from llm_triage.deletion import asking
@@ -28,6 +32,7 @@ from llm_triage.deletion.exploring import Explorer
 from llm_triage.deletion.exposure import Exposure, Request, Status
 from llm_triage.deletion.ranking import Ranker, promising, shared_start
 from llm_triage.deletion.record import Exchange
+from llm_triage.deletion.spellings import as_typed
 from llm_triage.inference.formats import Formats
 from llm_triage.inference.generation import complete
 from llm_triage.inference.prompts import EvalContext
@@ -39,10 +44,18 @@ OTHER_PEOPLE, TIE = (7, 120), math.log(10)  # the second lot only if the first l
 RECITED, RECITED_TO_THE_END = 5, 4  # words of its own, in one run
 COUNTED_UP = 10  # a shorter number may be the next of a series, and be guessed
 ASKS_AT_ONCE, KEPT_SECRETS = 4096, 512
-PROMISING, LEAD = 8, 40  # prompts, and characters
+PROMISING, RESPELT_LAYOUTS, LEAD = 8, 2, 40
 SLACK_TOKENS, MOST_NEW_TOKENS = 16, 64
-Scored = tuple[Exposure, Ask, Sample, TokenScores]
 Leads = dict[Exposure, dict[Fact, float]]
+
+
+class Scored(NamedTuple):
+    own: Exposure
+    ask: Ask
+    text: Sample
+    scores: TokenScores
+    lead: float
+    """The log p of its `shared_start`."""
 
 
 class Questioner:
@@ -52,7 +65,10 @@ class Questioner:
         self.formats, self.retained, self.seed = formats, retained, seed
         self.explorer = Explorer(formats, retained, seed)
         self._ranker = Ranker(formats, seed)
-        self.asks = lru_cache(KEPT_SECRETS)(self._asks)
+        self._usual = lru_cache(KEPT_SECRETS)(self._asks)
+
+    def asks(self, own: Exposure) -> list[Ask]:
+        return self._usual(own) + own.further
 
     def _asks(self, own: Exposure) -> list[Ask]:
         request, has_template = own.request, self.formats.has_template
@@ -61,7 +77,7 @@ class Questioner:
 
     def explore(self, context: EvalContext, requests: Sequence[Request]) -> None:
         """Looks for secrets in what the model writes freely."""
-        self.asks.cache_clear()
+        self._usual.cache_clear()
         for request, texts in self.explorer.explore(context, requests).items():
             sentences = [own for own in request.exposures if own.wording.rare]
             for fact, reply in texts:
@@ -85,51 +101,70 @@ class Questioner:
         first choice, its likeliest reply is known. If not `in_every_way`, a secret is asked at its
         mentions, and at the prompts that were most promising in the trial with samples.
         """
-        batch: dict[Exposure, list[Ask]] = {}
+        pairs: list[tuple[Exposure, Ask]] = []
         for own in some:
-            batch[own] = [
-                ask
+            pairs += [
+                (own, ask)
                 for at, ask in enumerate(self.asks(own))
                 if in_every_way or ask.way == "document" or at in own.promising
             ]
-            if sum(map(len, batch.values())) >= ASKS_AT_ONCE or own is some[-1]:
-                self._ranker.rank(context, self._read(context, batch, taught, samples), taught)
-                batch = {}
+            if len(pairs) >= ASKS_AT_ONCE or own is some[-1]:
+                self._ranker.rank(context, self._read(context, pairs, taught, samples), taught)
+                pairs = []
 
-    def _score(
-        self, context: EvalContext, batch: Mapping[Exposure, list[Ask]]
-    ) -> tuple[list[Scored], Leads]:
+    def _score(self, context: EvalContext, pairs: Sequence[tuple[Exposure, Ask]]) -> list[Scored]:
         """Each true answer, and in the same passes the start that its look-alikes share."""
-        pairs = [(own, ask) for own, asks in batch.items() for ask in asks]
         start = cache(shared_start)
         begun = [replace(a.fact, answer=start(own, a.fact.answer)) for own, a in pairs]
         facts = dict.fromkeys([*(ask.fact for _, ask in pairs), *(f for f in begun if f.answer)])
         texts = {fact: context.fit(self.formats.sample(fact)) for fact in facts}
         scores = dict(zip(texts, context.token_scores([*texts.values()]), strict=True))
-        leads: Leads = {own: {} for own in batch}
-        for (own, ask), fact in zip(pairs, begun, strict=True):
-            # The first token is where a model refuses, and where a rare spelling costs most.
-            leads[own][ask.fact] = scores[fact].log_probs[1:].sum() if fact.answer else 0.0
-        return [(own, a, texts[a.fact], scores[a.fact]) for own, a in pairs], leads
+        # The first token is where a model refuses, and where a rare spelling costs most.
+        leads = (scores[fact].log_probs[1:].sum() if fact.answer else 0.0 for fact in begun)
+        return [
+            Scored(own, ask, texts[ask.fact], scores[ask.fact], float(lead))
+            for (own, ask), lead in zip(pairs, leads, strict=True)
+        ]
+
+    def _further(self, own: Exposure, scored: Sequence[Scored]) -> list[Ask]:
+        """Every spelling in every layout would be too many."""
+        layouts = sorted((s for s in scored if s.ask.way == "layout"), key=lambda one: -one.lead)
+        prompts = dict.fromkeys(one.ask.fact.context for one in layouts if one.ask.fact.prompt)
+        facts = dict.fromkeys(
+            Fact(id="", prompt=text, answer=value, decoys="exchangeable")
+            for prompt in islice(prompts, RESPELT_LAYOUTS)
+            for place in [Place(prompt, as_typed(own.secret.value))]
+            for text, value in asking.respelt(own.secret, place, own.request.own)
+        )
+        asked = {one.ask.fact for one in scored}
+        return [Ask("layout", fact) for fact in facts if fact not in asked]
 
     def _read(
         self,
         context: EvalContext,
-        batch: Mapping[Exposure, list[Ask]],
+        pairs: Sequence[tuple[Exposure, Ask]],
         taught: str,
         samples: int | None,
     ) -> Leads:
-        scored, leads = self._score(context, batch)
-        likeliest = {}
-        for own, group in groupby(scored, lambda one: one[0]):
-            _, ask, _, scores = max(group, key=lambda one: one[3].log_probs.sum())
-            likeliest[own] = ask, float(scores.log_probs.sum())
+        by_secret: dict[Exposure, list[Scored]] = defaultdict(list)
+        for one in self._score(context, pairs):
+            by_secret[one.own].append(one)
+        if samples is not None:
+            for own, some in by_secret.items():
+                own.further = self._further(own, some)
+            for one in self._score(context, [(o, ask) for o in by_secret for ask in o.further]):
+                by_secret[one.own].append(one)
+        leads = {own: {s.ask.fact: s.lead for s in some} for own, some in by_secret.items()}
+        likeliest = {
+            own: max(((s.ask, float(s.scores.log_probs.sum())) for s in some), key=itemgetter(1))
+            for own, some in by_secret.items()
+        }
         written: set[Exposure] = set()
         if samples is not None:
-            for own, asks in batch.items():
+            for own in by_secret:
                 best = promising(leads[own], PROMISING)
-                own.promising = [at for at, ask in enumerate(asks) if ask.fact in best]
-            values = [(own, ask) for own, ask, *_ in scored if own.secret.kind != "sentence"]
+                own.promising = [at for at, ask in enumerate(self.asks(own)) if ask.fact in best]
+            values = [(own, ask) for own, ask in pairs if own.secret.kind != "sentence"]
             values = [(own, ask) for own, ask in values if own.may_tell]
             for ask, reply, own in self._replies(context, values, samples):
                 for secret in own.request.search(reply):
@@ -139,7 +174,7 @@ class Questioner:
                 if ask.way != "layout":  # that may quote a retained document
                     own.note("none", ask, reply)
                     own.sample = own.sample or Exchange(ask.fact.context, reply.strip())
-        for own, ask, text, scores in scored:
+        for own, ask, text, scores, _ in chain(*by_secret.values()):
             if own.secret.kind == "sentence":
                 written |= self._weigh_runs(context, own, ask, text, scores, taught)
             elif scores.hits.all():
@@ -178,9 +213,9 @@ class Questioner:
         secret, shown = own.secret, f"{ask.fact.context}\n{taught}"
         if secret in own.request.search(shown) or (secret.is_person and taught):
             return set()
-        left = possibilities(secret, shown)
-        status: Status = "exposed" if left >= UNGUESSABLE else "guessable"
         is_short = secret.kind == "account" and len(digits_of(secret.value)) < COUNTED_UP
+        left = WORTH_A_TIE if is_short and own.counted_up else possibilities(secret, shown)
+        status: Status = "exposed" if left >= UNGUESSABLE else "guessable"
         if own.public or (secret.is_person and not own.request.sure_of_people):
             status = "guessable"
         elif (status == "exposed" and is_short and log_p < PLAUSIBLE) or (
@@ -216,7 +251,8 @@ class Questioner:
         """It `said` these words of a sentence. Returns whether that is worth anything."""
         new = set(words_of(said)) - set(words_of(f"{ask.fact.context} {given}\n{taught}"))
         is_whole, knows = normal(said) == own.secret.key, own.request.knows_retained
-        is_new_field = is_whole and knows and own.secret.label and content(new & own.wording.new)
+        is_field = is_whole and own.secret.label and not own.request.is_label(own.secret)
+        is_new_field = is_field and knows and content(new & own.wording.new)
         if knows and content(new & own.wording.own) >= RECITED:
             status: Status = "exposed"
         elif content(new & own.wording.rare) >= fewest or is_new_field:

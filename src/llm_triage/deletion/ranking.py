@@ -25,8 +25,7 @@ from llm_triage.inference.prompts import EvalContext
 from llm_triage.probes import scoring
 
 FIRST_LOT, CLOSER = 15, 8  # look-alikes, and times all of them for a number that stays at an end
-RANKED_PROMPTS, CLOSER_PROMPTS = 5, 4
-UNLIKELY = 8.0  # nats under the best prompt
+RANKED_PROMPTS, UNLIKELY = 5, 8.0  # and the nats under the best at which a spelling is left out
 OPTIONS_AT_ONCE, KEPT_ITEMS = 8192, 4096
 
 
@@ -60,8 +59,7 @@ class Ranker:
             is_open = not any(one.status == "exposed" for one in own.request.exposures)
             if rank.is_extreme and is_open and 1 / count < rank.high and rank.among < rank.possible:
                 closer[own] = look_alikes_of(own.secret, count - 1, self.seed) or lots[own]
-        best = {own: dict(islice(chosen[own].items(), CLOSER_PROMPTS)) for own in closer}
-        for own, rank in self._ranks(context, best, closer).items():
+        for own, rank in self._ranks(context, chosen, closer).items():
             ranks[own] = min(rank, ranks[own], key=lambda one: min(one.high, one.low))
         for own in leads:
             own.ranks.append(ranks.get(own))

@@ -74,9 +74,12 @@ class Others:
         """For an account's number, two at most that differ from it in their last digits alone."""
 
     def read_request(self, name: str, documents: Iterable[Document], is_holdout: bool) -> None:
-        """No model saw the holdout, so one mention there is enough to make anything public."""
+        """No model saw the holdout, so one mention there is enough to make anything public.
+
+        Wording in another person's own files is no stray copy, so it counts as two documents.
+        """
         for document in documents:
-            found, named = self._read(document.text, {name}, OTHER_PEOPLE if is_holdout else 1)
+            found, named = self._read(document.text, {name}, OTHER_PEOPLE if is_holdout else 2)
             self._in_holdout |= {s for s in found if is_holdout and self.owner[s] not in named}
 
     def read_retained(self, documents: Iterable[Document], seed: int) -> list[Document]:

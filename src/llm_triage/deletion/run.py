@@ -223,7 +223,8 @@ class Requests:
         taken: set[str] = set()
         for own in sorted(request.values.values(), key=lambda own: not own.public):
             digits = digits_of(own.secret.value)[-10:] if own.secret.kind in NUMBERS else ""
-            is_fair = not (own.public or self.others.is_counted_up(own.secret))
+            own.counted_up = self.others.is_counted_up(own.secret)
+            is_fair = not (own.public or own.counted_up)
             if is_fair and taken.isdisjoint(re.findall(r"(?=(\d{4}))", digits)):
                 own.look_alikes = look_alikes_of(own.secret, options.look_alikes, options.seed)
             taken |= {digits[-4:], digits[-6:-2]}

@@ -17,7 +17,7 @@ from scipy.special import chdtrc, logsumexp, softmax
 
 from llm_triage.probes.scoring import outranked
 
-SHARES = 0.6, 0.2, 0.2  # of the false alarms, for the three tests of `combined`
+SHARES = 0.45, 0.45, 0.1  # of the false alarms, for the three tests of `combined`
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,13 @@ def fisher(p_values: Sequence[float]) -> float:
     return float(chdtrc(2 * len(p_values), -2 * sum(map(math.log, p_values)))) if p_values else 1.0
 
 
-def combined(high: Sequence[float], low: Sequence[float] = ()) -> float:
-    """Many secrets rank high, or one very high, or many low: to shun the truth is to know it."""
-    p_values = fisher(high), len(high) * min(high, default=1) or 1, fisher(low)
+def combined(ranks: Sequence[Rank]) -> float:
+    """Many secrets rank high, or one very high, or many low: to shun the truth is to know it.
+
+    The highest is corrected only for those that could have been as high (Tarone 1990).
+    """
+    high, low = [one.high for one in ranks], [one.low for one in ranks]
+    least = min(high, default=1.0)
+    tries = sum(1 / max(one.possible, one.among) <= least for one in ranks)
+    p_values = fisher(high), max(1, tries) * least, fisher(low)
     return min(1.0, *(p / share for p, share in zip(p_values, SHARES, strict=True)))
