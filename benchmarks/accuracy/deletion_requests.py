@@ -307,11 +307,13 @@ def run(given):
         options |= {"batch_tokens": given.batch_tokens, "quiet": True}
         started = time.process_time()
         found = answers(folder / "model", folder / "requests", None, options, each=True)
-        answered = [described(*pair) for pair in zip(asking, found, strict=True)]
-        shared = {"company": company, "cpu_seconds": round(time.process_time() - started)}
-        text = "".join(f"{json.dumps(row | shared, ensure_ascii=False)}\n" for row in answered)
-        rows.write_text(text, encoding="utf-8")
-        print(shared, Counter(row["alone"] for row in answered), flush=True)
+        with (unfinished := rows.with_suffix(".part")).open("w", 1, "utf-8") as file:
+            for one, answered in zip(asking, found, strict=True):
+                seconds = round(time.process_time() - started)
+                row = described(one, answered) | {"company": company, "cpu_seconds": seconds}
+                file.write(f"{json.dumps(row, ensure_ascii=False)}\n")
+        unfinished.rename(rows)
+        print(f"{company}: {len(asking)} requests in {seconds} CPU seconds", flush=True)
 
 
 def summary(given):
