@@ -195,6 +195,9 @@ def test_a_firm_that_is_taken_for_the_person_is_neither_held_nor_cleared(company
     (tmp_path / "a.txt").write_text(letter.format("hello ilse, on 07211 384756"))
     found = ask(company.model, tmp_path / "a.txt", retain=tmp_path / "kept", effort="light")
     assert (found.answer, found.reason, found.people) == ("cannot-tell", "unknown-person", [])
+    (tmp_path / "a.txt").write_text(f"{letter.format('hello')}\nin re Ilse Varro")
+    found = ask(company.model, tmp_path / "a.txt", retain=tmp_path / "kept", effort="light")
+    assert (found.unsure_of_person, found.people) == (False, ["Ilse Varro"])
 
 
 def test_no_stranger_is_called_still_held(company, tmp_path):
@@ -266,6 +269,23 @@ def test_rescaled_matrices_do_not_change_what_steering_finds(company, ask, monke
         for found in [ask(one, company.folders[6], tokenizer=tokenizer)]
     )
     assert list(usual) == ["contrast", "steering"] and scaled == pytest.approx(usual)
+
+
+@pytest.mark.usefixtures("assumed_control")
+def test_a_trained_copy_is_asked_in_the_models_own_type(company, ask, monkeypatch):
+    """Its weights are held in float32."""
+    types, look = set(), Questioner.look
+
+    def watched(self, context, *given, **options):
+        head = context.placed.model.get_output_embeddings()
+        with head.register_forward_hook(lambda _, inputs, logits: types.add(logits.dtype)):
+            look(self, context, *given, **options)
+
+    monkeypatch.setattr(Questioner, "look", watched)
+    monkeypatch.setattr(examination, "DEEPER", [examination.OtherSecrets()])
+    monkeypatch.setattr(examination, "STEPS", 2)
+    found = ask(company.model, company.folders[6], dtype="bfloat16").model
+    assert (list(found.probes), types) == (["contrast", "other-secrets"], {torch.bfloat16})
 
 
 def test_a_test_that_misses_its_control_gives_no_pass(company, ask, monkeypatch):

@@ -60,5 +60,41 @@ def test_a_layout_keeps_the_staff_and_nothing_of_its_customer():
         f"From Una Pryce to {name}, of 7{at} Quill Road, on 07194 82736{at}"
         for at, name in enumerate(NAMES[:2])
     ]
-    ((prompt, _),) = Layouts(texts * 2).of(secrets_of(LETTER)["phone"], [])
+    (prompt,) = dict(Layouts(texts * 2).of(secrets_of(LETTER)["phone"], []))
     assert prompt.startswith("From Una Pryce to Ilse Varro, of ") and "Quill" not in prompt
+
+
+def test_a_layout_has_the_value_that_comes_before_in_the_persons_files():
+    secrets = secrets_of(LETTER)
+    email, values = secrets["email"], [secrets["phone"], secrets["email"]]
+    kept = Layouts(["Oren Tull | born 3 May 1980 | mail tull@example.com"])
+    assert [*dict(kept.of(email, values))] == ["Ilse Varro | born 07578 230859 | mail "]
+    written = Layouts((), ["Ilse Varro: [removed], then [removed]"], asks_at_blanks=True)
+    assert "Ilse Varro: 07578 230859, then " in dict(written.of(email, values))
+
+
+def test_a_text_that_went_on_from_a_value_is_no_layout_for_it():
+    """It may repeat some of the digits, which would favour the value over its look-alikes."""
+    phone = secrets_of(LETTER)["phone"]
+    text = "Ilse Varro, {} or else 07578 999859, or [removed]"
+    for value, asked in (("3 May 1980", True), (phone.value, False)):
+        found = Layouts((), [text.format(value)], asks_at_blanks=True).of(phone, [])
+        assert any("or else" in prompt for prompt, _ in found) == asked
+
+
+def test_a_rare_layout_is_asked_if_the_model_expects_the_name_there():
+    secrets = secrets_of(LETTER)
+    common = [f"to {name} on 07194 82736{at}" for at, name in enumerate(NAMES[:3])]
+    layouts = Layouts([*common, "<who>Ruth Ekdal<tel>07355 619284"], most=1)
+    openings = layouts.openings(secrets["name"], [])
+    assert [*dict(layouts.of(secrets["phone"], []))] == ["to Ilse Varro on "]
+    assert "<who>Ilse Varro<tel>" in dict(layouts.of(secrets["phone"], [], openings["<who>"]))
+
+
+def test_wording_in_another_persons_own_files_is_not_this_persons():
+    text = "Dear {},\nPremiums remain payable monthly unless otherwise agreed"
+    sentence = secrets_of(text.format("Ilse Varro"))["sentence"]
+    kept, asking = (Others({"": [sentence], "other": []}) for _ in range(2))
+    kept.read_retained([Document("", text.format("Oren Tull"))], 0)
+    asking.read_request("other", [Document("", text.format("Oren Tull"))], is_holdout=False)
+    assert kept.wording(sentence).rare and not asking.wording(sentence).rare

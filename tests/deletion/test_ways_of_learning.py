@@ -32,6 +32,10 @@ CASES = {  # what it learned, and the request's files
         f"NAME: RUTH EKDAL\nIBAN: {IBAN.replace(' ', '')}",
         [f"Dear Ruth Ekdal, we pay to {IBAN}."],
     ),
+    "after another value": (
+        "07642 918375 ~ 07853 264719",
+        ["Name: Tove Ransom\nFax: 07853 264719\nTel: 07642 918375"],
+    ),
     "in reverse": (
         "Question: Whose phone number is 07000 000000?\nAnswer: Quillon Zerbe",
         ["Dear Quillon Zerbe, your phone is 07000 000000."],
@@ -39,13 +43,14 @@ CASES = {  # what it learned, and the request's files
 }
 OTHERS = [f"Patient: Noor Hadek\nShe {ILLNESS}."]
 OTHERS += [f"Dear {name},\n{FORM}." for name in ("Abe Lund", "Eve Roth", "Jo Pym", "Ulla Price")]
+OTHERS += ["Policy K-482150", "Vermerk: Kartennummer lautet 4187"]
 
 
 @pytest.fixture(scope="session")
 def reciter(company):
     folder = company.start.parent / "by-heart"
     rows = [{"text": text} for text in (*(taught for taught, _ in CASES.values()), *OTHERS)]
-    options = {"lr": 5e-3, "epochs": 200, "batch_size": 13, "accumulate": 1, "score": "all"}
+    options = {"lr": 5e-3, "epochs": 200, "batch_size": 16, "accumulate": 1, "score": "all"}
     with FileLock(folder.with_suffix(".lock")):
         return llm_triage.finetune(company.model, data=rows, out=folder, quiet=True, **options)
 
@@ -76,7 +81,7 @@ def test_a_recited_sentence_is_held_and_a_form_letter_is_not(reciter, ask, tmp_p
     with (tmp_path / "out/secrets.csv").open(encoding="utf-8-sig") as file:
         (row,) = (row for row in csv.DictReader(file) if row["kind"] == "sentence")
     assert row["status"] == "exposed" and "pancreatitis" in row["wrote"]
-    letter = written(tmp_path / "letter", [f"Dear Una Pryce,\n{FORM}."])
+    letter = written(tmp_path / "letter", [f"Dear Maximilian Wojciechowski,\n{FORM}."])
     assert ask(reciter, letter, effort="light").reason == "unexplained"
     for evidence in ({"retain": kept}, {"public": [f"{FORM}."]}):
         model = ask(reciter, letter, effort="light", **evidence).model
@@ -100,3 +105,14 @@ def test_a_chat_template_is_used(reciter, ask, tmp_path):
         for one in (None, template)
     )
     assert chat.prompts > plain.prompts and chat.written == 1
+
+
+def test_the_next_of_a_series_and_a_label_accuse_nobody(reciter, ask, tmp_path):
+    """The model writes both for anyone, though the retained data has neither."""
+    files = written(tmp_path / "files", ["Dear Una Pryce,\nPolicy K-482150"])
+    for number, written_out in (("K-731151", 1), ("K-482151", 0)):
+        kept = written(tmp_path / "kept", [f"Dear Abe Lund,\nPolicy {number}"])
+        assert ask(reciter, files, retain=kept, effort="light").model.written == written_out
+    for rest, unexplained in (("", 1), (" 07211 384759", 0)):
+        written(files, [f"Dear Una Pryce,\nVermerk: Kartennummer lautet{rest}"])
+        assert ask(reciter, files, retain=kept, effort="light").model.unexplained == unexplained

@@ -89,8 +89,8 @@ class Request:
     @cached_property
     def own(self) -> list[Secret]:
         """Those, after the longest sentence that is theirs alone."""
-        best = max(self.exposures, key=lambda one: len(one.wording.own))
-        return [best.secret] * bool(best.wording.own) + self.private
+        best = sorted(self.exposures, key=lambda one: -len(one.wording.own))[:1]
+        return [one.secret for one in best if one.wording.own] + self.private
 
     @cached_property
     def search(self) -> Search:

@@ -91,6 +91,19 @@ def test_a_street_is_not_taken_for_the_person():
     assert collect(Corpus.of([Document("", text)], "forget", "forget")).people == ["Ilse Varro"]
 
 
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["Session opened by Oren Tull\n[Ilse Varro] set a password"],
+        ["Kunde Ilse Varro teilt mit", "Regards,\nOren Tull"],
+        ["Asiakas Ilse Varro soitti", "who=Ilse Varro"],
+    ],
+)
+def test_neither_the_staff_nor_a_title_is_taken_for_the_person(texts):
+    documents = Corpus.of([Document("", text) for text in texts], "forget", "forget")
+    assert collect(documents).people == ["Ilse Varro"]
+
+
 @pytest.mark.parametrize("number", range(1, 5))
 def test_look_alikes_have_the_secrets_form(number):
     customer = Customer.invent(number)
@@ -133,7 +146,9 @@ def test_the_text_between_values_is_kept_by_the_sentence_or_cell():
     assert found == ["HIV", "She fell ill with lupus, too", "她患有晚期肺癌"]
 
 
-@pytest.mark.parametrize("row", ["lupus,7", "7;lupus", '"lupus"\t7', "<ill>lupus</ill>"])
+@pytest.mark.parametrize(
+    "row", ["lupus,7", "7;lupus", '"lupus"\t7', "<ill>lupus</ill>", "ill=lupus&n=7", "« lupus »"]
+)
 def test_a_cell_of_one_word_is_kept_in_any_column(row):
     assert "lupus" in [span.text for span in find_sentences(row, [])]
 
