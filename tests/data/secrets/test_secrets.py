@@ -169,6 +169,21 @@ def test_a_file_gives_the_whole_value_and_no_part_of_it(tmp_path, text, value):
     assert not [one for one in found if f"{one.value} " in value or value in one.value[:-1]]
 
 
+@pytest.mark.parametrize(
+    ("text", "dates"),
+    [
+        ('name,DOB,paid\n"Varro, Ilse",26056,30000', ["1971-05-03"]),
+        ("Customers\nName\tGeburtsdatum\nIlse Varro\t26056.0", ["1971-05-03"]),
+        ('{"name": "Ilse Varro", "date_of_birth": 26056}', ["1971-05-03"]),
+        ("name,year of birth\nIlse Varro,1971", []),
+        ("Ilse Varro was born in 26056 Oakley", []),
+    ],
+)
+def test_a_date_of_birth_may_be_a_spreadsheets_count_of_days(text, dates):
+    found = collect(Corpus.of([Document("", text)], "forget", "forget")).found
+    assert [one.value for one in found if one.is_birthday] == dates
+
+
 def test_a_long_number_is_ranked_before_its_guessable_ending():
     found = look_alikes(
         Secret("GB26 KSPH 9375 7998 8453 00", "account", None), 63, random.Random(0)

@@ -12,6 +12,7 @@ from llm_triage.core import limits
 from llm_triage.core.records import SecretKind
 from llm_triage.data.corpus import Corpus
 from llm_triage.data.office import READINGS
+from llm_triage.data.secrets.birthdays import BIRTH, serial_birthdays
 from llm_triage.data.secrets.people import People
 from llm_triage.data.secrets.spans import Span, find_secrets, find_sentences
 from llm_triage.data.secrets.words import digits_of, latin_digits, normal, pattern_of
@@ -20,9 +21,6 @@ CONTEXT_CHARACTERS, LEAD_CHARACTERS = 300, 100
 NAMED_FILES = 20
 PHONE_DIGITS = 9  # the last, which stay with or without a country's code
 NUMBERS = ("phone", "account", "card")
-BIRTH = re.compile(
-    r"(?i)(\bborn|birth|\bdob|geb[.ou]|naiss|nacim|рожд|出生|生年|생년)[^\d\n]{0,12}$"
-)
 ADULT = 18
 LABEL = re.compile(r"([^\W\d_][\w .]{0,28}?)\"?[:：\t] *\"?$")
 
@@ -118,6 +116,7 @@ def collect(
 
     for document in documents:
         text, _, read_otherwise = document.text.partition(READINGS)
+        read_otherwise = "\n".join([read_otherwise, *serial_birthdays(text)])
         spans, more = find_secrets(text, own), find_secrets(read_otherwise, own)
         person = people.of([*spans, *more])
         # Another name may be that of a disease or a product, and stays in its sentence.
