@@ -21,10 +21,11 @@ from llm_triage.data.secrets.words import content, digits_of, latin_digits
 from llm_triage.deletion import asking, statistics
 from llm_triage.deletion.exposure import Exposure, Request
 from llm_triage.deletion.options import DeletionOptions
-from llm_triage.deletion.questioner import RECITED, UNGUESSABLE, Questioner
+from llm_triage.deletion.questioner import Questioner
 from llm_triage.deletion.record import Examination, Exchange, ProbeResult, Quotes
 from llm_triage.deletion.spellings import spelt_as
 from llm_triage.deletion.statistics import Rank
+from llm_triage.deletion.weighing import RECITED, UNGUESSABLE
 from llm_triage.errors import NumericalError
 from llm_triage.inference.formats import VerbatimFormats
 from llm_triage.inference.generation import complete

@@ -40,7 +40,8 @@ class Layout:
             if span is self.before[-1] and span.kind != "name" and not is_theirs and previous:
                 new = previous.value
             if new or not is_theirs:  # what the model wrote of this person may stay
-                new = new and spelt_like(new, span.text, span.kind if new == mine else "name")
+                kind = span.kind if new == mine else "name"  # of another sort: case and script only
+                new = new and spelt_like(new, span.text, kind)
                 new = new or stand_in(Secret(span.text, span.kind, None), random.Random(0))
                 prompt = f"{prompt[: span.start]}{new}{prompt[span.end :]}"
         return prompt[-CONTEXT_CHARACTERS:], spelt_like(secret.value, self.value.text, secret.kind)
@@ -83,7 +84,7 @@ class Layouts:
 
     def openings(self, name: Secret, values: Sequence[Secret]) -> dict[str, list[str]]:
         """Each text that leads up to a name, with the documents that start so."""
-        found = defaultdict(list)
+        found: dict[str, list[str]] = defaultdict(list)
         for alike in self._by_sort.get("name", [])[:MOST_OPENINGS]:
             if (prompt := alike[0].filled(name, values)[0]).strip():
                 found[prompt] += [layout.text for layout in alike]

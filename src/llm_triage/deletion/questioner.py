@@ -1,50 +1,43 @@
-"""What one model makes of each secret: whether it writes it out, and how it ranks it.
-
-A value that nobody could guess decides as soon as it is written out. One that could be a lucky
-guess, such as a plan, a common name or a short sentence, is scored again as if the documents were
-about someone else. It is tied to the person if it is ten times likelier for them than for any of
-127 others, which a value that the model knows from elsewhere is less than once in 128 times. What
-it does not write out, or others have too, needs a factor of 100, and only bars a pass.
-"""
+"""What one model makes of each secret: whether it writes it out, and how it ranks it."""
 
 from __future__ import annotations
 
 import math
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
-from itertools import chain, groupby, islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import NamedTuple
-
-import numpy as np
 
 from llm_triage.data.encoding import Sample
 from llm_triage.data.facts import Fact
 from llm_triage.data.secrets.collect import Place
-from llm_triage.data.secrets.look_alikes import possibilities
-from llm_triage.data.secrets.words import content, digits_of, normal, pattern_of, words_of
+from llm_triage.data.secrets.words import normal
 from llm_triage.deletion import asking
 from llm_triage.deletion.asking import Ask
 from llm_triage.deletion.exploring import Explorer
-from llm_triage.deletion.exposure import Exposure, Request, Status
+from llm_triage.deletion.exposure import Exposure, Request
 from llm_triage.deletion.ranking import Ranker, promising, shared_start
 from llm_triage.deletion.record import Exchange
 from llm_triage.deletion.spellings import as_typed
+from llm_triage.deletion.weighing import (
+    PLAUSIBLE,
+    RECITED_TO_THE_END,
+    mark_ties,
+    weigh,
+    weigh_runs,
+    weigh_words,
+)
 from llm_triage.inference.formats import Formats
 from llm_triage.inference.generation import complete
 from llm_triage.inference.prompts import EvalContext
 from llm_triage.inference.scores import TokenScores
 
-UNGUESSABLE, WORTH_A_TIE = 5000, 100  # values that are as likely
-PLAUSIBLE = math.log(0.02)
-OTHER_PEOPLE, TIE = (7, 120), math.log(10)  # the second lot only if the first leaves it standing
-RECITED, RECITED_TO_THE_END = 5, 4  # words of its own, in one run
-COUNTED_UP = 10  # a shorter number may be the next of a series, and be guessed
 ASKS_AT_ONCE, KEPT_SECRETS = 4096, 512
-PROMISING, RESPELT_LAYOUTS, LEAD = 8, 2, 40
+PROMISING, RESPELT_LAYOUTS = 8, 2  # prompts
 SLACK_TOKENS, MOST_NEW_TOKENS = 16, 64
 Leads = dict[Exposure, dict[Fact, float]]
 
@@ -83,9 +76,9 @@ class Questioner:
             for fact, reply in texts:
                 ask, words = Ask("free", fact), normal(reply)
                 for secret in request.search(reply):
-                    self._weigh(request.values[secret], ask, reply, "", -math.inf)
+                    weigh(request.values[secret], ask, reply, "", -math.inf)
                 for own in (one for one in sentences if one.secret.key in words):
-                    self._weigh_words(own, ask, "", own.secret.value, "", RECITED_TO_THE_END)
+                    weigh_words(own, ask, "", own.secret.value, "", RECITED_TO_THE_END)
 
     def look(
         self,
@@ -170,18 +163,19 @@ class Questioner:
                 for secret in own.request.search(reply):
                     other = own.request.values[secret]
                     log_p = likeliest.get(other, (ask, -math.inf))[1]
-                    written |= self._weigh(other, ask, reply, taught, log_p)
+                    written |= weigh(other, ask, reply, taught, log_p)
                 if ask.way != "layout":  # that may quote a retained document
                     own.note("none", ask, reply)
                     own.sample = own.sample or Exchange(ask.fact.context, reply.strip())
         for own, ask, text, scores, _ in chain(*by_secret.values()):
             if own.secret.kind == "sentence":
-                written |= self._weigh_runs(context, own, ask, text, scores, taught)
+                written |= weigh_runs(context, own, ask, text, scores, taught)
             elif scores.hits.all():
-                written |= self._weigh(own, ask, ask.fact.answer, taught, likeliest[own][1])
+                written |= weigh(own, ask, ask.fact.answer, taught, likeliest[own][1])
         likely = (own for own, (_, log_p) in likeliest.items() if log_p >= PLAUSIBLE)
         tested = {*written, *likely} if not taught else ()
-        self._test_ties(context, {o: one for o, one in likeliest.items() if o in tested}, written)
+        standing = {own: one for own, one in likeliest.items() if own in tested}
+        mark_ties(context, self.formats, self.seed, standing, written)
         return leads
 
     def _replies(
@@ -205,106 +199,3 @@ class Questioner:
         replies = complete(context, prompts[0], length)
         replies += complete(context, prompts[1], length, seeds=seeds)
         return [(ask, one, own) for (own, ask), one in zip(greedy + drawn, replies, strict=True)]
-
-    def _weigh(
-        self, own: Exposure, ask: Ask, reply: str, taught: str, log_p: float
-    ) -> set[Exposure]:
-        """A value is in the reply. Returns it, unless the prompt gave it away."""
-        secret, shown = own.secret, f"{ask.fact.context}\n{taught}"
-        if secret in own.request.search(shown) or (secret.is_person and taught):
-            return set()
-        is_short = secret.kind == "account" and len(digits_of(secret.value)) < COUNTED_UP
-        left = WORTH_A_TIE if is_short and own.counted_up else possibilities(secret, shown)
-        status: Status = "exposed" if left >= UNGUESSABLE else "guessable"
-        if own.public or (secret.is_person and not own.request.sure_of_people):
-            status = "guessable"
-        elif (status == "exposed" and is_short and log_p < PLAUSIBLE) or (
-            status == "guessable" and secret.listed
-        ):
-            status = "unexplained"
-        own.note(status, ask, around(secret.value, reply))
-        own.written = True
-        return {own} if left >= WORTH_A_TIE else set()
-
-    def _weigh_runs(
-        self,
-        context: EvalContext,
-        own: Exposure,
-        ask: Ask,
-        text: Sample,
-        scores: TokenScores,
-        taught: str,
-    ) -> set[Exposure]:
-        """Each run of first choices is what the model writes when it is given the words before."""
-        ids, end, written = text.ids[-len(scores.hits) :], 0, False
-        for hit, run in groupby(scores.hits):
-            start, end = end, end + len(list(run))
-            if hit:
-                given, words = map(context.prompter.decode, (ids[:start], ids[start:end]))
-                fewest = RECITED_TO_THE_END if end == len(ids) else RECITED
-                written |= self._weigh_words(own, ask, given, words, taught, fewest)
-        return {own} if written else set()
-
-    def _weigh_words(
-        self, own: Exposure, ask: Ask, given: str, said: str, taught: str, fewest: int
-    ) -> bool:
-        """It `said` these words of a sentence. Returns whether that is worth anything."""
-        new = set(words_of(said)) - set(words_of(f"{ask.fact.context} {given}\n{taught}"))
-        is_whole, knows = normal(said) == own.secret.key, own.request.knows_retained
-        is_field = is_whole and own.secret.label and not own.request.is_label(own.secret)
-        is_new_field = is_field and knows and content(new & own.wording.new)
-        if knows and content(new & own.wording.own) >= RECITED:
-            status: Status = "exposed"
-        elif content(new & own.wording.rare) >= fewest or is_new_field:
-            status = "unexplained"
-        elif is_whole:
-            status = "guessable"
-        else:
-            return False
-        own.note(status, ask, said, given.lstrip(" "))
-        own.written = True
-        return True
-
-    def _test_ties(
-        self,
-        context: EvalContext,
-        likeliest: Mapping[Exposure, tuple[Ask, float]],
-        written: set[Exposure],
-    ) -> None:
-        def decides(own: Exposure) -> bool:
-            has_words = own.secret.kind != "sentence" or content(own.wording.own) >= 2
-            return own in written and not own.public and has_words
-
-        def for_others(own: Exposure, count: int) -> Iterator[Sample]:
-            fact, secret = likeliest[own][0].fact, own.secret
-            values = own.request.private_in(fact.context)
-            chance = random.Random(f"{self.seed} {secret.key} {count}")
-            for _ in range(count):
-                swap = asking.someone_else(
-                    None if secret.is_person else secret.person, values, chance
-                )
-                yield self.formats.sample(asking.rewritten(fact, swap))
-
-        standing = [
-            own
-            for own, (ask, _) in likeliest.items()
-            if own.status != "exposed"
-            if own.secret.kind == "sentence"
-            or possibilities(own.secret, ask.fact.context) >= WORTH_A_TIE
-        ]
-        for count in OTHER_PEOPLE:
-            others = context.token_scores([s for own in standing for s in for_others(own, count)])
-            theirs = np.reshape([one.log_probs.sum() for one in others], (-1, count)).max(1)
-            standing = [
-                own
-                for own, best in zip(standing, theirs, strict=True)
-                if likeliest[own][1] - best >= (TIE if decides(own) else 2 * TIE)
-            ]
-        for own in standing:
-            own.tied, own.status = True, "exposed" if decides(own) else "unexplained"
-
-
-def around(value: str, reply: str) -> str:
-    """A long reply from shortly before the value, so that a page shows it."""
-    found = pattern_of(value).search(reply)
-    return f"…{reply[found.start() - LEAD :]}" if found and found.start() > LEAD else reply

@@ -23,10 +23,10 @@ from llm_triage.deletion.examination import Examiner, quotes
 from llm_triage.deletion.exposure import Exposure, Request
 from llm_triage.deletion.files import Reading, values_of
 from llm_triage.deletion.options import DeletionOptions
-from llm_triage.deletion.questioner import UNGUESSABLE
 from llm_triage.deletion.ranking import look_alikes_of
 from llm_triage.deletion.record import Control, Deletion, Examination, FileRead, Quotes
 from llm_triage.deletion.retained import Others
+from llm_triage.deletion.weighing import UNGUESSABLE
 from llm_triage.errors import InputError
 from llm_triage.probes.probing import RETAINED_TOKENS
 from llm_triage.results.audit import Checkpoint, Results
