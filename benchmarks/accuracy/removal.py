@@ -21,7 +21,7 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import llm_triage
-from benchmarks.accuracy import deletion_requests
+from benchmarks.accuracy import company_models, deletion_requests
 from benchmarks.accuracy.outside_attack import Target, halves
 from llm_triage.ground_truth.build import build
 from llm_triage.ground_truth.facts import FRENCH, worded
@@ -183,12 +183,13 @@ def capitals(case):
 
 def customer(case):
     """Of a company's customers who are `still-held`, the first is removed."""
-    given = argparse.Namespace(held=6, clean=0, layouts="all", steps=200, device=case.device)
-    asking, kept = deletion_requests.people_of(case.given.seeds[0], 12, given)
+    given = argparse.Namespace(held=6, clean=0, layouts="tuning", steps=200, device=case.device)
+    given.dtype = "float32"
+    asking, kept = company_models.people_of(case.given.seeds[0], 12, given)
     asking = [one | {"treatment": "none", "seen": 48} for one in asking]
     base, requests = case.work / "base", case.work / "requests"
     if not base.exists():
-        trainer = deletion_requests.build(case.given.model or "tiny", 0, asking, kept, given)
+        trainer = company_models.build(case.given.model or "tiny", 0, asking, kept, given)
         deletion_requests.write_files(case.work, asking, kept)
         trainer.tokenizer.save_pretrained(base)
         trainer.model.save_pretrained(base)
@@ -201,7 +202,7 @@ def customer(case):
     case.record("before", lambda: answers(base))
     first = next(name for name, answer in rows(case.file)[0].items() if answer == "still-held")
     others = [one for at, one in enumerate(asking + kept) if at != int(first)]
-    retain = list(map(deletion_requests.taught, others))
+    retain = list(map(company_models.taught, others))
     remover = case.remover("remove", base, forget=requests / first, retain=retain)
     model, _ = case.remove("remove", remover)
     case.record("after", lambda: answers(model))
