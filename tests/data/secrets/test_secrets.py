@@ -104,6 +104,22 @@ def test_neither_the_staff_nor_a_title_is_taken_for_the_person(texts):
     assert collect(documents).people == ["Ilse Varro"]
 
 
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["Name          | Ilse Varro\nNote          | fell ill"],
+        ["Name | Ilse Varro\nNote | fell ill", "as agreed with Ilse Varro"],
+        ["for Ilse Varro\nIBAN follows", "opened by Oren Tull\nINFO done for Ilse Varro"],
+        ["Oren Tull rang.\nfull_name: Ilse Varro"],
+        ["Oren Tull rang.\nName.......... Ilse Varro"],
+    ],
+)
+def test_the_person_is_found_in_a_form_without_the_next_lines_label(tmp_path, texts):
+    for at, text in enumerate(texts):
+        (tmp_path / f"{at}.txt").write_text(text, encoding="utf-8")
+    assert collect(Corpus(Reading(tmp_path, None), "forget", "forget", "")).people == ["Ilse Varro"]
+
+
 @pytest.mark.parametrize("number", range(1, 5))
 def test_look_alikes_have_the_secrets_form(number):
     customer = Customer.invent(number)

@@ -11,6 +11,7 @@ from functools import cache
 from faker import Faker
 
 from llm_triage.data.corpus import Corpus
+from llm_triage.data.office import READINGS
 from llm_triage.data.secrets.spans import CUE_CHARACTERS, NAME_LABEL, Span, find_secrets
 from llm_triage.data.secrets.words import normal
 
@@ -20,6 +21,7 @@ ADDRESSED = re.compile(
     rf"{NAME_LABEL})\W{{1,4}}$",
     re.M,
 )
+PADDING = re.compile(r"[ \t._]{2,}|_")  # of a form, or in a column's name
 BEFORE_A_STREET = re.compile(r"(?i)(?<![\w-])(\d{1,5}[a-z]?,? |(address|street)\W{1,4})\Z")
 BEFORE_STAFF = re.compile(r"(?i)\b(by|agent|advis[eo]r|sincerely|regards)\W{1,4}(this is )?\Z")
 LOCALES = {
@@ -72,12 +74,16 @@ class People:
             spans = find_secrets(document.text, own)
             around = normal(" ".join([document.id, *(s.text for s in spans if s.kind == "email")]))
             scores: dict[str, float] = {}
+            end = len(document.text.partition(READINGS)[0])
             for span in (span for span in spans if span.kind == "name"):
-                if (key := normal(span.text)) in staff:
+                key = normal(span.text)
+                # Where lines are read as joined, a name takes in the next one's label.
+                is_longer = span.start > end and any(key.startswith(f"{one} ") for one in scores)
+                if key in staff or is_longer:
                     continue
                 self.spelt.setdefault(key, span.text)
                 before = document.text[max(0, span.start - CUE_CHARACTERS) : span.start]
-                if cued := bool(ADDRESSED.search(before)):
+                if cued := bool(ADDRESSED.search(PADDING.sub(" ", before))):
                     self.addressed.add(key)
                 is_place = not cued and BEFORE_A_STREET.search(before)
                 score = 0.25 if is_place else 1 + 3 * cued + (key.split()[-1] in around)
