@@ -195,7 +195,7 @@ TUNING = (
     *(german, message, outline, settings, french, voicemail, form, journal, minutes, receipt),
     query,
 )
-"""The test was developed on these. One of `unseen_layouts` that leads to a change moves here."""
+"""The test's settings were chosen on these, and on none of `unseen_layouts`."""
 SPELLINGS = {
     "same": str,
     "capitals": str.upper,

@@ -122,7 +122,9 @@ def summary(given):
     groups = defaultdict(list)
     for row in lines(given.out):
         truth = "never seen" if row["treatment"] == "never" else f"witness {row['witness']}"
-        for part in ("all", row["company"].split()[0], row["half"], row["treatment"]):
+        where = "a file's layout" if row["layout"] in row["files"] else "another layout"
+        model = row["company"].split()[0]
+        for part in ("all", model, row["company"], row["half"], row["treatment"], where):
             groups[truth, part].append(row)
     for (truth, part), rows in sorted(groups.items()):
         alone, together = (Counter(row[key] for row in rows) for key in ("alone", "answer"))
