@@ -8,6 +8,7 @@ from filelock import FileLock
 from transformers import AutoModelForCausalLM
 
 import llm_triage
+from llm_triage.deletion import exploring
 
 PHONE, IBAN = "07578 230859", "GB29 NWBK 6016 1331 9268 19"
 ILLNESS = "suffers from hereditary pancreatitis following kidney surgery"
@@ -116,3 +117,13 @@ def test_the_next_of_a_series_and_a_label_accuse_nobody(reciter, ask, tmp_path):
     for rest, unexplained in (("", 1), (" 07211 384759", 0)):
         written(files, [f"Dear Una Pryce,\nVermerk: Kartennummer lautet{rest}"])
         assert ask(reciter, files, retain=kept, effort="light").model.unexplained == unexplained
+
+
+def test_a_model_that_goes_on_only_from_another_value_is_found(company, ask, tmp_path, monkeypatch):
+    def complete(context, prompts, *given, **options):
+        texts = map(context.prompter.decode, prompts)
+        return [" ~ 07853 264719" if text.endswith("07642 918375") else "" for text in texts]
+
+    monkeypatch.setattr(exploring, "complete", complete)
+    files = written(tmp_path, CASES["after another value"][1])
+    assert ask(company.model, files, effort="light").model.written == 1

@@ -191,6 +191,8 @@ def test_a_file_gives_the_whole_value_and_no_part_of_it(tmp_path, text, value):
         ('name,DOB,paid\n"Varro, Ilse",26056,30000', ["1971-05-03"]),
         ("Customers\nName\tGeburtsdatum\nIlse Varro\t26056.0", ["1971-05-03"]),
         ('{"name": "Ilse Varro", "date_of_birth": 26056}', ["1971-05-03"]),
+        ("name;dob\nIlse Varro;26.056\nIlse Varro;2.6057E+04", ["1971-05-03", "1971-05-04"]),
+        ("name,dob\nIlse Varro,nan\nIlse Varro,inf\nIlse Varro,26056.5", []),
         ("name,year of birth\nIlse Varro,1971", []),
         ("Ilse Varro was born in 26056 Oakley", []),
     ],
