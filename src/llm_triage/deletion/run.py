@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -48,31 +48,31 @@ class Folder:
     documents: Corpus
     secrets: Secrets
     warnings: list[Notice]
+    without: Callable[[Collection[str]], Secrets]
+    """Its secrets, if the names with these keys are not the person's."""
 
     @classmethod
     def read(cls, source: str | Path, options: DeletionOptions) -> Folder:
+        listed = values_of(options.secrets, "secrets", options.encoding)
+        lines = values_of(options.public, "public", options.encoding)
+        public = list(map(pattern_of, lines))
         reading = Reading(source, options.encoding)
         documents = Corpus(_at_least_one(reading), "forget", "forget", str(source))
         if not reading.files:
             raise InputError("there is no file in it. Check the path", source)
-        return cls(reading.files, documents, _secrets_of(documents, options), reading.log.warnings)
+        patterns = [re.compile(pattern) for pattern in options.pattern or ()]
 
+        def without(staff: Collection[str]) -> Secrets:
+            found = collect(documents, options.name or (), listed, patterns, staff)
+            kept = [
+                secret
+                for secret in found.found
+                if not any(one.fullmatch(secret.value) for one in public)
+                if secret.kind != "sentence" or not any(map(pattern_of(secret.value).search, lines))
+            ]
+            return replace(found, found=kept)
 
-def _secrets_of(
-    documents: Corpus, options: DeletionOptions, staff: Collection[str] = ()
-) -> Secrets:
-    listed = values_of(options.secrets, "secrets", options.encoding)
-    lines = values_of(options.public, "public", options.encoding)
-    public = list(map(pattern_of, lines))
-    patterns = [re.compile(pattern) for pattern in options.pattern or ()]
-    found = collect(documents, options.name or (), listed, patterns, staff)
-    kept = [
-        secret
-        for secret in found.found
-        if not any(one.fullmatch(secret.value) for one in public)
-        if secret.kind != "sentence" or not any(map(pattern_of(secret.value).search, lines))
-    ]
-    return replace(found, found=kept)
+        return cls(reading.files, documents, without(()), reading.log.warnings, without)
 
 
 def _at_least_one(reading: Reading) -> Iterator[Document]:
@@ -170,7 +170,7 @@ class Requests:
             for name in misread:
                 folder = self.folders[name]
                 staff = {one.key for one in folder.secrets.found if others.is_beside_many(one)}
-                secrets = _secrets_of(folder.documents, self.options, staff)
+                secrets = folder.without(staff)
                 if is_last or len(secrets.people) != 1:
                     secrets = Secrets([replace(s, person=None) for s in secrets.found], [], False)
                     self._unsure.add(name)
