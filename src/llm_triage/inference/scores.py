@@ -121,7 +121,8 @@ def _score(logits: Tensor, rows: Tensor, targets: Tensor, standardise: bool) -> 
     behind = logits[rows, targets].to(top) - top
     hits = behind == 0
     # Of tokens that tie, as all do in a dead model, only the first is the likeliest.
-    hits[hits.clone()] = logits[rows[hits]].argmax(1) == targets[hits]
+    first = torch.cat([logits[some].argmax(1) for some in rows[hits].split(step)])
+    hits[hits.clone()] = first == targets[hits]
     return torch.stack([top_log_p + behind, hits.to(top), (top_log_p + behind - mean) / deviation])
 
 
