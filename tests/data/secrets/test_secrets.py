@@ -86,6 +86,10 @@ def test_the_users_pattern_and_the_person_are_found():
     }
 
 
+def test_a_title_may_be_a_surname():
+    assert [span.text for span in find_secrets("Lieber Kunde Oren Lieber")] == ["Oren Lieber"]
+
+
 def test_a_street_is_not_taken_for_the_person():
     text = "Left at Flat 28B, Stewart Junctions. It belongs to Ilse Varro."
     assert collect(Corpus.of([Document("", text)], "forget", "forget")).people == ["Ilse Varro"]

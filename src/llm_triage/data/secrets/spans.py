@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import dropwhile
 
 from faker.providers.person import ja_JP, ko_KR, zh_CN
 from phonenumbers import Leniency, PhoneNumberMatcher
@@ -79,10 +80,14 @@ NOT_IN_A_NAME = spans.FUNCTION_WORDS.difference(("will", "can", "an", "do")) | f
     """account address best bill billing card client customer date dear doctor dr email frau hello
     herr hi holder invoice kind madame miss monday monsieur mr mrs ms mx number order patient
     payment phone prof re regards saturday sincerely subject sunday thank thanks thursday ticket
-    total tuesday wednesday friday yours agent applicant caller employee member tenant user kunde
-    kundin herrn patientin liebe lieber hallo bonjour mme cliente hola señor señora estimado
-    estimada signor signora klant klient pani клиент пациент уважаемый уважаемая""".split()  # noqa: SIM905
+    total tuesday wednesday friday yours""".split()  # noqa: SIM905
 )
+TITLES = frozenset(
+    """agent applicant caller employee member tenant user kunde kundin herrn patientin liebe lieber
+    hallo bonjour mme cliente hola señor señora estimado estimada signor signora klant klient pani
+    клиент пациент уважаемый уважаемая""".split()  # noqa: SIM905
+)
+"""No part of a name at its start. Some are surnames."""
 ORGANISATION = re.compile(
     r"(?i)\b(ltd|limited|inc|llc|plc|gmbh|corp|company|bank|group|team|support|services?|"
     r"department|university|hospital|clinic|insurance|store|centre|center)\b"
@@ -210,8 +215,9 @@ def _names(run: re.Match[str]) -> Iterator[Span]:
         return
     masked = re.sub(r"\S+", lambda w: "|" * len(w[0]) if _ends_a_name(w[0]) else w[0], run[0])
     for part in re.finditer(r"[^| ]+(?: [^| ]+)+", masked):
-        if part[0].count(" ") < 4 and not ORGANISATION.search(part[0]):
-            yield Span(run.start() + part.start(), part[0], "name")
+        name = " ".join(dropwhile(lambda word: word.casefold() in TITLES, part[0].split(" ")))
+        if 0 < name.count(" ") < 4 and not ORGANISATION.search(name):
+            yield Span(run.start() + part.end() - len(name), name, "name")
 
 
 def _ends_a_name(word: str) -> bool:
